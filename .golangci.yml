@@ -1,0 +1,87 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - godox
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - wastedassign
+  settings:
+    misspell:
+      mode: restricted
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # The import table of docs/architecture.md. Tests may import what they need.
+    depguard:
+      rules:
+        tensor:
+          list-mode: lax
+          files: ["${config-path}/tensor/**", "!$test"]
+          deny: &this-module
+            - pkg: github.com/onnxtrain/onnxtrain
+              desc: see the import table in docs/architecture.md
+        optimizers:
+          list-mode: lax
+          files: ["${config-path}/optimizer/**", "${config-path}/alise/**", "${config-path}/vekf/**", "!$test"]
+          allow:
+            - github.com/onnxtrain/onnxtrain/optimizer
+            - github.com/onnxtrain/onnxtrain/internal/kernel
+          deny: *this-module
+        graph:
+          list-mode: lax
+          files: ["${config-path}/graph/**", "!$test"]
+          allow:
+            - github.com/onnxtrain/onnxtrain/graph
+            - github.com/onnxtrain/onnxtrain/tensor
+            - github.com/onnxtrain/onnxtrain/internal/atomicfile
+          deny: *this-module
+        onnxrt:
+          list-mode: lax
+          files: ["${config-path}/onnxrt/**", "!$test"]
+          allow:
+            - github.com/onnxtrain/onnxtrain/onnxrt
+            - github.com/onnxtrain/onnxtrain/tensor
+            - github.com/onnxtrain/onnxtrain/internal/atomicfile
+          deny: *this-module
+        train:
+          list-mode: lax
+          files: ["${config-path}/train/**", "!$test"]
+          allow:
+            - github.com/onnxtrain/onnxtrain/graph
+            - github.com/onnxtrain/onnxtrain/onnxrt
+            - github.com/onnxtrain/onnxtrain/optimizer
+            - github.com/onnxtrain/onnxtrain/tensor
+            - github.com/onnxtrain/onnxtrain/train
+            - github.com/onnxtrain/onnxtrain/internal/checkpoint
+            - github.com/onnxtrain/onnxtrain/internal/kernel
+          deny: *this-module
+        command:
+          list-mode: lax
+          files: ["${config-path}/cmd/**", "!$test"]
+          allow: [github.com/onnxtrain/onnxtrain/internal]
+          deny: *this-module
+        examples:
+          list-mode: lax
+          files: ["${config-path}/examples/**", "!$test"]
+          deny:
+            - pkg: github.com/onnxtrain/onnxtrain/internal
+              desc: examples use only what a user can import
+        binding:
+          list-mode: lax
+          files: ["$all", "!${config-path}/onnxrt/**", "!$test"]
+          deny:
+            - pkg: github.com/yalue/onnxruntime_go
+              desc: only onnxrt talks to ONNX Runtime
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,99 @@
+package graph
+
+import (
+	"context"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Target is the name under which a batch holds its labels or regression targets.
+const Target = "target"
+
+// Runtime runs ONNX graphs. This package has no shape inference of its own, and learns ranks and
+// dimensions by running the model. *onnxrt.Runtime is one.
+type Runtime interface {
+	// Describe loads a serialised model and returns the runtime's own inference of its outputs.
+	Describe(ctx context.Context, model []byte) ([]tensor.Spec, error)
+	// Run loads a serialised model, runs it once and returns the outputs that are tensors.
+	Run(ctx context.Context, model []byte, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error)
+}
+
+// Program is an ONNX graph that is ready to run, and what its inputs and outputs mean. Trained
+// weights and statistics are inputs, so whoever runs it owns them.
+//
+// Every input and output is a tensor. Runtimes mishandle scalars, so a value that would have no
+// dimensions has the shape [1].
+type Program struct {
+	// ONNX is the serialised graph.
+	ONNX []byte
+	// Inputs lists what a batch must supply, the target included. A batch whose shapes these do
+	// not accept needs a program of its own.
+	Inputs []tensor.Spec
+	// Constants are inputs that never change: large frozen weights, in the model's own memory.
+	Constants map[string]*tensor.Tensor
+	// Parameters are the trained weights, in the order of [Request.Parameters].
+	Parameters []Parameter
+	// Statistics are the running statistics that the graph reads or observes.
+	Statistics []Statistic
+	// Seed names the int64 [1] input that drives dropout. It is empty if nothing is random.
+	Seed string
+
+	// Outputs lists the model's own outputs.
+	Outputs []Output
+	// Scores names the output that the loss was applied to: the logits, or the regression's
+	// predictions. A cotangent applies to the same value.
+	Scores string
+	// Loss names a float32 [3] output: the mean loss, the number of terms it is the mean of, and
+	// the mean's floor (the entropy of soft labels, or else 0). It is empty without a loss.
+	Loss string
+
+	// Warnings are for the user, such as that the exporter merged two weights.
+	Warnings []string
+}
+
+// Output maps one of the model's outputs to the program's name for it.
+type Output struct {
+	Name  string
+	Value string
+	// Scalar marks an output that has no dimensions in the model, and the shape [1] here.
+	Scalar bool
+}
+
+// Parameter is a trained weight within a [Program]. Its gradient is the sum of the dense output
+// and the rows. With neither, the gradient is zero.
+type Parameter struct {
+	// Name is the weight's name in the model.
+	Name string
+	// Input names the float32 input that takes the weight. It is empty if the graph never reads it.
+	Input string
+	// Shape is the shape of that input and of the dense gradient.
+	Shape []int
+	// FanIn is the number of inputs per output unit of the weight's layer.
+	FanIn float64
+	// Gradient names the float32 output that holds the dense gradient.
+	Gradient string
+	// Rows holds the gradients of embedding lookups, which touch few rows of a large table.
+	Rows []RowGradient
+}
+
+// RowGradient names two outputs: int64 [n] indices into axis 0, never negative but perhaps
+// repeated, and the float32 [n, ...] rows to add at them.
+type RowGradient struct {
+	Indices string
+	Values  string
+}
+
+// Statistic is state that is estimated rather than trained, such as BatchNorm's running mean.
+type Statistic struct {
+	// Name is the statistic's name in the model.
+	Name string
+	// Input names the float32 input that takes the estimate. It is empty if the graph never reads it.
+	Input string
+	// Shape is the shape of that input.
+	Shape []int
+	// Observation names the float32 output that holds this batch's value. It is empty if the
+	// program observes none.
+	Observation string
+	// Decay is the share of the estimate that the model keeps at each step.
+	Decay float64
+}
