@@ -1,13 +1,13 @@
 package optimizer
 
-import "errors"
+import "github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 
 var (
 	// ErrNotFinite reports a loss or gradient that is NaN, infinite, or too large to square in
 	// float32. The step was refused and no state changed.
-	ErrNotFinite = errors.New("the loss or gradient is not finite")
+	ErrNotFinite = contract.ErrNotFinite
 	// ErrStateMismatch reports a saved State of another method, other options or other parameters.
-	ErrStateMismatch = errors.New("the saved state does not fit this optimizer")
+	ErrStateMismatch = contract.ErrStateMismatch
 )
 
 // Parameter is one weight tensor. The optimizer keeps the slices: it reads Gradient and changes
@@ -88,4 +88,17 @@ const (
 type Reporter interface {
 	// Report returns named figures, such as "beta2/fc1.weight". It may read all of the state.
 	Report() map[string]float64
+}
+
+// Estimator tracks a statistic, such as a layer's mean activation, from noisy observations. It need
+// not be safe for concurrent use.
+type Estimator interface {
+	// Observe absorbs one observation. If it returns an error, nothing has changed.
+	Observe(y []float32) error
+	// Estimate returns the current estimate. The caller must not change it, and it is good only
+	// until the next Observe or Load.
+	Estimate() []float32
+	// Save and Load work as they do for an [Optimizer]. The state includes the estimate.
+	Save() State
+	Load(state State) error
 }

@@ -1,0 +1,14 @@
+//go:build (amd64 || arm64) && !purego
+
+package kernel
+
+// Every n is a positive multiple of the loop's width.
+
+//go:noescape
+func sumSquaresAssembly(x *float32, n int, lanes *[vectorWidth]float64)
+
+//go:noescape
+func scaleAssembly(x *float32, n int, a float32)
+
+//go:noescape
+func addScaledAssembly(dst, x *float32, n int, a float32)

@@ -1,0 +1,10 @@
+//go:build purego || !(amd64 || arm64)
+
+package kernel
+
+// noAssembly is never reached: without assembly, assemblyPart returns 0.
+const noAssembly = "kernel: this build has no assembly"
+
+func sumSquaresAssembly(*float32, int, *[vectorWidth]float64) { panic(noAssembly) }
+func scaleAssembly(*float32, int, float32)                    { panic(noAssembly) }
+func addScaledAssembly(_, _ *float32, _ int, _ float32)       { panic(noAssembly) }

@@ -1,0 +1,83 @@
+package contract
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// State has the fields of optimizer.State, so either converts to the other. An optimizer keeps all
+// of its running state in the slices of one State, which makes saving and loading one line each.
+type State struct {
+	Method  string
+	Float32 map[string][]float32
+	Float64 map[string][]float64
+}
+
+// NewState returns a state with no vectors. The method should name each option that changes what
+// the vectors mean.
+func NewState(method string) State {
+	return State{Method: method, Float32: map[string][]float32{}, Float64: map[string][]float64{}}
+}
+
+// Vector adds size zeros to the state and returns them.
+func (s State) Vector(name string, size int) []float32 {
+	s.Float32[name] = make([]float32, size)
+	return s.Float32[name]
+}
+
+// Scalars is like Vector, in float64.
+func (s State) Scalars(name string, size int) []float64 {
+	s.Float64[name] = make([]float64, size)
+	return s.Float64[name]
+}
+
+// Save returns a state with maps of its own that shares the vectors.
+func (s State) Save() State {
+	return State{Method: s.Method, Float32: maps.Clone(s.Float32), Float64: maps.Clone(s.Float64)}
+}
+
+// Check returns [ErrStateMismatch] unless saved has the same method, names and lengths as s, and
+// only finite values.
+func (s State) Check(saved State) error {
+	if saved.Method != s.Method {
+		return fmt.Errorf("%w: it is of %q, not %q", ErrStateMismatch, saved.Method, s.Method)
+	}
+	return cmp.Or(checkVectors(s.Float32, saved.Float32), checkVectors(s.Float64, saved.Float64))
+}
+
+// Load copies saved in if it passes [State.Check], and otherwise changes nothing.
+func (s State) Load(saved State) error {
+	if err := s.Check(saved); err != nil {
+		return err
+	}
+	for name, vector := range s.Float32 {
+		copy(vector, saved.Float32[name])
+	}
+	for name, vector := range s.Float64 {
+		copy(vector, saved.Float64[name])
+	}
+	return nil
+}
+
+func checkVectors[T float32 | float64](own, saved map[string][]T) error {
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		vector, ok := saved[name]
+		if !ok {
+			return fmt.Errorf("%w: it lacks %q", ErrStateMismatch, name)
+		}
+		if len(vector) != len(own[name]) {
+			return fmt.Errorf("%w: %q has %d values, want %d", ErrStateMismatch, name, len(vector), len(own[name]))
+		}
+		if i := slices.IndexFunc(vector, func(x T) bool { return !Finite(float64(x)) }); i >= 0 {
+			return fmt.Errorf("%w: element %d of %q is %v", ErrStateMismatch, i, name, vector[i])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		if _, ok := own[name]; !ok {
+			return fmt.Errorf("%w: it has an extra %q", ErrStateMismatch, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,7 @@
+//go:build purego || !(amd64 || arm64)
+
+package kernel
+
+var useAssembly = false
+
+const instructionSet = "go"

@@ -1,0 +1,18 @@
+// NEON instructions that Go's assembler lacks. Operands are register numbers in Arm's order, with
+// the destination first: FSUB4S(0, 1, 2) is V0 = V1 - V2.
+
+#define NEON2(code, d, n) WORD $((code) | ((n)<<5) | (d))
+#define NEON3(code, d, n, m) WORD $((code) | ((m)<<16) | ((n)<<5) | (d))
+
+#define FADD4S(d, n, m) NEON3(0x4E20D400, d, n, m)
+#define FSUB4S(d, n, m) NEON3(0x4EA0D400, d, n, m)
+#define FMUL4S(d, n, m) NEON3(0x6E20DC00, d, n, m)
+#define FDIV4S(d, n, m) NEON3(0x6E20FC00, d, n, m)
+#define FSQRT4S(d, n) NEON2(0x6EA1F800, d, n)
+
+// FACGE4S sets a lane of d to all ones where |n| >= |m|, and to zero elsewhere.
+#define FACGE4S(d, n, m) NEON3(0x6E20EC00, d, n, m)
+
+// FCVTL widens the low two float32 lanes of n to float64, and FCVTL2 the high two.
+#define FCVTL(d, n) NEON2(0x0E617800, d, n)
+#define FCVTL2(d, n) NEON2(0x4E617800, d, n)

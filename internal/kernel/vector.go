@@ -1,0 +1,122 @@
+package kernel
+
+import "sync"
+
+// vectorWidth is the elements in one turn of this file's assembly, and the lanes of its sum.
+const vectorWidth = 16
+
+// SumSquares returns the sum of x[i]², in float64. It is finite exactly when every x[i] is.
+func SumSquares(x []float32) float64 {
+	if len(x) <= BlockSize {
+		return sumSquaresBlock(x)
+	}
+	return runLarge(operands{op: opSumSquares, x: x})
+}
+
+// Scale multiplies x by a.
+func Scale(x []float32, a float32) {
+	if len(x) <= BlockSize {
+		scaleBlock(x, a)
+		return
+	}
+	runLarge(operands{op: opScale, x: x, a: a})
+}
+
+// AddScaled adds a·x to dst, which must be at least as long.
+func AddScaled(dst, x []float32, a float32) {
+	dst = dst[:len(x):len(dst)]
+	if len(x) <= BlockSize {
+		addScaledBlock(dst, x, a)
+		return
+	}
+	runLarge(operands{op: opAddScaled, dst: dst, x: x, a: a})
+}
+
+func sumSquaresBlock(x []float32) float64 {
+	var lanes [vectorWidth]float64
+	n := assemblyPart(len(x), vectorWidth)
+	if n > 0 {
+		sumSquaresAssembly(&x[0], n, &lanes)
+	}
+	// The square of a float32 is exact in float64, so a fused multiply-add gives the same bits.
+	for i, value := range x[n:] {
+		lanes[i%vectorWidth] += float64(value) * float64(value)
+	}
+	return total(lanes[:])
+}
+
+func scaleBlock(x []float32, a float32) {
+	n := assemblyPart(len(x), vectorWidth)
+	if n > 0 {
+		scaleAssembly(&x[0], n, a)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] *= a
+	}
+}
+
+func addScaledBlock(dst, x []float32, a float32) {
+	n := assemblyPart(len(x), vectorWidth)
+	if n > 0 {
+		addScaledAssembly(&dst[0], &x[0], n, a)
+	}
+	for i := n; i < len(x); i++ {
+		dst[i] += float32(a * x[i])
+	}
+}
+
+func total(lanes []float64) (sum float64) {
+	for _, lane := range lanes {
+		sum += lane
+	}
+	return sum
+}
+
+type vectorOp int
+
+const (
+	opSumSquares vectorOp = iota
+	opScale
+	opAddScaled
+)
+
+type operands struct {
+	op     vectorOp
+	dst, x []float32
+	a      float32
+}
+
+func (o *operands) run(_, start, end int) (sums Sums) {
+	switch x := o.x[start:end]; o.op {
+	case opSumSquares:
+		sums[0] = sumSquaresBlock(x)
+	case opScale:
+		scaleBlock(x, o.a)
+	case opAddScaled:
+		addScaledBlock(o.dst[start:end], x, o.a)
+	}
+	return sums
+}
+
+// largeJob is pooled so that an operation on many blocks allocates nothing.
+type largeJob struct {
+	operands
+	splitter *Splitter
+	pass     Pass
+}
+
+var largeJobs = sync.Pool{New: func() any {
+	job := &largeJob{splitter: NewSplitter()}
+	job.pass = job.run
+	return job
+}}
+
+func runLarge(o operands) float64 {
+	job := largeJobs.Get().(*largeJob)
+	job.operands = o
+	job.splitter.cut(len(o.x))
+	sum := job.splitter.Run(job.pass)[0][0]
+	job.operands = operands{}
+	largeJobs.Put(job)
+	return sum
+}
