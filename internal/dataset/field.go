@@ -1,0 +1,65 @@
+package dataset
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// form is the name, type and shape of one row of a batch's tensor.
+type form struct {
+	name  string
+	dtype tensor.DType
+	shape []int
+}
+
+func (f form) size() int { return product(f.shape) * f.dtype.Size() }
+
+func (f form) zeros(rows int) (*tensor.Tensor, error) {
+	return tensor.Zeros(f.dtype, append([]int{rows}, f.shape...)...)
+}
+
+// field holds every row of one of a batch's tensors, in memory or on disk.
+type field struct {
+	form
+	// stride is the size of a stored row, which may be more compact than the form.
+	stride int
+	memory []byte
+	disk   io.ReaderAt
+	// expand turns a stored row into the form. It is nil if they are the same.
+	expand func(dst, src []byte)
+}
+
+// read fills dst with stored rows, from the given row on.
+func (f *field) read(dst []byte, row int) error {
+	if f.disk == nil {
+		copy(dst, f.memory[row*f.stride:])
+		return nil
+	}
+	if n, err := f.disk.ReadAt(dst, int64(row)*int64(f.stride)); n < len(dst) {
+		return fmt.Errorf("reading %q from disk: %w", f.name, err)
+	}
+	return nil
+}
+
+// gather copies the chosen rows of src to dst.
+func (f *field) gather(dst, src []byte, rows []int32) {
+	size := f.size()
+	for i, row := range rows {
+		from, to := src[int(row)*f.stride:][:f.stride], dst[i*size:][:size]
+		if f.expand == nil {
+			copy(to, from)
+		} else {
+			f.expand(to, from)
+		}
+	}
+}
+
+func product(shape []int) int {
+	n := 1
+	for _, dim := range shape {
+		n *= dim
+	}
+	return n
+}
