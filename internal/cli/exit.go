@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+)
+
+// The exit codes.
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitBadInput    = 2
+	exitInterrupted = 130
+)
+
+// badInput lists the library's errors that the user's files or config cause.
+var badInput = []error{
+	fs.ErrNotExist,
+}
+
+// execute runs the command and releases what it opened.
+func (a *app) execute(ctx context.Context, root *cobra.Command) error {
+	started := false
+	onStart(root, func() { started = true })
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		return usererr.Errorf("%w\nRun %q for usage", err, command.CommandPath()+" --help")
+	}
+	for _, cleanup := range slices.Backward(a.cleanups) {
+		err = errors.Join(err, cleanup())
+	}
+	return err
+}
+
+// onStart arranges a call of notify once cobra has accepted a command's flags and arguments.
+// Cobra's own errors have no type to tell them by.
+func onStart(command *cobra.Command, notify func()) {
+	if run := command.RunE; run != nil {
+		command.RunE = func(command *cobra.Command, args []string) error {
+			notify()
+			return run(command, args)
+		}
+	}
+	for _, child := range command.Commands() {
+		onStart(child, notify)
+	}
+}
+
+// exit reports err, if there is one, and returns the exit code for it.
+func (a *app) exit(err error) int {
+	a.console.EndProgress()
+	code := exitCode(err)
+	switch code {
+	case exitDone:
+	case exitInterrupted:
+		a.console.Printf("trainer: interrupted")
+	default:
+		a.console.Printf("trainer: %v", err)
+	}
+	return code
+}
+
+func exitCode(err error) int {
+	is := func(target error) bool { return errors.Is(err, target) }
+	switch {
+	case err == nil:
+		return exitDone
+	case is(context.Canceled):
+		return exitInterrupted
+	case usererr.Is(err), slices.ContainsFunc(badInput, is), errors.As(err, new(*dataset.Error)):
+		return exitBadInput
+	default:
+		return exitFailed
+	}
+}

@@ -1,0 +1,79 @@
+// Package config reads a run's settings from a YAML file, TRAINER_* variables and --set flags,
+// and turns them into the library's types.
+//
+// The structs are the schema. These tags describe a field:
+//
+//	key:"batch_size"    its name in the file; a field without one is not a setting
+//	choices:"a,b"       the values that a string may take
+//	min:"0" max:"1"     the range of a number, inclusive
+//	resume:"free"       it may differ from the checkpoint that a run continues from
+//
+// A nil pointer means "not set". A list also takes a single value. docs/config.md describes every
+// key, and a test keeps it complete.
+package config
+
+// Version is the version of the file format.
+const Version = 1
+
+// Config is everything that a run needs.
+type Config struct {
+	Version   int       `key:"version" min:"1" resume:"free"`
+	Model     Model     `key:"model"`
+	Loss      Loss      `key:"loss"`
+	Data      Data      `key:"data"`
+	Stream    Stream    `key:"stream"`
+	Optimizer Optimizer `key:"optimizer"`
+	Run       Run       `key:"run"`
+	Runtime   Runtime   `key:"runtime" resume:"free"`
+
+	// File is the file that was read.
+	File string
+	// given holds the keys that the user set.
+	given map[string]bool
+}
+
+// Path is a file's name. Load resolves it against the config's folder, and leaves "" and "-" alone.
+// A checkpoint knows files by their contents, so a path may always differ from the checkpoint's.
+type Path string
+
+// Run says how long a run lasts and what it leaves behind.
+type Run struct {
+	Dir             Path          `key:"dir"`
+	Epochs          int           `key:"epochs" min:"1" resume:"free"`
+	MaxSteps        int64         `key:"max_steps" min:"0" resume:"free"`
+	Seed            uint64        `key:"seed"`
+	CheckpointEvery *int64        `key:"checkpoint_every" min:"0" resume:"free"`
+	KeepCheckpoints int           `key:"keep_checkpoints" min:"1" resume:"free"`
+	EarlyStopping   EarlyStopping `key:"early_stopping"`
+}
+
+// EarlyStopping ends a run whose validation score no longer improves, and keeps the best model.
+type EarlyStopping struct {
+	Patience int     `key:"patience" min:"0" resume:"free"`
+	Metric   string  `key:"metric" choices:"loss,accuracy,mae"`
+	MinDelta float64 `key:"min_delta" min:"0" resume:"free"`
+}
+
+// Runtime chooses the ONNX Runtime library and where it computes.
+type Runtime struct {
+	Library         Path              `key:"library"`
+	Threads         int               `key:"threads" min:"0" max:"4096"`
+	Provider        string            `key:"provider"`
+	ProviderOptions map[string]string `key:"provider_options"`
+}
+
+// Default returns the settings of an empty file. It names no model and no data.
+func Default() *Config {
+	return &Config{
+		Version:   Version,
+		Model:     defaultModel(),
+		Loss:      defaultLoss(),
+		Data:      defaultData(),
+		Stream:    defaultStream(),
+		Optimizer: defaultOptimizer(),
+		Run:       Run{Epochs: 10, Seed: 1, KeepCheckpoints: 3, EarlyStopping: EarlyStopping{Metric: "loss"}},
+	}
+}
+
+// Given reports whether the user set a key, such as "data.shuffle", to any value.
+func (c *Config) Given(key string) bool { return c.given[key] }

@@ -1,0 +1,194 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/spf13/viper"
+
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+)
+
+const (
+	envPrefix   = "TRAINER_"
+	maxFileSize = 4 << 20
+)
+
+// Load reads a config file. TRAINER_* variables override the file, and the "key=value" pairs of
+// overrides override both. Every error is the user's to fix.
+func Load(file string, overrides []string) (*Config, error) {
+	c := Default()
+	c.File, c.given = file, map[string]bool{}
+	l := loader{config: c, schema: c.schema(), layers: viper.New()}
+	if err := l.load(overrides); err != nil {
+		return nil, usererr.Mark(err)
+	}
+	if err := c.complete(); err != nil {
+		return nil, usererr.Errorf("%s: %w", file, err)
+	}
+	return c, nil
+}
+
+// complete fills the defaults that depend on other settings, and checks the settings together.
+func (c *Config) complete() error {
+	if c.Version > Version {
+		return fmt.Errorf("the config has version %d, and this trainer reads version %d: upgrade trainer", c.Version, Version)
+	}
+	if c.Run.Dir == "" {
+		name := strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File))
+		c.Run.Dir = Path(filepath.Join(filepath.Dir(c.File), "runs", name))
+	}
+	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.complete())
+}
+
+// loader stacks the three sources in viper, and decodes whichever is on top for each key.
+type loader struct {
+	config *Config
+	schema schema
+	layers *viper.Viper
+	// entries are the flags that set one entry of a map.
+	entries []func() error
+}
+
+func (l *loader) load(overrides []string) error {
+	if err := l.addFile(); err != nil {
+		return err
+	}
+	if err := l.addEnvironment(); err != nil {
+		return err
+	}
+	for _, override := range overrides {
+		if err := l.addOverride(override); err != nil {
+			return err
+		}
+	}
+	var problems []error
+	for _, f := range l.schema {
+		problems = append(problems, l.decode(f))
+	}
+	for _, decodeEntry := range l.entries {
+		problems = append(problems, decodeEntry())
+	}
+	return errors.Join(problems...)
+}
+
+func (l *loader) addFile() error {
+	file := l.config.File
+	data, err := readSmallFile(file)
+	if err != nil {
+		return err
+	}
+	root, err := parseYAML(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	if root == nil {
+		return nil
+	}
+	found := map[string]setting{}
+	if err := l.schema.collect(found, "", root, source{name: file, file: true}); err != nil {
+		return err
+	}
+	for key, given := range found {
+		l.layers.SetDefault(key, given)
+	}
+	return nil
+}
+
+func readSmallFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is over %d MiB, so it is not a config", path, maxFileSize>>20)
+	}
+	return data, err
+}
+
+func envName(key string) string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
+// addEnvironment refuses a misspelt variable only if it starts with one of our sections, because
+// others use the prefix too: Kubernetes sets TRAINER_PORT for a service called trainer.
+func (l *loader) addEnvironment() error {
+	known := map[string]bool{}
+	for _, f := range l.schema {
+		if f.key != "version" { // TRAINER_VERSION is more likely a Dockerfile's.
+			known[envName(f.key)] = true
+			l.layers.MustBindEnv(f.key, envName(f.key))
+		}
+	}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		rest, ours := strings.CutPrefix(name, envPrefix)
+		section, key, hasKey := strings.Cut(strings.ToLower(rest), "_")
+		if ours && hasKey && !known[name] && len(l.schema.section(section)) > 0 {
+			return fmt.Errorf("unknown variable %s: the nearest is %s", name, envName(l.schema.nearest(join(section, key))))
+		}
+	}
+	return nil
+}
+
+func (l *loader) addOverride(override string) error {
+	from := source{name: "--set " + override}
+	typedKey, text, ok := strings.Cut(override, "=")
+	if !ok {
+		return fmt.Errorf("%s: expected key=value, such as run.epochs=5", from.name)
+	}
+	key := canonical(typedKey)
+	for _, f := range l.schema {
+		if f.value.Kind() == reflect.Map && strings.HasPrefix(key, f.key+".") {
+			name := strings.SplitN(strings.TrimSpace(typedKey), ".", strings.Count(f.key, ".")+2)
+			l.entries = append(l.entries, func() error { return f.decodeEntry(name[len(name)-1], scalar(text), from) })
+			return nil
+		}
+	}
+	if !l.schema.has(key) {
+		return fmt.Errorf("%s: %w", from.name, l.schema.unknown(key))
+	}
+	node, err := l.schema.parseValue(key, text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", from.name, err)
+	}
+	found := map[string]setting{}
+	if err := l.schema.collect(found, key, node, from); err != nil {
+		return err
+	}
+	for key, given := range found {
+		l.layers.Set(key, given)
+	}
+	return nil
+}
+
+func (l *loader) decode(f field) error {
+	var given setting
+	switch value := l.layers.Get(f.key).(type) {
+	case setting:
+		given = value
+	case string:
+		node, err := l.schema.parseValue(f.key, value)
+		if err != nil {
+			return fmt.Errorf("%s: %w", envName(f.key), err)
+		}
+		given = setting{node, source{name: envName(f.key)}}
+	default:
+		return nil
+	}
+	l.config.given[f.key] = !isNull(given.node)
+	if err := f.decode(given.node, given.source); err != nil {
+		return err
+	}
+	if f.value.Type() == pathType {
+		f.value.SetString(resolvePath(f.value.String(), filepath.Dir(l.config.File), given.source.file))
+	}
+	return nil
+}

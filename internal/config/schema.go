@@ -1,0 +1,142 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+var pathType = reflect.TypeFor[Path]()
+
+// field is one setting of a struct.
+type field struct {
+	// key is the full name, such as "run.epochs".
+	key   string
+	value reflect.Value
+	tag   reflect.StructTag
+	// free marks a setting that may differ from a checkpoint's.
+	free bool
+}
+
+// schema lists a struct's settings in the order of their declaration.
+type schema []field
+
+// schemaOf flattens a struct. Setting a field's value changes that struct.
+func schemaOf(section reflect.Value, prefix string) schema {
+	var fields schema
+	for i := range section.NumField() {
+		tag, value := section.Type().Field(i).Tag, section.Field(i)
+		name := tag.Get("key")
+		if name == "" {
+			continue
+		}
+		inner := schema{{key: join(prefix, name), value: value, tag: tag, free: value.Type() == pathType}}
+		if value.Kind() == reflect.Struct {
+			inner = schemaOf(value, join(prefix, name))
+		}
+		for _, f := range inner {
+			f.free = f.free || tag.Get("resume") == "free"
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+func (c *Config) schema() schema { return schemaOf(reflect.ValueOf(c).Elem(), "") }
+
+// Keys returns the name of every setting.
+func Keys() []string {
+	var keys []string
+	for _, f := range Default().schema() {
+		keys = append(keys, f.key)
+	}
+	return keys
+}
+
+// Choices returns the values that a key may take, or nil if they are not a short list.
+func Choices(key string) []string {
+	f, _ := Default().schema().find(key)
+	if f.value.Kind() == reflect.Bool {
+		return []string{"true", "false"}
+	}
+	return f.choices()
+}
+
+func (f field) choices() []string {
+	return strings.FieldsFunc(f.tag.Get("choices"), func(r rune) bool { return r == ',' })
+}
+
+func (s schema) find(key string) (field, bool) {
+	i := slices.IndexFunc(s, func(f field) bool { return f.key == key })
+	if i < 0 {
+		return field{}, false
+	}
+	return s[i], true
+}
+
+// section returns the settings under a key, such as "run".
+func (s schema) section(key string) schema {
+	return slices.DeleteFunc(slices.Clone(s), func(f field) bool { return !strings.HasPrefix(f.key, key+".") })
+}
+
+// unknown returns the error for a key that is not a setting.
+func (s schema) unknown(key string) error {
+	return fmt.Errorf("unknown key %q: did you mean %q?", key, s.nearest(key)) //nolint:staticcheck // It is a question.
+}
+
+// nearest finds what a misspelt, shortened or misplaced key was meant to be.
+func (s schema) nearest(key string) string {
+	if meant, ok := s.find(otherNames[lastName(key)]); ok {
+		return meant.key
+	}
+	best, bestCost := "", 0.0
+	for _, f := range s {
+		for known := f.key; known != ""; known = parent(known) {
+			// The right name in the wrong section is nearer than a wrong name in the right one.
+			cost := nameDistance(lastName(key), lastName(known)) + 0.3*nameDistance(parent(key), parent(known))
+			if best == "" || cost < bestCost {
+				best, bestCost = known, cost
+			}
+		}
+	}
+	return best
+}
+
+// otherNames holds what other tools call our settings, where the spelling is no guide.
+var otherNames = map[string]string{
+	"lr":         "optimizer.learning_rate",
+	"wd":         "optimizer.weight_decay",
+	"betas":      "optimizer.beta1",
+	"scheduler":  "optimizer.schedule.kind",
+	"label":      "data.target",
+	"normalize":  "data.standardize",
+	"output_dir": "run.dir",
+	"device":     "runtime.provider",
+}
+
+// nameDistance is 0 for equal names and 1 for names with nothing in common.
+func nameDistance(a, b string) float64 {
+	distance := float64(levenshtein.ComputeDistance(a, b)) / float64(max(len(a), len(b), 1))
+	if min(len(a), len(b)) >= 3 && (strings.Contains(a, b) || strings.Contains(b, a)) {
+		return distance / 3
+	}
+	return distance
+}
+
+// canonical spells a key, or one of a key's choices, as the schema does.
+func canonical(key string) string {
+	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(key)))
+}
+
+func join(prefix, name string) string {
+	if prefix == "" {
+		return name
+	}
+	return prefix + "." + name
+}
+
+func parent(key string) string   { return key[:max(strings.LastIndex(key, "."), 0)] }
+func lastName(key string) string { return key[strings.LastIndex(key, ".")+1:] }

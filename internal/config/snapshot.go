@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Snapshot maps keys to their values as text.
+type Snapshot map[string]string
+
+// Snapshot returns every setting but the paths, which may differ between machines.
+func (c *Config) Snapshot() Snapshot {
+	return c.snapshot(func(f field) bool { return f.value.Type() != pathType })
+}
+
+// Fixed returns the settings that a run must keep in order to continue from its checkpoint.
+func (c *Config) Fixed() Snapshot {
+	return c.snapshot(func(f field) bool { return !f.free })
+}
+
+func (c *Config) snapshot(include func(field) bool) Snapshot {
+	snapshot := Snapshot{}
+	for _, f := range c.schema() {
+		if include(f) {
+			snapshot[f.key] = strings.TrimSpace(marshal(encode(f.value)))
+		}
+	}
+	return snapshot
+}
+
+// Difference is a key that two snapshots disagree on.
+type Difference struct{ Key, Was, Is string }
+
+func (d Difference) String() string {
+	return fmt.Sprintf("%s was %s and is now %s", d.Key, d.Was, d.Is)
+}
+
+// Since lists what has changed from an earlier snapshot. It passes over keys that only one has,
+// so that a release with new settings continues an older run.
+func (s Snapshot) Since(earlier Snapshot) []Difference {
+	var differences []Difference
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		if was, ok := earlier[key]; ok && was != s[key] {
+			differences = append(differences, Difference{key, was, s[key]})
+		}
+	}
+	return differences
+}
+
+// YAML returns the resolved config: every setting that has a value, given or not.
+func (c *Config) YAML() string {
+	return marshal(encodeStruct(reflect.ValueOf(c).Elem(), 0))
+}
+
+func marshal(node *yaml.Node) string {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(node); err != nil {
+		return err.Error()
+	}
+	return text.String()
+}
+
+// encode writes a setting's value on one line.
+func encode(value reflect.Value) *yaml.Node {
+	node := &yaml.Node{Style: yaml.FlowStyle}
+	switch {
+	case value.Kind() == reflect.Struct:
+		return encodeStruct(value, yaml.FlowStyle)
+	case value.Kind() == reflect.Slice:
+		node.Kind = yaml.SequenceNode
+		for i := range value.Len() {
+			node.Content = append(node.Content, encode(value.Index(i)))
+		}
+	case node.Encode(value.Interface()) != nil:
+		return scalar(fmt.Sprint(value))
+	case value.Kind() == reflect.Map:
+		node.Style = yaml.FlowStyle
+	}
+	return node
+}
+
+func encodeStruct(section reflect.Value, style yaml.Style) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.MappingNode, Style: style}
+	for i := range section.NumField() {
+		name, value := section.Type().Field(i).Tag.Get("key"), section.Field(i)
+		switch {
+		case name == "", value.Kind() == reflect.Pointer && value.IsNil():
+		case value.Kind() == reflect.Struct:
+			node.Content = append(node.Content, scalar(name), encodeStruct(value, style))
+		default:
+			node.Content = append(node.Content, scalar(name), encode(value))
+		}
+	}
+	return node
+}
