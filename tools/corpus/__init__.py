@@ -1,0 +1,1 @@
+"""Generates testdata/corpus. Its README describes the cases and their files."""
