@@ -1,0 +1,26 @@
+// Package native is the bridge to the ONNX Runtime library, and the only code that needs cgo.
+//
+// onnxruntime_go loads the library and owns the environment, the options, the execution providers
+// and the sessions, so a host program that uses it shares them with us. Tensors go through ONNX
+// Runtime's C interface directly (calls.c), because the binding rejects scalars, truncates float16
+// outputs, cannot report a loaded session's inputs, and fixes the outputs when a session is made.
+package native
+
+import "github.com/onnxtrain/onnxtrain/tensor"
+
+// Options are a session's settings.
+type Options struct {
+	Threads int
+	// Provider is an execution provider's name without the suffix, in ONNX Runtime's spelling,
+	// such as "CUDA". It is empty for the CPU.
+	Provider        string
+	ProviderOptions map[string]string
+	// Once marks a session that runs at most once: its graph is not optimised, and it keeps no memory.
+	Once bool
+}
+
+// Argument is a named input or output. The runtime allocates an output whose Tensor is nil.
+type Argument struct {
+	Name   string
+	Tensor *tensor.Tensor
+}

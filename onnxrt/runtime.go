@@ -1,0 +1,117 @@
+package onnxrt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/onnxrt/internal/native"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// maxThreads catches a slip of the finger, which would otherwise exhaust the system's threads.
+const maxThreads = 1024
+
+// Config says which library to load and how to run graphs. The zero value suits most programs.
+type Config struct {
+	// Library is the path of the shared library, or of its folder. If it is empty, Open tries the
+	// variable ONNXRUNTIME_LIB, the folder that [Install] fills, and the system's paths.
+	Library string
+	// Threads is the number of threads that one run may use. 0 follows GOMAXPROCS, and so a
+	// container's CPU limit.
+	Threads int
+	// Provider is an execution provider, such as "cuda", "coreml" or "openvino", in any letter
+	// case. Empty means "cpu". One that the library lacks is an error.
+	Provider string
+	// ProviderOptions are passed to the provider as they are.
+	ProviderOptions map[string]string
+}
+
+// Runtime is the loaded library with one set of options. It is safe for concurrent use.
+type Runtime struct {
+	library   *native.Library
+	providers []string
+	options   native.Options
+	sessions  children
+}
+
+// openRuntimes keeps every pin reachable until it is released. The collector panics when it finds
+// a lost pin, and a forgotten Close should cost only memory.
+var openRuntimes children
+
+// Open loads ONNX Runtime, or shares the copy that the process has loaded. Unless the user has set
+// ORT_DISABLE_TELEMETRY, it sets that to 1 before loading.
+//
+// A failure to find the library or provider matches [ErrUnavailable], and says what was tried.
+func Open(config Config) (*Runtime, error) {
+	if config.Threads < 0 || config.Threads > maxThreads {
+		return nil, fmt.Errorf("onnxrt: threads must be from 0 to %d, got %d", maxThreads, config.Threads)
+	}
+	library, err := findLibrary(config.Library)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runtime{library: library}
+	r.options.Threads = cmp.Or(config.Threads, runtime.GOMAXPROCS(0))
+	if err := r.chooseProvider(config); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return adopt(&openRuntimes, func() (*Runtime, error) { return r, nil })
+}
+
+// Version returns the library's version, such as "1.31.1".
+func (r *Runtime) Version() string { return r.library.Version }
+
+// Library returns the path of the loaded library.
+func (r *Runtime) Library() string { return r.library.Path }
+
+// Providers lists the execution providers that the library was built with, such as "CPU".
+func (r *Runtime) Providers() []string { return slices.Clone(r.providers) }
+
+// Load prepares a serialised ONNX model, which must hold all its data, for many runs.
+func (r *Runtime) Load(model []byte) (*Session, error) { return r.load(model, r.options) }
+
+// Describe returns ONNX Runtime's own inference of the types and shapes of a model's outputs.
+func (r *Runtime) Describe(ctx context.Context, model []byte) ([]tensor.Spec, error) {
+	session, err := r.loadForProbe(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	return session.Outputs(), session.Close()
+}
+
+// Run loads a model, runs it once as [Session.Run] does, and unloads it. It is for learning about
+// a graph: it runs on the CPU, and the graph is not optimised.
+func (r *Runtime) Run(ctx context.Context, model []byte, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	session, err := r.loadForProbe(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	return session.Run(ctx, inputs)
+}
+
+// Close waits for runs in progress and closes every session. It may be called more than once.
+func (r *Runtime) Close() error {
+	defer openRuntimes.forget(r)
+	return r.sessions.close(func() error { return nil })
+}
+
+func (r *Runtime) loadForProbe(ctx context.Context, model []byte) (*Session, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return r.load(model, native.Options{Threads: r.options.Threads, Once: true})
+}
+
+func (r *Runtime) load(model []byte, options native.Options) (*Session, error) {
+	return adopt(&r.sessions, func() (*Session, error) {
+		loaded, err := r.library.NewSession(model, options)
+		if err != nil {
+			return nil, fmt.Errorf("%w the model: %w", ErrRejected, err)
+		}
+		return newSession(r, loaded), nil
+	})
+}
