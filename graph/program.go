@@ -29,6 +29,9 @@ type Program struct {
 	// Inputs lists what a batch must supply, the target included. A batch whose shapes these do
 	// not accept needs a program of its own.
 	Inputs []tensor.Spec
+	// Chunk, if above 0, is the number of rows at which the model's batch is fixed. A batch must then
+	// be run in pieces: see [Program.Piece].
+	Chunk int
 	// Constants are inputs that never change: large frozen weights, in the model's own memory.
 	Constants map[string]*tensor.Tensor
 	// Parameters are the trained weights, in the order of [Request.Parameters].
@@ -37,18 +40,38 @@ type Program struct {
 	Statistics []Statistic
 	// Seed names the int64 [1] input that drives dropout. It is empty if nothing is random.
 	Seed string
+	// TrainingDiffers is true if dropout or batch statistics make training mode differ from inference.
+	TrainingDiffers bool
 
 	// Outputs lists the model's own outputs.
 	Outputs []Output
 	// Scores names the output that the loss was applied to: the logits, or the regression's
 	// predictions. A cotangent applies to the same value.
 	Scores string
+	// ClassAxis is the axis of Scores that holds the classes under cross-entropy, counted from 0.
+	ClassAxis int
 	// Loss names a float32 [3] output: the mean loss, the number of terms it is the mean of, and
 	// the mean's floor (the entropy of soft labels, or else 0). It is empty without a loss.
 	Loss string
 
 	// Warnings are for the user, such as that the exporter merged two weights.
 	Warnings []string
+
+	// wholeChunks marks a graph that averages the loss itself, and so cannot leave padding out of it.
+	wholeChunks bool
+}
+
+// Piece returns how many of a batch's remaining rows the next run can take. Only the inputs that
+// [Program.Inputs] makes dynamic on axis 0 have rows; every piece takes the others whole.
+func (p *Program) Piece(remaining int) int {
+	switch {
+	case p.Chunk == 0:
+		return remaining
+	case remaining < p.Chunk && p.wholeChunks:
+		return min(remaining, 1)
+	default:
+		return min(remaining, p.Chunk)
+	}
 }
 
 // Output maps one of the model's outputs to the program's name for it.

@@ -1,0 +1,112 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Model is an ONNX model with its weights in memory. It never changes, so it is safe for concurrent
+// use. The methods that edit it return a new Model that shares whatever they leave alone.
+type Model struct {
+	proto *onnxpb.ModelProto
+
+	hash  func() string
+	slots func() map[string]onnxfile.Slot
+}
+
+// Open reads an ONNX file, and its external data from the same folder.
+func Open(path string) (*Model, error) {
+	proto, err := onnxfile.Open(path)
+	return opened(path, proto, err)
+}
+
+// OpenFS is like [Open] for a file system, such as an embedded one.
+func OpenFS(fsys fs.FS, name string) (*Model, error) {
+	proto, err := onnxfile.OpenFS(fsys, name)
+	return opened(name, proto, err)
+}
+
+// Parse reads a model that has no external data. It does not keep data.
+func Parse(data []byte) (*Model, error) {
+	proto, err := onnxfile.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidModel, err)
+	}
+	return Model{}.with(proto), nil
+}
+
+func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
+	if unreadable, ok := err.(*fs.PathError); ok { //nolint:errorlint // a wrapped one concerns external data
+		return nil, fmt.Errorf("graph: %w", unreadable)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w %s: %w", ErrInvalidModel, name, err)
+	}
+	return Model{}.with(proto), nil
+}
+
+// with returns a copy of m around another graph.
+func (m Model) with(proto *onnxpb.ModelProto) *Model {
+	m.proto = proto
+	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
+	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return slotsByName(proto) })
+	return &m
+}
+
+// Inputs lists what a caller must supply. An input that has an initializer is a weight instead.
+func (m *Model) Inputs() []tensor.Spec { return onnxfile.Inputs(m.proto.GetGraph()) }
+
+// Outputs lists the model's outputs as it declares them.
+func (m *Model) Outputs() []tensor.Spec {
+	var specs []tensor.Spec
+	for _, output := range m.proto.GetGraph().GetOutput() {
+		specs = append(specs, onnxfile.Spec(output))
+	}
+	return specs
+}
+
+// Metadata returns a copy of the model's metadata.
+func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.proto.GetMetadataProps()) }
+
+// WithMetadata returns the model with one entry of its metadata set.
+func (m *Model) WithMetadata(key, value string) *Model {
+	proto := onnxfile.Clone(m.proto)
+	at := slices.IndexFunc(proto.MetadataProps, func(entry *onnxpb.StringStringEntryProto) bool { return entry.GetKey() == key })
+	if at < 0 {
+		proto.MetadataProps = append(proto.MetadataProps, onnxfile.Entry(key, value))
+	} else {
+		proto.MetadataProps[at] = onnxfile.Entry(key, value)
+	}
+	return m.with(proto)
+}
+
+// Hash identifies the graph and its weights, as 64 hexadecimal digits. Metadata does not count.
+func (m *Model) Hash() string { return m.hash() }
+
+// Bytes returns the model as one ONNX file. It fails above 2 GB.
+func (m *Model) Bytes() ([]byte, error) {
+	data, err := onnxfile.Marshal(m.proto)
+	if err != nil {
+		return nil, fmt.Errorf("graph: %w", err)
+	}
+	return data, nil
+}
+
+// Save writes the model, and replaces a file at path only once the new one is on disk. A model
+// over 2 GB keeps its weights in a second file beside it.
+func (m *Model) Save(path string) error {
+	if path == "" {
+		return errors.New("graph: saving a model needs a path")
+	}
+	if err := onnxfile.Save(m.proto, path, onnxfile.MaxFileBytes); err != nil {
+		return fmt.Errorf("graph: saving the model: %w", err)
+	}
+	return nil
+}

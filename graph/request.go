@@ -1,0 +1,52 @@
+package graph
+
+import "github.com/onnxtrain/onnxtrain/tensor"
+
+// Cotangent is the name under which a batch holds the cotangent of [PassCotangent].
+const Cotangent = "cotangent"
+
+// Pass says what a [Program] computes.
+type Pass int
+
+const (
+	// PassPredict computes the outputs, in inference mode.
+	PassPredict Pass = iota
+	// PassEvaluate computes the outputs and the loss, in inference mode.
+	PassEvaluate
+	// PassGradient computes the outputs, the loss and its gradients, in training mode.
+	PassGradient
+	// PassCotangent computes the outputs and the gradients of sum(scores * cotangent), in training
+	// mode. Its batch holds a [Cotangent] in the shape of [Program.Scores], and no target.
+	PassCotangent
+)
+
+// BatchNormMode says which statistics BatchNorm uses in training mode.
+type BatchNormMode int
+
+const (
+	// BatchNormAsExported follows each node's training_mode.
+	BatchNormAsExported BatchNormMode = iota
+	// BatchNormFrozen uses the running statistics and leaves them alone.
+	BatchNormFrozen
+	// BatchNormTraining uses each batch's statistics, and observes them.
+	BatchNormTraining
+)
+
+// Request says what to [Compile]. Requests that differ only in Pass and Example give programs with
+// the same Parameters and Statistics, in the same order.
+type Request struct {
+	Pass Pass
+	// Parameters names the trained weights, as [Model.Select] returns them.
+	Parameters []string
+	Loss       Loss
+	// Example is a batch like those that will follow. It settles the form of the target, and the
+	// dimensions that the model leaves open.
+	Example map[string]*tensor.Tensor
+
+	// NoDropout makes dropout the identity in training mode too.
+	NoDropout bool
+	BatchNorm BatchNormMode
+	// Tracked maps an input of the model to the output that observes it. The input becomes a
+	// [Statistic], and batches do not supply it.
+	Tracked map[string]string
+}
