@@ -61,9 +61,6 @@ func (m *Model) WithGradientGraph(*Model, GradientNames) (*Model, error) { retur
 func FromGradientGraph(*Model, map[string]*tensor.Tensor, GradientNames) (*Model, error) {
 	return nil, errPending
 }
-func ReadORTCheckpoint(string) (map[string]*tensor.Tensor, []string, error) {
-	return nil, nil, errPending
-}
 func Compile(context.Context, Runtime, *Model, Request) (*Program, error)   { return nil, errPending }
 func Blockers(context.Context, Runtime, *Model, Request) ([]Blocker, error) { return nil, errPending }
 func (p *Program) Check(map[string]*tensor.Tensor) error                    { return nil }
