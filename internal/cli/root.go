@@ -48,6 +48,7 @@ To try an example instead:   trainer init --example && trainer train`,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.AddCommand(
+		a.runtimeCommand(),
 		a.versionCommand(),
 	)
 	return root
