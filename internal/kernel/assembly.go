@@ -12,3 +12,12 @@ func scaleAssembly(x *float32, n int, a float32)
 
 //go:noescape
 func addScaledAssembly(dst, x *float32, n int, a float32)
+
+//go:noescape
+func sgdAssembly(w, grad, velocity *float32, n int, s *SGDStep)
+
+//go:noescape
+func adamWAssembly(w, grad, m, v *float32, n int, s *AdamStep)
+
+//go:noescape
+func aliseAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][aliseLanes]float64)

@@ -16,3 +16,8 @@
 // FCVTL widens the low two float32 lanes of n to float64, and FCVTL2 the high two.
 #define FCVTL(d, n) NEON2(0x0E617800, d, n)
 #define FCVTL2(d, n) NEON2(0x4E617800, d, n)
+
+// FLUSH4S zeroes the lanes of x that are smaller in size than limit, with FACGT and BIC.
+#define FLUSH4S(x, limit, scratch) \
+	NEON3(0x6EA0EC00, scratch, limit, x) \
+	NEON3(0x4E601C00, x, x, scratch)

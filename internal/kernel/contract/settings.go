@@ -27,9 +27,9 @@ func Fraction(name string, value float64) error {
 	return require(value > 0 && value < 1, name, value, "above 0 and below 1")
 }
 
-// Epsilon requires a divisor's guard that is still above 0 as a float32.
+// Epsilon requires a divisor's guard above the root of the squares that the kernels flush to 0.
 func Epsilon(name string, value float64) error {
-	return require(value >= 1e-30 && value <= math.MaxFloat32, name, value, "a finite number of at least 1e-30")
+	return require(value >= 1e-16 && value <= math.MaxFloat32, name, value, "a finite number of at least 1e-16")
 }
 
 // Rate returns a learning rate scaled by a schedule's factor, which the caller's code computed.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // State has the fields of optimizer.State, so either converts to the other. An optimizer keeps all
@@ -38,6 +39,19 @@ func (s State) Save() State {
 	return State{Method: s.Method, Float32: maps.Clone(s.Float32), Float64: maps.Clone(s.Float64)}
 }
 
+// Clone returns a state that shares nothing.
+func (s State) Clone() State {
+	return State{Method: s.Method, Float32: cloneVectors(s.Float32), Float64: cloneVectors(s.Float64)}
+}
+
+func cloneVectors[T any](vectors map[string][]T) map[string][]T {
+	clone := make(map[string][]T, len(vectors))
+	for name, vector := range vectors {
+		clone[name] = slices.Clone(vector)
+	}
+	return clone
+}
+
 // Check returns [ErrStateMismatch] unless saved has the same method, names and lengths as s, and
 // only finite values.
 func (s State) Check(saved State) error {
@@ -47,18 +61,24 @@ func (s State) Check(saved State) error {
 	return cmp.Or(checkVectors(s.Float32, saved.Float32), checkVectors(s.Float64, saved.Float64))
 }
 
-// Load copies saved in if it passes [State.Check], and otherwise changes nothing.
-func (s State) Load(saved State) error {
-	if err := s.Check(saved); err != nil {
-		return err
+// Load copies saved in if it passes [State.Check], and otherwise changes nothing. Vectors whose
+// names begin with one of notNegative, such as variances, must also hold no negative value.
+func (s State) Load(saved State, notNegative ...string) error {
+	err := cmp.Or(s.Check(saved), checkSigns(saved.Float32, notNegative), checkSigns(saved.Float64, notNegative))
+	if err == nil {
+		s.Copy(saved)
 	}
+	return err
+}
+
+// Copy is Load without the checks.
+func (s State) Copy(saved State) {
 	for name, vector := range s.Float32 {
 		copy(vector, saved.Float32[name])
 	}
 	for name, vector := range s.Float64 {
 		copy(vector, saved.Float64[name])
 	}
-	return nil
 }
 
 func checkVectors[T float32 | float64](own, saved map[string][]T) error {
@@ -77,6 +97,16 @@ func checkVectors[T float32 | float64](own, saved map[string][]T) error {
 	for _, name := range slices.Sorted(maps.Keys(saved)) {
 		if _, ok := own[name]; !ok {
 			return fmt.Errorf("%w: it has an extra %q", ErrStateMismatch, name)
+		}
+	}
+	return nil
+}
+
+func checkSigns[T float32 | float64](vectors map[string][]T, prefixes []string) error {
+	for name, vector := range vectors {
+		named := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		if named && slices.ContainsFunc(vector, func(x T) bool { return x < 0 }) {
+			return fmt.Errorf("%w: %q holds a negative value", ErrStateMismatch, name)
 		}
 	}
 	return nil

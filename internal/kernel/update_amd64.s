@@ -1,0 +1,197 @@
+//go:build !purego
+
+#include "textflag.h"
+#include "go_asm.h"
+
+// AX is the byte offset into every vector, and CX is where it stops.
+#define W        (DI)(AX*1)
+#define GRADIENT (SI)(AX*1)
+#define FIRST    (R8)(AX*1)
+#define SECOND   (R9)(AX*1)
+#define PSI      (R10)(AX*1)
+
+// AHEAD is how many bytes ahead to prefetch. The processor's own prefetcher stops at each page.
+#define AHEAD 1024
+
+#define GAIN1   Y8
+#define GAIN2   Y9
+#define RATE    Y10
+#define EPSILON Y11
+#define SHRINK  Y12
+#define NO_SIGN Y15
+
+#define EIGHT_OF(name, pair) \
+	DATA  name+0(SB)/8, $pair  \
+	DATA  name+8(SB)/8, $pair  \
+	DATA  name+16(SB)/8, $pair \
+	DATA  name+24(SB)/8, $pair \
+	GLOBL name(SB), RODATA|NOPTR, $32
+
+EIGHT_OF(noSign<>, 0x7FFFFFFF7FFFFFFF)
+EIGHT_OF(tinyState<>, 0x0980000009800000)
+EIGHT_OF(tinyGradient<>, 0x2480000024800000)
+
+// FLUSH zeroes the lanes of x that are smaller than limit. It overwrites Y4.
+#define FLUSH(x, limit) \
+	VANDPS NO_SIGN, x, Y4        \
+	VCMPPS $5, limit(SB), Y4, Y4 \
+	VANDPS Y4, x, x
+
+#define LOAD_ADAM_STEP(s) \
+	VBROADCASTSS AdamStep_Gain1(s), GAIN1     \
+	VBROADCASTSS AdamStep_Gain2(s), GAIN2     \
+	VBROADCASTSS AdamStep_Rate(s), RATE       \
+	VBROADCASTSS AdamStep_Epsilon(s), EPSILON \
+	VBROADCASTSS AdamStep_Shrink(s), SHRINK   \
+	VMOVUPS      noSign<>(SB), NO_SIGN
+
+// SQUARED_GAP leaves g in Y0, and g*g - v in Y1.
+#define SQUARED_GAP \
+	PREFETCHT0 AHEAD GRADIENT \
+	PREFETCHT0 AHEAD SECOND   \
+	PREFETCHT0 AHEAD FIRST    \
+	PREFETCHT0 AHEAD W        \
+	VMOVUPS    GRADIENT, Y0   \
+	FLUSH(Y0, tinyGradient<>) \
+	VMULPS     Y0, Y0, Y1     \
+	VSUBPS     SECOND, Y1, Y1
+
+// APPROACH moves a moment by gain*gap, and leaves its new value in gap.
+#define APPROACH(moment, gap, gain) \
+	VMULPS  gain, gap, gap   \
+	VADDPS  moment, gap, gap \
+	FLUSH(gap, tinyState<>)  \
+	VMOVUPS gap, moment
+
+// ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights.
+#define ADAM_MOVE \
+	APPROACH(SECOND, Y1, GAIN2) \
+	VSUBPS  FIRST, Y0, Y0       \
+	APPROACH(FIRST, Y0, GAIN1)  \
+	VSQRTPS Y1, Y1              \
+	VADDPS  EPSILON, Y1, Y1     \
+	VDIVPS  Y1, Y0, Y0          \
+	VMULPS  RATE, Y0, Y0        \
+	VMULPS  W, SHRINK, Y1       \
+	VSUBPS  Y0, Y1, Y1          \
+	FLUSH(Y1, tinyState<>)      \
+	VMOVUPS Y1, W
+
+// func adamWAssembly(w, grad, m, v *float32, n int, s *AdamStep)
+TEXT ·adamWAssembly(SB), NOSPLIT, $0-48
+	MOVQ w+0(FP), DI
+	MOVQ grad+8(FP), SI
+	MOVQ m+16(FP), R8
+	MOVQ v+24(FP), R9
+	MOVQ n+32(FP), CX
+	MOVQ s+40(FP), DX
+	LOAD_ADAM_STEP(DX)
+	SHLQ $2, CX
+	XORQ AX, AX
+
+loop:
+	SQUARED_GAP
+	ADAM_MOVE
+	ADDQ $32, AX
+	CMPQ AX, CX
+	JB   loop
+
+	VZEROUPPER
+	RET
+
+// ADD_PRODUCTS adds psi*e, psi*psi and e*e to Y5, Y6 and Y7. Both hold four float64s.
+#define ADD_PRODUCTS(psi, e) \
+	VFMADD231PD psi, e, Y5   \
+	VFMADD231PD psi, psi, Y6 \
+	VFMADD231PD e, e, Y7
+
+// func aliseAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][4]float64)
+TEXT ·aliseAssembly(SB), NOSPLIT, $0-64
+	MOVQ         w+0(FP), DI
+	MOVQ         grad+8(FP), SI
+	MOVQ         m+16(FP), R8
+	MOVQ         v+24(FP), R9
+	MOVQ         psi+32(FP), R10
+	MOVQ         n+40(FP), CX
+	MOVQ         s+48(FP), DX
+	LOAD_ADAM_STEP(DX)
+	VBROADCASTSS AdamStep_PsiKeep(DX), Y13
+	VBROADCASTSS AdamStep_PsiGain(DX), Y14
+	VXORPD       Y5, Y5, Y5
+	VXORPD       Y6, Y6, Y6
+	VXORPD       Y7, Y7, Y7
+	SHLQ         $2, CX
+	XORQ         AX, AX
+
+loop:
+	PREFETCHT0 AHEAD PSI
+	SQUARED_GAP
+
+	VCVTPS2PD    PSI, Y2
+	VCVTPS2PD    X1, Y3
+	ADD_PRODUCTS(Y2, Y3)
+	VCVTPS2PD    16 PSI, Y2
+	VEXTRACTF128 $1, Y1, X3
+	VCVTPS2PD    X3, Y3
+	ADD_PRODUCTS(Y2, Y3)
+
+	VMULPS  PSI, Y13, Y2
+	VMULPS  Y1, Y14, Y3
+	VADDPS  Y3, Y2, Y2
+	FLUSH(Y2, tinyState<>)
+	VMOVUPS Y2, PSI
+
+	ADAM_MOVE
+	ADDQ $32, AX
+	CMPQ AX, CX
+	JB   loop
+
+	MOVQ    lanes+56(FP), DX
+	VMOVUPD Y5, (DX)
+	VMOVUPD Y6, 32(DX)
+	VMOVUPD Y7, 64(DX)
+	VZEROUPPER
+	RET
+
+// func sgdAssembly(w, grad, velocity *float32, n int, s *SGDStep)
+TEXT ·sgdAssembly(SB), NOSPLIT, $0-40
+	MOVQ         w+0(FP), DI
+	MOVQ         grad+8(FP), SI
+	MOVQ         velocity+16(FP), R8
+	MOVQ         n+24(FP), CX
+	MOVQ         s+32(FP), DX
+	VBROADCASTSS SGDStep_Momentum(DX), Y8
+	VBROADCASTSS SGDStep_WeightDecay(DX), Y9
+	VBROADCASTSS SGDStep_GradientRate(DX), Y10
+	VBROADCASTSS SGDStep_VelocityRate(DX), Y11
+	VMOVUPS      noSign<>(SB), NO_SIGN
+	SHLQ         $2, CX
+	XORQ         AX, AX
+
+loop:
+	PREFETCHT0 AHEAD W
+	PREFETCHT0 AHEAD GRADIENT
+	PREFETCHT0 AHEAD FIRST
+	VMOVUPS    W, Y2
+	VMULPS     Y2, Y9, Y0
+	VADDPS     GRADIENT, Y0, Y0
+	FLUSH(Y0, tinyState<>)
+
+	VMULPS  FIRST, Y8, Y1
+	VADDPS  Y0, Y1, Y1
+	FLUSH(Y1, tinyState<>)
+	VMOVUPS Y1, FIRST
+
+	VMULPS  Y0, Y10, Y0
+	VMULPS  Y1, Y11, Y1
+	VADDPS  Y1, Y0, Y0
+	VSUBPS  Y0, Y2, Y2
+	FLUSH(Y2, tinyState<>)
+	VMOVUPS Y2, W
+
+	ADDQ $32, AX
+	CMPQ AX, CX
+	JB   loop
+
+	VZEROUPPER
+	RET
