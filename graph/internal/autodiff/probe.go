@@ -1,0 +1,173 @@
+package autodiff
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// probeInlineLimit is the size above which a probe reads a constant in place, as an input.
+const probeInlineLimit = 1 << 18
+
+// Probe gives facts to every value that the graph's outputs or the extra values need. The
+// runtime's own inference says which dimensions are static, and one run gives every rank.
+func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
+	if err := e.checkExamples(); err != nil {
+		return err
+	}
+	nodes := ir.Sorted(append(e.graph.Roots(), extra...)...)
+	var values []*ir.Value
+	for _, node := range nodes {
+		for _, output := range node.Outputs {
+			if output != nil && output.Producer == node && output.Source() == output {
+				values = append(values, output)
+			}
+		}
+	}
+	if err := e.describe(ctx, values); err != nil {
+		return err
+	}
+	if err := e.measure(ctx, values); err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if output := outputOf(node, 0); output != nil && output.Source() != output {
+			output.Facts = output.Source().Facts
+		}
+	}
+	return nil
+}
+
+func (e *Engine) checkExamples() error {
+	for _, input := range e.graph.Inputs {
+		if input.Example == nil {
+			return fmt.Errorf("input %q has no example", input.Name)
+		}
+		input.Seen = append([]int{}, input.Example.Shape()...)
+		if input.Shape == nil {
+			input.Shape = append([]int{}, slices.Repeat([]int{tensor.Dynamic}, len(input.Seen))...)
+		}
+		input.Symbols = make([]string, input.Rank())
+		for axis := range input.Symbols {
+			input.Symbols[axis] = ir.Symbol(input.Name, axis)
+		}
+	}
+	return nil
+}
+
+func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
+	if len(values) == 0 {
+		return nil
+	}
+	model, _, err := e.encode(values)
+	if err != nil {
+		return err
+	}
+	specs, err := e.runtime.Describe(ctx, model)
+	if err != nil {
+		return err
+	}
+	byName := make(map[string]tensor.Spec, len(specs))
+	for _, spec := range specs {
+		byName[spec.Name] = spec
+	}
+	for i, v := range values {
+		spec := byName[probeName(i)]
+		v.Facts = ir.Facts{DType: spec.DType, Shape: spec.Shape, Symbols: spec.DimNames, Sequence: spec.DType == 0}
+	}
+	return nil
+}
+
+// measure runs the graph for the shapes of its values, and for the integers that may steer it.
+func (e *Engine) measure(ctx context.Context, values []*ir.Value) error {
+	values = slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return v.Sequence })
+	integers := slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return !maySteer(v) })
+	queries := make([]*ir.Value, 0, len(values)+len(integers))
+	for _, v := range values {
+		queries = append(queries, ir.Op("Shape", v))
+	}
+	answers, err := e.evaluate(ctx, append(queries, integers...), nil)
+	if err != nil {
+		return err
+	}
+	for i, v := range values {
+		reconcile(v, answers[i])
+	}
+	for i, v := range integers {
+		e.observed[v] = answers[len(values)+i]
+	}
+	return nil
+}
+
+func maySteer(v *ir.Value) bool {
+	return (v.DType == tensor.Int64 || v.DType == tensor.Int32 || v.DType == tensor.Bool) && v.Shape != nil && v.Rank() <= 1
+}
+
+// reconcile records the shape that a value had, and drops whatever inference it contradicts.
+func reconcile(v *ir.Value, seen []int) {
+	shape := make([]int, len(seen))
+	for axis, size := range seen {
+		shape[axis] = tensor.Dynamic
+		if v.Rank() == len(seen) && v.Shape[axis] == size {
+			shape[axis] = size
+		}
+	}
+	if len(v.Symbols) != len(seen) {
+		v.Symbols = nil
+	}
+	v.Shape, v.Seen = shape, seen
+}
+
+// evaluate returns the elements of integer or boolean values. The inputs are the examples, but
+// for those that are overridden.
+func (e *Engine) evaluate(ctx context.Context, values []*ir.Value, overrides map[string]*tensor.Tensor) ([][]int, error) {
+	if len(values) == 0 {
+		return nil, nil
+	}
+	flat := make([]*ir.Value, len(values))
+	for i, v := range values {
+		if flat[i] = v; v.From("Shape") == nil {
+			flat[i] = ir.Op("Reshape", v, ir.Ints(-1))
+		}
+	}
+	model, inputs, err := e.encode(flat)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(inputs, overrides)
+	results, err := e.runtime.Run(ctx, model, inputs)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([][]int, len(values))
+	for i := range answers {
+		if results[probeName(i)] == nil {
+			return nil, fmt.Errorf("the runtime returned no value for %s", flat[i].Producer.Label())
+		}
+		answers[i] = ir.IntsOf(results[probeName(i)])
+	}
+	return answers, nil
+}
+
+// encode returns a model whose outputs are the given values, and the inputs to run it on.
+func (e *Engine) encode(values []*ir.Value) ([]byte, map[string]*tensor.Tensor, error) {
+	probe := &ir.Graph{Inputs: e.graph.Inputs, Opsets: e.graph.Opsets}
+	for i, v := range values {
+		probe.Outputs = append(probe.Outputs, ir.Output{Name: probeName(i), Value: ir.Op("Identity", v)})
+	}
+	model, inputs, err := ir.Encode(probe, probeInlineLimit)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, input := range probe.Inputs {
+		inputs[input.Name] = input.Example
+	}
+	return model, inputs, nil
+}
+
+func probeName(i int) string { return "onnxtrain/probe/" + strconv.Itoa(i) }

@@ -1,0 +1,287 @@
+package normalize
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// step rewrites a node whose opset is older than before, and which needs that many inputs.
+type step struct {
+	before int
+	inputs int
+	apply  func(*ir.Node) error
+}
+
+// always is later than any opset, for operators that the standard has dropped.
+const always = math.MaxInt
+
+var (
+	explicitBroadcast = []step{{7, 2, alignOperand}}
+	reduction         = []step{{18, 1, moveInts("axes", 1)}}
+	flattening        = []step{{13, 1, flattenSoftmax}}
+	recurrence        = []step{{7, 0, drop("output_sequence")}}
+)
+
+// upgrades lists, oldest first, the changes of form or meaning up to the working opset.
+var upgrades = map[string][]step{
+	"Add": explicitBroadcast, "Sub": explicitBroadcast, "Mul": explicitBroadcast, "Div": explicitBroadcast,
+	"Pow": explicitBroadcast, "And": explicitBroadcast, "Or": explicitBroadcast, "Xor": explicitBroadcast,
+	"Equal": explicitBroadcast, "Greater": explicitBroadcast, "Less": explicitBroadcast,
+
+	"ReduceL1": reduction, "ReduceL2": reduction, "ReduceLogSum": reduction, "ReduceLogSumExp": reduction,
+	"ReduceMax": reduction, "ReduceMean": reduction, "ReduceMin": reduction, "ReduceProd": reduction,
+	"ReduceSumSquare": reduction,
+
+	"Softmax": flattening, "LogSoftmax": flattening, "Hardmax": flattening,
+	"RNN": recurrence, "GRU": recurrence, "LSTM": recurrence,
+
+	"BatchNormalization": {{14, 5, upgradeBatchNorm}},
+	"Clip":               {{11, 1, moveFloat("min", 1)}, {11, 1, moveFloat("max", 2)}},
+	"DFT":                {{20, 1, upgradeDFT}},
+	"Dropout":            {{12, 1, upgradeDropout}},
+	"Gemm":               {{7, 0, drop("broadcast")}},
+	"GridSample":         {{20, 0, upgradeGridSample}},
+	"GroupNormalization": {{21, 3, upgradeGroupNorm}},
+	"PRelu":              {{7, 2, alignSlope}},
+	"Pad":                {{11, 1, moveInts("pads", 1)}, {11, 1, moveFloat("value", 2)}},
+	"ReduceSum":          {{13, 1, moveInts("axes", 1)}},
+	"Resize":             {{11, 2, upgradeUpsample}, {13, 1, upgradeResize}},
+	"RoiAlign":           {{16, 0, upgradeRoiAlign}},
+	"Scan":               {{9, 0, refuseBatchedScan}},
+	"Slice":              {{10, 1, moveInts("starts", 1)}, {10, 1, moveInts("ends", 2)}, {10, 1, moveInts("axes", 3)}},
+	"Split":              {{13, 1, moveInts("split", 1)}, {18, 1, countParts}},
+	"Squeeze":            {{13, 1, moveInts("axes", 1)}},
+	"TopK":               {{10, 1, upgradeTopK}},
+	"Unsqueeze":          {{13, 1, moveInts("axes", 1)}},
+
+	"Affine":             {{always, 1, replaceAffine}},
+	"Crop":               {{always, 1, replaceCrop}},
+	"DynamicSlice":       {{always, 3, rename("Slice")}},
+	"ImageScaler":        {{always, 1, replaceImageScaler}},
+	"ParametricSoftplus": {{always, 1, replaceScaled("Softplus")}},
+	"Scale":              {{always, 1, replaceScale}},
+	"ScaledTanh":         {{always, 1, replaceScaled("Tanh")}},
+	"Scatter":            {{always, 3, rename("ScatterElements")}},
+	"Upsample":           {{always, 1, upgradeUpsample}},
+}
+
+func setInput(node *ir.Node, i int, v *ir.Value) {
+	for len(node.Inputs) <= i {
+		node.Inputs = append(node.Inputs, nil)
+	}
+	node.Inputs[i] = v
+}
+
+func moveInts(name string, input int) func(*ir.Node) error {
+	return func(node *ir.Node) error {
+		if values := node.Ints(name); len(values) > 0 {
+			setInput(node, input, ir.Ints(values...))
+		}
+		return drop(name)(node)
+	}
+}
+
+func moveFloat(name string, input int) func(*ir.Node) error {
+	return func(node *ir.Node) error {
+		if node.Has(name) {
+			setInput(node, input, ir.Float(node.Float(name, 0)))
+		}
+		return drop(name)(node)
+	}
+}
+
+func drop(names ...string) func(*ir.Node) error {
+	return func(node *ir.Node) error {
+		for _, name := range names {
+			delete(node.Attributes, name)
+		}
+		return nil
+	}
+}
+
+func rename(op string) func(*ir.Node) error {
+	return func(node *ir.Node) error {
+		node.Op = op
+		return nil
+	}
+}
+
+// replace computes the node's only output in another way, under the node's name.
+func replace(node *ir.Node, v *ir.Value) error {
+	inputs := node.Inputs
+	for _, added := range ir.SortedAfter(func(v *ir.Value) bool { return slices.Contains(inputs, v) }, v) {
+		added.Name = node.Label()
+	}
+	node.Out(0).Become(v)
+	return nil
+}
+
+func countParts(node *ir.Node) error {
+	if node.In(1) == nil {
+		node.With("num_outputs", len(node.Outputs))
+	}
+	return nil
+}
+
+func upgradeTopK(node *ir.Node) error {
+	setInput(node, 1, ir.Ints(node.Int("k", 1)))
+	return drop("k")(node)
+}
+
+func upgradeDFT(node *ir.Node) error {
+	setInput(node, 2, ir.Int(node.Int("axis", 1)))
+	return drop("axis")(node)
+}
+
+// upgradeDropout keeps the ratio. Before opset 12 runtimes treat Dropout as the identity, and its
+// mask as a float before opset 10.
+func upgradeDropout(node *ir.Node) error {
+	setInput(node, 1, ir.Float(node.Float("ratio", 0.5)))
+	if len(node.Outputs) > 1 && node.Outputs[1] != nil && node.Opset < 10 {
+		node.Outputs[1].Become(ir.Full(node.In(0).Dims(), 1))
+		node.Outputs = node.Outputs[:1]
+	}
+	return drop("ratio", "is_test")(node)
+}
+
+// upgradeBatchNorm marks training mode, which older opsets imply by having more outputs.
+func upgradeBatchNorm(node *ir.Node) error {
+	if slices.ContainsFunc(node.Outputs[1:], func(v *ir.Value) bool { return v != nil }) {
+		node.With("training_mode", 1)
+		node.Outputs = node.Outs(3)
+	}
+	if node.Int("spatial", 1) == 0 && node.Opset >= 7 {
+		// Statistics per activation are statistics per channel of the flattened input.
+		x, y := node.Inputs[0], node.Out(0)
+		node.Inputs[0] = x.Flatten(1)
+		for i := 1; i < 5; i++ {
+			node.Inputs[i] = node.Inputs[i].ReshapeTo(-1)
+		}
+		node.Outputs[0] = nil
+		y.Become(node.Out(0).Reshape(x.Dims()))
+	}
+	return drop("spatial", "is_test")(node)
+}
+
+// upgradeGroupNorm repeats each group's scale and bias for its channels.
+func upgradeGroupNorm(node *ir.Node) error {
+	groups := ir.Ints(node.Int("num_groups", 1))
+	shape := ir.Concat(0, groups, ir.Op("Shape", node.In(0)).Slice(0, 1, 2).Div(groups))
+	for i := 1; i <= 2; i++ {
+		node.Inputs[i] = node.Inputs[i].Unsqueeze(1).Expand(shape).ReshapeTo(-1)
+	}
+	return nil
+}
+
+func upgradeGridSample(node *ir.Node) error {
+	if mode, ok := map[string]string{"bilinear": "linear", "bicubic": "cubic"}[node.Text("mode", "")]; ok {
+		node.With("mode", mode)
+	}
+	return nil
+}
+
+func upgradeRoiAlign(node *ir.Node) error {
+	node.With("coordinate_transformation_mode", "output_half_pixel")
+	return nil
+}
+
+// upgradeUpsample serves Upsample and the first Resize, whose nearest mode rounds down when it
+// enlarges and up when it shrinks.
+func upgradeUpsample(node *ir.Node) error {
+	scales := node.In(1)
+	switch {
+	case node.Has("scales"):
+		scales = ir.Floats(node.Floats("scales")...)
+	case node.Has("height_scale"):
+		scales = ir.Floats(1, 1, node.Float("height_scale", 1), node.Float("width_scale", 1))
+	case scales == nil:
+		return errors.New("it has no scales")
+	}
+	mode, rounding := node.Text("mode", "nearest"), "floor"
+	if mode == "bilinear" {
+		mode = "linear"
+	}
+	if known := scales.Constant(); mode == "nearest" && known != nil && known.Len() > 0 && slices.Min(known.Float32s()) < 1 {
+		if slices.Max(known.Float32s()) > 1 {
+			return errors.New("it both shrinks and enlarges, which no later opset can express: export at opset 11 or later")
+		}
+		rounding = "ceil"
+	}
+	node.Op, node.Inputs, node.Attributes = "Resize", []*ir.Value{node.In(0), nil, scales}, nil
+	node.With("mode", mode).With("nearest_mode", rounding).With("coordinate_transformation_mode", "asymmetric")
+	return nil
+}
+
+// upgradeResize leaves out the empty tensors that stood for missing inputs.
+func upgradeResize(node *ir.Node) error {
+	for i := 1; i < len(node.Inputs); i++ {
+		if data := node.Inputs[i].Constant(); data != nil && data.Len() == 0 {
+			node.Inputs[i] = nil
+		}
+	}
+	return nil
+}
+
+func refuseBatchedScan(*ir.Node) error {
+	return errors.New("the Scan of opset 8 is not supported: export at opset 9 or later")
+}
+
+// alignOperand turns a broadcast from a given axis into one that aligns the last axes.
+func alignOperand(node *ir.Node) error {
+	if axis := node.Int("axis", -1); axis >= 0 && node.Int("broadcast", 0) != 0 {
+		node.Inputs[1] = alignFrom(axis, node.Inputs[1], node.Inputs[0])
+	}
+	return drop("axis", "broadcast")(node)
+}
+
+// alignSlope makes PRelu's slopes, which were one per channel, broadcast.
+func alignSlope(node *ir.Node) error {
+	if slope := node.Inputs[1]; slope.Rank() == 1 && slope.Shape[0] > 1 {
+		node.Inputs[1] = alignFrom(1, slope, node.Inputs[0])
+	}
+	return nil
+}
+
+// alignFrom appends axes of size 1 to v, so that its first axis meets the given axis of x.
+func alignFrom(axis int, v, x *ir.Value) *ir.Value {
+	missing := x.Dims().Dims().Sub(v.Dims().Dims()).Sub(ir.Ints(axis))
+	ones := ir.Op("ConstantOfShape", missing).With("value", tensor.Vector[int64](1))
+	return v.Reshape(ir.Concat(0, v.Dims(), ones))
+}
+
+// flattenSoftmax spells out that the older operators treat all axes from the given one as one.
+func flattenSoftmax(node *ir.Node) error {
+	x, axis := node.In(0), node.Int("axis", 1)
+	if axis == -1 {
+		return nil
+	}
+	rows := ir.Op("Flatten", x).With("axis", axis)
+	return replace(node, ir.Op("Reshape", ir.Op(node.Op, rows), ir.Op("Shape", x)))
+}
+
+// refineSoftmax undoes flattenSoftmax where a single axis is longer than 1.
+func refineSoftmax(reshape *ir.Node) bool {
+	if reshape.Operator() != "Reshape" || reshape.Opset != 0 {
+		return false
+	}
+	softmax, shape := reshape.In(0).Producer, reshape.In(1).From("Shape")
+	if softmax == nil || shape == nil || !slices.Contains([]string{"Softmax", "LogSoftmax", "Hardmax"}, softmax.Op) {
+		return false
+	}
+	x, flatten := shape.In(0), softmax.In(0).From("Flatten")
+	if flatten == nil || flatten.In(0) != x {
+		return false
+	}
+	long := slices.DeleteFunc(ir.Span(x.Axis(flatten.Int("axis", 1)), x.Rank()), func(axis int) bool { return x.Shape[axis] == 1 })
+	if len(long) > 1 {
+		return false
+	}
+	direct := ir.Op(softmax.Op, x).With("axis", append(long, -1)[0])
+	direct.Producer.Name = softmax.Name
+	reshape.Out(0).Become(direct)
+	return true
+}
