@@ -56,7 +56,7 @@ func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
 func (m Model) with(proto *onnxpb.ModelProto) *Model {
 	m.proto = proto
 	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
-	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return slotsByName(proto) })
+	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(proto) })
 	return &m
 }
 

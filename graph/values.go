@@ -28,7 +28,7 @@ func (m *Model) Value(name string) (*tensor.Tensor, error) {
 // caller must not change them afterwards.
 func (m *Model) WithValues(values map[string]*tensor.Tensor) (*Model, error) {
 	proto := onnxfile.Clone(m.proto)
-	slots, inputs := slotsByName(proto), m.Inputs()
+	slots, inputs := onnxfile.SlotsByName(proto), m.Inputs()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		slot, stored := slots[name]
 		input := slices.IndexFunc(inputs, func(spec tensor.Spec) bool { return spec.Name == name })
@@ -71,12 +71,4 @@ func conform(value *tensor.Tensor, want tensor.Spec) (*tensor.Tensor, error) {
 		return nil, invalidInput("the model has the weight %v, got %v", want, value)
 	}
 	return converted, nil
-}
-
-func slotsByName(proto *onnxpb.ModelProto) map[string]onnxfile.Slot {
-	slots := map[string]onnxfile.Slot{}
-	for _, slot := range onnxfile.Slots(proto) {
-		slots[slot.Name] = slot
-	}
-	return slots
 }

@@ -80,3 +80,12 @@ func AddInitializer(model *onnxpb.ModelProto, name string, value *tensor.Tensor)
 		graph.Input = append(graph.Input, Declare(tensor.Spec{Name: name, DType: value.DType(), Shape: append([]int{}, value.Shape()...)}))
 	}
 }
+
+// SlotsByName is [Slots] as a map.
+func SlotsByName(model *onnxpb.ModelProto) map[string]Slot {
+	slots := map[string]Slot{}
+	for _, slot := range Slots(model) {
+		slots[slot.Name] = slot
+	}
+	return slots
+}

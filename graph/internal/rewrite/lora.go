@@ -1,0 +1,208 @@
+package rewrite
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// LoRA says which weights get adapters, and of what size.
+type LoRA struct {
+	Rank     int
+	Scale    float64
+	Patterns []string
+	Seed     uint64
+	// Eligible reports whether a weight is one of the model's parameters.
+	Eligible func(name string) bool
+}
+
+// Adapter records one low-rank addition, so that [Merge] can fold it in.
+type Adapter struct {
+	Weight, A, B string
+
+	layer
+	scale float64
+	// bases names each layer's output before the addition, and added every value of the side branches.
+	bases, added []string
+}
+
+// layer says how a weight is laid out and used.
+type layer struct {
+	// outputsFirst marks a weight that is stored as [out, in...].
+	outputsFirst bool
+	convolution  bool
+}
+
+// candidate is a weight that only linear layers of one layout read.
+type candidate struct {
+	slot onnxfile.Slot
+	layer
+	nodes []*onnxpb.NodeProto
+	// aliases are the names that a pattern may match, since exporters often lose a matrix's own.
+	aliases []string
+}
+
+// AddLoRA gives each chosen layer a side branch of two thin weights, the second of them zero.
+func AddLoRA(model *onnxpb.ModelProto, lora LoRA) (*onnxpb.ModelProto, []Adapter, error) {
+	e := edit(model)
+	chosen, err := choose(e.candidates(lora.Eligible), lora.Patterns)
+	if err != nil {
+		return nil, nil, err
+	}
+	random := rand.New(rand.NewPCG(lora.Seed, adapterStream))
+	var adapters []Adapter
+	for _, c := range chosen {
+		adapter, err := e.adapt(c, lora, random)
+		if err != nil {
+			return nil, nil, err
+		}
+		adapters = append(adapters, adapter)
+	}
+	edited, err := e.finish()
+	return edited, adapters, err
+}
+
+func (e *editor) candidates(eligible func(string) bool) []candidate {
+	x := newIndex(e.graph)
+	var found []candidate
+	for _, slot := range onnxfile.Slots(e.model) {
+		c := candidate{slot: slot, aliases: []string{slot.Name}}
+		if slot.Graph == e.graph && eligible(slot.Name) && c.collect(x, slot.Name, false) && len(c.nodes) > 0 {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// collect finds the layers that read a value. Any other reader, such as a tied embedding, would
+// change when the adapter is merged, so it rules the weight out.
+func (c *candidate) collect(x index, value string, transposed bool) bool {
+	rank := len(c.slot.Tensor.GetDims())
+	for _, node := range x.readers[value] {
+		op := node.GetOpType()
+		if !onnxfile.IsStandard(node.GetDomain()) || len(node.Output) != 1 {
+			return false
+		}
+		if op == "Identity" || op == "Transpose" && rank == 2 {
+			flips := op == "Transpose" && !slices.Equal(attribute(node, "perm").GetInts(), []int64{0, 1})
+			if !c.collect(x, node.Output[0], transposed != flips) {
+				return false
+			}
+			continue
+		}
+		use := layer{outputsFirst: transposed != (attribute(node, "transB").GetI() != 0)}
+		fits := (op == "MatMul" || op == "Gemm") && rank == 2
+		if alpha := attribute(node, "alpha"); alpha != nil && alpha.GetF() != 1 {
+			fits = false // the side branch would need it too, and no exporter writes one
+		}
+		if op == "Conv" {
+			use, fits = layer{outputsFirst: true, convolution: true}, rank > 2 && attribute(node, "group").GetI() <= 1
+		}
+		if !fits || slices.Index(node.Input, value) != 1 || len(c.nodes) > 0 && use != c.layer {
+			return false
+		}
+		c.layer, c.nodes = use, append(c.nodes, node)
+		c.aliases = append(append(c.aliases, node.GetName()), biasNames(x, node)...)
+	}
+	return true
+}
+
+func biasNames(x index, node *onnxpb.NodeProto) []string {
+	biases := slices.Clone(node.Input[2:])
+	for _, reader := range x.readers[node.Output[0]] {
+		for _, input := range reader.Input {
+			if reader.GetOpType() == "Add" && x.producer[input] == nil {
+				biases = append(biases, input)
+			}
+		}
+	}
+	return biases
+}
+
+func choose(candidates []candidate, patterns []string) ([]candidate, error) {
+	if len(candidates) == 0 {
+		return nil, errors.New("the model has no float MatMul, Gemm or ungrouped Conv weight to adapt")
+	}
+	if len(patterns) == 0 {
+		return candidates, nil
+	}
+	matches := func(c candidate, pattern string) bool {
+		return slices.ContainsFunc(c.aliases, func(alias string) bool { return alias != "" && glob.Match(pattern, alias) })
+	}
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(candidates, func(c candidate) bool { return matches(c, pattern) }) {
+			var known []string
+			for _, c := range candidates {
+				known = append(known, fmt.Sprintf("%q", c.aliases))
+			}
+			return nil, fmt.Errorf("the pattern %q matches no weight that can be adapted; by the names of weight, node and bias, those are %s", pattern, glob.Sample(known))
+		}
+	}
+	return slices.DeleteFunc(candidates, func(c candidate) bool {
+		return !slices.ContainsFunc(patterns, func(pattern string) bool { return matches(c, pattern) })
+	}), nil
+}
+
+func (e *editor) adapt(c candidate, lora LoRA, random *rand.Rand) (Adapter, error) {
+	down, up := c.factors(lora.Rank, random)
+	values := []*tensor.Tensor{down, up, tensor.Scalar(float32(lora.Scale))}
+	for i := range values {
+		var err error
+		if values[i], err = values[i].Convert(tensor.DType(c.slot.Tensor.GetDataType())); err != nil {
+			return Adapter{}, err
+		}
+	}
+	name := c.slot.Name
+	adapter := Adapter{Weight: name, layer: c.layer, scale: lora.Scale}
+	adapter.A, adapter.B = e.initializer(name+".lora_A", values[0]), e.initializer(name+".lora_B", values[1])
+	scale := e.constant(name+".lora_scale", values[2])
+	adapter.added = []string{adapter.A, adapter.B, scale}
+
+	for _, node := range c.nodes {
+		first := len(e.graph.Node)
+		branch := e.sideBranch(node, adapter, scale)
+		for _, added := range e.graph.Node[first:] {
+			adapter.added = append(adapter.added, added.Output...)
+		}
+		output, base := node.Output[0], e.fresh(node.Output[0]+"/base")
+		node.Output[0] = base
+		e.addAs(output, "Add", []string{base, branch})
+		adapter.bases = append(adapter.bases, base)
+	}
+	return adapter, nil
+}
+
+// factors returns A and B: [in, rank] and [rank, out], or a convolution's [rank, in, kernel...] and [out, rank, 1...].
+func (c candidate) factors(rank int, random *rand.Rand) (a, b *tensor.Tensor) {
+	shape := onnxfile.Shape(c.slot.Tensor)
+	if !c.convolution {
+		in, out := shape[0], shape[1]
+		if c.outputsFirst {
+			in, out = out, in
+		}
+		return uniform(random, in, in, rank), zeros(rank, out)
+	}
+	fanIn, pointwise := shape[1], []int{shape[0], rank}
+	for _, size := range shape[2:] {
+		fanIn, pointwise = fanIn*size, append(pointwise, 1)
+	}
+	return uniform(random, fanIn, append([]int{rank}, shape[1:]...)...), zeros(pointwise...)
+}
+
+func (e *editor) sideBranch(node *onnxpb.NodeProto, adapter Adapter, scale string) string {
+	x := node.Input[0]
+	if adapter.convolution {
+		thin := e.add("Conv", []string{x, adapter.A}, onnxfile.CloneNode(node).Attribute...)
+		return e.add("Conv", []string{e.add("Mul", []string{thin, scale}), adapter.B})
+	}
+	if attribute(node, "transA").GetI() != 0 {
+		x = e.add("Transpose", []string{x})
+	}
+	return e.add("MatMul", []string{e.add("Mul", []string{e.add("MatMul", []string{x, adapter.A}), scale}), adapter.B})
+}
