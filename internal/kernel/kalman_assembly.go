@@ -1,0 +1,17 @@
+//go:build (amd64 || arm64) && !purego
+
+package kernel
+
+// Each of these covers a positive multiple of subweightWidth elements.
+
+//go:noescape
+func descendAssembly(s *Subweights, start, end int)
+
+//go:noescape
+func measureAssembly(gradient, variance *float32, n int, lanes *[2][subweightWidth]float64)
+
+//go:noescape
+func kalmanAssembly(k *Kalman, start, end int)
+
+// The assembly loads its limits from here.
+var kalmanLimits = [3]float32{smallestMean, smallestGradient, 1}

@@ -1,0 +1,7 @@
+//go:build purego || !(amd64 || arm64)
+
+package kernel
+
+func descendAssembly(*Subweights, int, int)                               { panic(noAssembly) }
+func measureAssembly(_, _ *float32, _ int, _ *[2][subweightWidth]float64) { panic(noAssembly) }
+func kalmanAssembly(*Kalman, int, int)                                    { panic(noAssembly) }

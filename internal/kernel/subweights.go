@@ -1,0 +1,76 @@
+package kernel
+
+// subweightWidth is the weights in one turn of the multiscale learners' assembly.
+const subweightWidth = 8
+
+// smallestMean keeps decaying means out of the denormal range, where arithmetic is slow.
+const smallestMean = 1e-30
+
+// Subweights is a tensor whose every weight is the sum of components that decay at different rates.
+type Subweights struct {
+	Value, Gradient []float32
+	// Mean holds a row for each component, Stride apart.
+	Mean       []float32
+	Stride     int
+	Components []Component
+}
+
+// Component holds the coefficients of one row for one update.
+type Component struct {
+	// Leak is the part of the mean that decays after the update.
+	Leak float32
+	// Rate multiplies the gradient in [Subweights.Descend].
+	Rate float32
+	// Relax is the part of the way to Prior that a variance moves after [Kalman.Update].
+	Relax, Prior float32
+}
+
+// RowStride returns a stride for rows of the given length. Long rows start five cache lines apart
+// within a page. Otherwise the rows of a tensor whose size is a power of two would all fall into one
+// set of the cache, and evict each other.
+func RowStride(length int) int {
+	const page, offset = 1024, 80
+	if length < page {
+		return (length + subweightWidth - 1) &^ (subweightWidth - 1)
+	}
+	return (length+page-1)&^(page-1) + offset
+}
+
+// Descend moves each mean against the gradient at its component's rate, lets it decay, and
+// rebuilds the weights from start up to end.
+func (s *Subweights) Descend(start, end int) {
+	n := assemblyPart(end-start, subweightWidth)
+	if n > 0 {
+		s.checkBounds(end)
+		descendAssembly(s, start, start+n)
+	}
+	for j := start + n; j < end; j++ {
+		gradient := s.Gradient[j]
+		var value float32
+		for i, c := range s.Components {
+			mean := &s.Mean[i*s.Stride+j]
+			*mean = c.decay(*mean - float32(c.Rate*gradient))
+			value += *mean
+		}
+		s.Value[j] = value
+	}
+}
+
+// checkBounds panics where the assembly would run past a slice.
+func (s *Subweights) checkBounds(end int) {
+	_, _, _ = s.Value[end-1], s.Gradient[end-1], s.Mean[s.lastRow()+end-1]
+	_ = s.Components[0]
+}
+
+func (s *Subweights) lastRow() int { return (len(s.Components) - 1) * s.Stride }
+
+func (c Component) decay(mean float32) float32 {
+	return zeroBelow(mean-float32(c.Leak*mean), smallestMean)
+}
+
+func zeroBelow(x, limit float32) float32 {
+	if x >= limit || x <= -limit {
+		return x
+	}
+	return 0
+}
