@@ -91,17 +91,8 @@ func (k *fullFilter) moveMeans(scale float64) {
 		}
 	}
 	for i := range k.belief.mean {
-		k.belief.mean[i] -= dot(k.belief.row(i), k.gradient)
+		k.belief.mean[i] -= floats.Dot(k.belief.row(i), k.gradient)
 	}
-}
-
-// dot is written out because gonum's adds in an order that depends on the slices' addresses, and a
-// restored filter must continue bit for bit.
-func dot(x, y []float64) (total float64) {
-	for i, value := range x {
-		total += value * y[i]
-	}
-	return total
 }
 
 func appendScaled(dst []float64, x []float32, scale float64) []float64 {

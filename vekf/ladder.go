@@ -51,10 +51,7 @@ func (l ladder) label(i int) string {
 
 // shares reports each component's part of the total.
 func (l ladder) shares(amounts []float64) map[string]float64 {
-	var total float64
-	for _, amount := range amounts {
-		total += amount
-	}
+	total := sum(amounts)
 	report := make(map[string]float64, len(l))
 	for i, amount := range amounts {
 		if total > 0 {
@@ -111,4 +108,12 @@ func components(timescales []float64, drift float64) int {
 		return 1
 	}
 	return len(timescales) + 1
+}
+
+// sum adds in order, so that the result is the same on every processor.
+func sum[T float32 | float64](values []T) (total float64) {
+	for _, value := range values {
+		total += float64(value)
+	}
+	return total
 }

@@ -79,11 +79,3 @@ func (b *perTensor) variances() []float64 {
 	}
 	return sums
 }
-
-// sum adds in order, so that the result is the same on every processor.
-func sum[T float32 | float64](values []T) (total float64) {
-	for _, value := range values {
-		total += float64(value)
-	}
-	return total
-}

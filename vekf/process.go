@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 )
 
@@ -77,7 +75,7 @@ func NewGenerator(process Process, source rand.Source) (*Generator, error) {
 }
 
 // Value returns the path's present value.
-func (g *Generator) Value() float64 { return floats.Sum(g.values) }
+func (g *Generator) Value() float64 { return sum(g.values) }
 
 // Advance lets time pass. The draw is exact for a step of any length.
 func (g *Generator) Advance(elapsed float64) error {

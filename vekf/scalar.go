@@ -45,7 +45,7 @@ func (s *Scalar) Advance(elapsed float64) error {
 
 // Predict returns the mean and variance of a measurement taken now.
 func (s *Scalar) Predict() (mean, variance float64) {
-	return floats.Sum(s.belief.mean), max(floats.Sum(s.belief.covariance), 0) + s.noise
+	return sum(s.belief.mean), max(sum(s.belief.covariance), 0) + s.noise
 }
 
 // Observe takes in a measurement. Without noise, a second measurement at the same instant is an
@@ -56,11 +56,11 @@ func (s *Scalar) Observe(y float64) error {
 	}
 	mean, variance := s.Predict()
 	// After an exact measurement the variance is 0 but for rounding.
-	if s.noise == 0 && variance <= 1e-14*floats.Sum(s.belief.prior) {
+	if s.noise == 0 && variance <= 1e-14*sum(s.belief.prior) {
 		return errors.New("vekf: the value is already known exactly: let time pass, or give a noise variance")
 	}
 	for i := range s.sums {
-		s.sums[i] = floats.Sum(s.belief.row(i))
+		s.sums[i] = sum(s.belief.row(i))
 	}
 	floats.AddScaled(s.belief.mean, (y-mean)/variance, s.sums)
 	for i, a := range s.sums {
