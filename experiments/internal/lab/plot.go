@@ -1,0 +1,151 @@
+package lab
+
+import (
+	"bytes"
+	"fmt"
+	"image"
+	"image/color"
+	"image/png"
+	"os"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
+)
+
+const (
+	panelWidth  = 5.2 * vg.Inch
+	panelHeight = 3.8 * vg.Inch
+	panelGap    = 0.15 * vg.Inch
+)
+
+// palette begins with Okabe and Ito's colours, which colour-blind readers can tell apart.
+var palette = []color.RGBA{
+	{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
+	{230, 159, 0, 255}, {86, 180, 233, 255}, {0, 0, 0, 255}, {140, 140, 140, 255},
+}
+
+// Panel is one plot: curves, or else a picture.
+type Panel struct {
+	Title  string   `json:"title"`
+	X      Axis     `json:"x"`
+	Y      Axis     `json:"y"`
+	Series []Series `json:"series,omitempty"`
+	// LegendLeft and LegendBottom move the legend from the top right corner.
+	LegendLeft   bool        `json:"-"`
+	LegendBottom bool        `json:"-"`
+	Picture      image.Image `json:"-"`
+}
+
+// Axis describes one side of a [Panel].
+type Axis struct {
+	Label string `json:"label"`
+	Log   bool   `json:"log"`
+	// Min and Max fix the range if they differ.
+	Min float64 `json:"-"`
+	Max float64 `json:"-"`
+}
+
+// Series is one curve. Curves take the palette's colours in order.
+type Series struct {
+	Name string  `json:"name"`
+	X    Samples `json:"x"`
+	Y    Samples `json:"y"`
+	// Dashed suits a baseline or a theoretical value.
+	Dashed bool `json:"-"`
+	// Marked draws a dot at each point.
+	Marked bool `json:"-"`
+}
+
+func writePlot(path string, panels []Panel, columns int) error {
+	rows := (len(panels) + columns - 1) / columns
+	picture := vgimg.New(vg.Length(columns)*panelWidth, vg.Length(rows)*panelHeight)
+	tiles := draw.Tiles{
+		Rows: rows, Cols: columns, PadX: 2 * panelGap, PadY: panelGap,
+		PadTop: panelGap, PadBottom: panelGap, PadLeft: panelGap, PadRight: panelGap,
+	}
+	for i, panel := range panels {
+		p, err := panel.plot()
+		if err != nil {
+			return fmt.Errorf("plotting %q: %w", panel.Title, err)
+		}
+		p.Draw(tiles.At(draw.New(picture), i%columns, i/columns))
+	}
+	var encoded bytes.Buffer
+	encoder := png.Encoder{CompressionLevel: png.BestCompression}
+	if err := encoder.Encode(&encoded, picture.Image()); err != nil {
+		return err
+	}
+	return os.WriteFile(path, encoded.Bytes(), 0o644)
+}
+
+func (panel Panel) plot() (*plot.Plot, error) {
+	p := plot.New()
+	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = panel.Title, sans(12), 6
+	if panel.Picture != nil {
+		p.Add(plotter.NewImage(panel.Picture, 0, 0, 1, 1))
+		p.HideAxes()
+		return p, nil
+	}
+	p.Legend.Top, p.Legend.Left, p.Legend.TextStyle.Font = !panel.LegendBottom, panel.LegendLeft, sans(9)
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 230}, color.Gray{Y: 230}
+	p.Add(grid)
+	for i, series := range panel.Series {
+		if err := panel.add(p, series, palette[i%len(palette)]); err != nil {
+			return nil, err
+		}
+	}
+	panel.X.apply(&p.X)
+	panel.Y.apply(&p.Y)
+	return p, nil
+}
+
+func (panel Panel) add(p *plot.Plot, series Series, shade color.Color) error {
+	var points plotter.XYs
+	for i, x := range series.X {
+		if y := series.Y[i]; panel.X.canShow(x) && panel.Y.canShow(y) {
+			points = append(points, plotter.XY{X: x, Y: y})
+		}
+	}
+	if len(points) == 0 {
+		return nil
+	}
+	line, dots, err := plotter.NewLinePoints(points)
+	if err != nil {
+		return err
+	}
+	line.Color, line.Width = shade, 1.4
+	if series.Dashed {
+		line.Dashes = []vg.Length{4, 2.5}
+	}
+	p.Add(line)
+	if series.Marked {
+		dots.Color, dots.Shape = shade, draw.CircleGlyph{}
+		p.Add(dots)
+	}
+	if series.Name != "" {
+		p.Legend.Add(series.Name, line)
+	}
+	return nil
+}
+
+func (a Axis) canShow(value float64) bool { return finite(value) && (!a.Log || value > 0) }
+
+func (a Axis) apply(axis *plot.Axis) {
+	axis.Label.Text, axis.Label.TextStyle.Font, axis.Tick.Label.Font = a.Label, sans(10), sans(9)
+	if a.Min != a.Max {
+		axis.Min, axis.Max = a.Min, a.Max
+	}
+	// A logarithmic scale panics on an empty range.
+	if a.Log && axis.Min < axis.Max {
+		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
+	}
+}
+
+func sans(size vg.Length) font.Font {
+	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
+}
