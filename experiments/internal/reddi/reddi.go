@@ -45,7 +45,7 @@ func run(_ context.Context, env *lab.Env) (lab.Result, error) {
 	// The mean gradient is a thousandth of its spread, so this takes millions of steps.
 	stochastic := problem{
 		name: "stochastic", stochastic: true, rate: 0.5, schedule: inverseRoot,
-		steps: lab.Pick(env, 4_000_000, 10_000_000), seeds: lab.Pick(env, 1, 5), adamAbove: 0.9, aliseBelow: -0.5,
+		steps: 10_000_000, seeds: lab.Pick(env, 1, 5), adamAbove: 0.9, aliseBelow: -0.5,
 	}
 	result := lab.Result{Settings: map[string]any{"starting_beta2": beta2}, Columns: 2}
 	finals := lab.Table{Title: "final x", Columns: methodNames, Format: "%.3f"}
