@@ -1,0 +1,77 @@
+package train
+
+import "github.com/onnxtrain/onnxtrain/internal/kernel"
+
+// accumulator sums the gradients of several runs, each weighted by its number of loss terms.
+//
+// The latest run's gradient stays in the arena until another run needs the room. An update of one
+// run, the usual case, therefore costs no pass over the gradient and no second buffer.
+type accumulator struct {
+	total  []float32 // laid out like the arena
+	folded bool      // total holds something
+	latest float64   // the weight of the gradient in the arena; 0 if it holds none of ours
+
+	batches int
+	// summed marks gradients that came without a loss. They add up, where the others are averaged.
+	summed bool
+
+	loss, floor float64 // sums over the terms
+	terms       float64
+	examples    int
+}
+
+func (a *accumulator) reset() { *a = accumulator{total: a.total} }
+
+// add takes the run whose gradient is now in the arena.
+func (a *accumulator) add(o outcome) {
+	if a.summed {
+		a.latest = 1
+		return
+	}
+	a.latest = o.Terms
+	a.terms += a.latest
+	a.loss += o.Loss * a.latest
+	a.floor += o.floor * a.latest
+}
+
+// vacate moves the latest gradient out of the arena and into the total.
+func (a *accumulator) vacate(weights *arena) {
+	if a.latest == 0 {
+		return
+	}
+	kernel.AddScaled(a.openTotal(weights), weights.gradients, float32(a.latest))
+	a.latest = 0
+}
+
+func (a *accumulator) openTotal(weights *arena) []float32 {
+	if a.total == nil {
+		a.total = make([]float32, len(weights.gradients))
+	} else if !a.folded {
+		clear(a.total)
+	}
+	a.folded = true
+	return a.total
+}
+
+// settle leaves the combined gradient in the arena. More runs may still be added afterwards.
+func (a *accumulator) settle(weights *arena) {
+	divisor := a.terms
+	if divisor == 0 {
+		divisor = 1
+	}
+	if !a.folded && a.latest == divisor {
+		return
+	}
+	a.vacate(weights)
+	copy(weights.gradients, a.openTotal(weights))
+	kernel.Scale(weights.gradients, float32(1/divisor))
+	weights.markDense()
+}
+
+// mean returns a sum over the terms as their mean.
+func (a *accumulator) mean(sum float64) float64 {
+	if a.terms == 0 {
+		return 0
+	}
+	return sum / a.terms
+}

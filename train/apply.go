@@ -1,0 +1,152 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
+	"github.com/onnxtrain/onnxtrain/optimizer"
+)
+
+// maxGradientNorm keeps the square of every element within float32.
+const maxGradientNorm = 1e18
+
+// Apply updates the weights with the pending gradient, and drops that gradient whether or not it
+// succeeds. The result covers all that was accumulated, on every trainer of a data-parallel group,
+// and has no outputs.
+func (t *Trainer) Apply(ctx context.Context) (Result, error) {
+	if err := t.lock(); err != nil {
+		return Result{}, err
+	}
+	defer t.learning.Unlock()
+	defer t.discard()
+	return t.apply(ctx)
+}
+
+func (t *Trainer) apply(ctx context.Context) (Result, error) {
+	if t.optimizer == nil || t.pending.batches == 0 && t.config.Reducer == nil {
+		return Result{}, errors.New("train: there is no gradient to apply; call Accumulate or Backward first")
+	}
+	if t.config.Reducer != nil {
+		// From here on the update must not depend on ctx, or the group would fall out of step.
+		if err := t.reduce(ctx); err != nil {
+			return Result{}, err
+		}
+	} else if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	sum := &t.pending
+	sum.settle(t.weights)
+	result := Result{
+		Loss: sum.mean(sum.loss), Terms: sum.terms, Examples: sum.examples,
+		GradientNorm: math.Sqrt(kernel.SumSquares(t.weights.gradients)),
+	}
+	if err := t.checkFinite(result); err != nil {
+		return Result{}, err
+	}
+	step, err := t.describeStep(result)
+	if err != nil {
+		return Result{}, err
+	}
+	return result, t.commit(step)
+}
+
+func (t *Trainer) checkFinite(result Result) error {
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("step %d was refused: %w: %s", t.progress.Steps+1, optimizer.ErrNotFinite, fmt.Sprintf(format, args...))
+	}
+	if !isFinite(result.Loss) {
+		return refuse("the loss is %v", result.Loss)
+	}
+	if !(result.GradientNorm <= maxGradientNorm) {
+		return refuse("the gradient's norm is %.3g, and largest in %q", result.GradientNorm, t.weights.largest(t.weights.gradients))
+	}
+	for _, s := range t.statistics.all() {
+		if s.weight > 0 && !allFinite(s.observed) {
+			return refuse("the statistic %q is not finite", s.name)
+		}
+	}
+	return nil
+}
+
+// describeStep clips the gradient and tells the optimizer about it.
+func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
+	step := optimizer.Step{
+		Loss:         result.Loss - t.pending.mean(t.pending.floor),
+		Terms:        result.Terms,
+		SquaredError: t.config.Loss.Kind == graph.LossMSE,
+		Schedule:     t.config.Schedule,
+		Number:       t.progress.Steps,
+		GradientNorm: result.GradientNorm,
+	}
+	if !t.config.ManualClock {
+		step.Elapsed = float64(result.Examples)
+	}
+	if limit := t.config.ClipNorm; limit > 0 && step.GradientNorm > limit {
+		// The Kalman filters set the gradient against the loss, so both shrink.
+		factor := limit / step.GradientNorm
+		kernel.Scale(t.weights.gradients, float32(factor))
+		step.Loss *= factor
+		step.GradientNorm = limit
+	}
+	err := t.extra.answer(t.demands, &step, t.weights, t.config.ClipNorm)
+	return step, err
+}
+
+// commit is the only moment at which a step holds predictions up.
+func (t *Trainer) commit(step optimizer.Step) error {
+	t.visible.Lock()
+	defer t.visible.Unlock()
+	everyLabelIgnored := step.Terms == 0 && !t.pending.summed
+	if !everyLabelIgnored && !t.scaler.warmingUp() {
+		if err := t.optimizer.Update(step); err != nil {
+			return fmt.Errorf("step %d was refused: %w", t.progress.Steps+1, err)
+		}
+	}
+	t.progress.Steps++
+	t.progress.Examples += int64(t.pending.examples)
+	t.scaler.commit()
+	t.replay.commit(t.seed)
+	return t.statistics.commit()
+}
+
+// Advance lets time pass for an optimizer that has a clock, and does nothing for any other. With
+// timestamped data, set [Config.ManualClock] and pass each gap before predicting the next example.
+func (t *Trainer) Advance(elapsed float64) error {
+	if err := t.lock(); err != nil {
+		return err
+	}
+	defer t.learning.Unlock()
+	if elapsed < 0 || !isFinite(elapsed) {
+		return invalidInput("the elapsed time is %v, want 0 or more", elapsed)
+	}
+	clock, ok := t.optimizer.(optimizer.Clock)
+	if !ok {
+		return nil
+	}
+	t.visible.Lock()
+	defer t.visible.Unlock()
+	return clock.Advance(elapsed)
+}
+
+func isFinite(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
+
+func allFinite(values []float32) bool { return isFinite(kernel.SumSquares(values)) }
+
+// largest names the tensor with the greatest norm, or the first that is not finite.
+func (a *arena) largest(flat []float32) string {
+	name, greatest := "", -1.0
+	for _, w := range a.list {
+		squares := kernel.SumSquares(w.in(flat))
+		if !isFinite(squares) {
+			return w.name
+		}
+		if squares > greatest {
+			name, greatest = w.name, squares
+		}
+	}
+	return name
+}

@@ -1,0 +1,156 @@
+package train
+
+import (
+	"maps"
+	"slices"
+	"unsafe"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/optimizer"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// lineFloats is a cache line. Each tensor starts on one, for the sake of vector loads.
+const lineFloats = 16
+
+// arena holds the trained weights and their gradients in two flat buffers. ONNX Runtime and the
+// optimizer both work on views of them, so a step copies neither.
+type arena struct {
+	values    []float32
+	gradients []float32
+	list      []weight
+}
+
+type weight struct {
+	name   string
+	shape  []int
+	offset int
+	size   int
+	// If sparse, the gradient is zero outside the rows in touched, and only they need clearing.
+	sparse  bool
+	touched []int64
+}
+
+func (w *weight) in(flat []float32) []float32 { return flat[w.offset:][:w.size:w.size] }
+
+func newArena(model *graph.Model, names []string) (*arena, error) {
+	a := &arena{list: make([]weight, len(names))}
+	start := make([]*tensor.Tensor, len(names))
+	total := 0
+	for i, name := range names {
+		value, err := model.Value(name)
+		if err != nil {
+			return nil, err
+		}
+		start[i] = value
+		a.list[i] = weight{name: name, shape: value.Shape(), offset: total, size: value.Len()}
+		total += (value.Len() + lineFloats - 1) / lineFloats * lineFloats
+	}
+	a.values, a.gradients = alignedFloats(total), alignedFloats(total)
+	for i := range a.list {
+		copy(a.list[i].in(a.values), start[i].Float32s())
+	}
+	return a, nil
+}
+
+func alignedFloats(size int) []float32 {
+	buffer := make([]float32, size+lineFloats)
+	past := int(uintptr(unsafe.Pointer(&buffer[0])) / 4 % lineFloats)
+	return buffer[lineFloats-past:][:size:size]
+}
+
+func (a *arena) parameters(fanIn []float64) []optimizer.Parameter {
+	parameters := make([]optimizer.Parameter, len(a.list))
+	for i, w := range a.list {
+		parameters[i] = optimizer.Parameter{
+			Name: w.name, Shape: w.shape, FanIn: fanIn[i], Value: w.in(a.values), Gradient: w.in(a.gradients),
+		}
+	}
+	return parameters
+}
+
+// split cuts a buffer that is laid out like the arena into one slice for each weight.
+func (a *arena) split(flat []float32) [][]float32 {
+	parts := make([][]float32, len(a.list))
+	for i, w := range a.list {
+		parts[i] = w.in(flat)
+	}
+	return parts
+}
+
+// tensors is split, by name and with shapes.
+func (a *arena) tensors(flat []float32) map[string]*tensor.Tensor {
+	tensors := make(map[string]*tensor.Tensor, len(a.list))
+	for _, w := range a.list {
+		tensors[w.name] = tensor.MustNew(w.in(flat), w.shape...)
+	}
+	return tensors
+}
+
+// check makes sure that each tensor has the name and shape of a trained weight.
+func (a *arena) check(tensors map[string]*tensor.Tensor) error {
+	own := a.tensors(a.values)
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		given, want := tensors[name], own[name]
+		if want == nil {
+			return invalidInput("%q is not a trained weight", name)
+		}
+		if given == nil || !slices.Equal(given.Shape(), want.Shape()) {
+			return invalidInput("%q is %v, want the shape %v", name, given, want.Shape())
+		}
+	}
+	return nil
+}
+
+// fill copies checked tensors into a buffer that is laid out like the arena.
+func (a *arena) fill(flat []float32, tensors map[string]*tensor.Tensor) {
+	for _, w := range a.list {
+		if given, ok := tensors[w.name]; ok {
+			copy(w.in(flat), given.Float32s())
+		}
+	}
+}
+
+// markDense records that any element of the gradients may have been written.
+func (a *arena) markDense() {
+	for i := range a.list {
+		a.list[i].sparse = false
+	}
+}
+
+// clearGradient zeroes a gradient that the graph does not write as a whole.
+func (a *arena) clearGradient(w *weight) {
+	gradient := w.in(a.gradients)
+	if w.sparse {
+		for _, row := range w.touched {
+			clear(w.row(gradient, row))
+		}
+	} else {
+		clear(gradient)
+	}
+	w.sparse, w.touched = true, w.touched[:0]
+}
+
+// addRows adds an embedding lookup's gradient, in order, so that repeated indices sum reproducibly.
+func (a *arena) addRows(w *weight, indices []int64, rows []float32) error {
+	gradient := w.in(a.gradients)
+	for _, index := range indices {
+		if index < 0 || index >= int64(w.shape[0]) {
+			return invalidInput("index %d is outside the %d rows of %q", index, w.shape[0], w.name)
+		}
+		row := w.row(gradient, index)
+		for i, value := range rows[:len(row)] {
+			row[i] += value
+		}
+		rows = rows[len(row):]
+		if w.sparse {
+			w.touched = append(w.touched, index)
+		}
+	}
+	return nil
+}
+
+func (w *weight) row(table []float32, index int64) []float32 {
+	width := w.size / w.shape[0]
+	return table[int(index)*width:][:width]
+}

@@ -1,0 +1,76 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
+	"github.com/onnxtrain/onnxtrain/optimizer"
+)
+
+// extraGradients holds what an [optimizer.Demander] needs beside the pending gradient.
+type extraGradients struct {
+	scratch   accumulator
+	second    []float32 // laid out like the arena
+	hasSecond bool
+	fisher    []float32 // laid out like the arena
+	factor    [][]float32
+}
+
+func (e *extraGradients) reset() {
+	e.hasSecond, e.factor = false, nil
+	clear(e.fisher)
+}
+
+func (e *extraGradients) answer(demands optimizer.Demands, step *optimizer.Step, weights *arena, clipNorm float64) error {
+	if demands.SecondGradient {
+		if !e.hasSecond {
+			return errors.New("train: this optimizer needs the gradient of a second batch; call SecondGradient before each update")
+		}
+		if clipNorm > 0 {
+			kernel.Scale(e.second, float32(min(1, clipNorm/math.Sqrt(kernel.SumSquares(e.second)))))
+		}
+		step.SecondGradient = weights.split(e.second)
+	}
+	if e.fisher != nil {
+		step.Fisher = weights.split(e.fisher)
+	}
+	step.FisherFactor = e.factor
+	return nil
+}
+
+// SecondGradient takes the gradient of another batch at the current weights, for the next update of
+// an optimizer that demands one, such as ALiSE with a second-batch target. The batch is not learned
+// from. For any other optimizer it does nothing.
+func (t *Trainer) SecondGradient(ctx context.Context, batch Batch) error {
+	if err := t.lock(); err != nil {
+		return err
+	}
+	defer t.learning.Unlock()
+	if !t.demands.SecondGradient {
+		return nil
+	}
+	batch, err := t.scaler.scale(batch, stagedScales)
+	if err != nil {
+		return err
+	}
+	if err := t.gradientAside(ctx, graph.PassGradient, batch); err != nil {
+		return err
+	}
+	t.extra.second, t.extra.hasSecond = append(t.extra.second[:0], t.weights.gradients...), true
+	return nil
+}
+
+// gradientAside leaves a gradient in the arena without adding it to the pending one.
+func (t *Trainer) gradientAside(ctx context.Context, pass graph.Pass, batch Batch) error {
+	sum := &t.extra.scratch
+	sum.reset()
+	sum.summed = pass == graph.PassCotangent
+	if _, _, err := t.differentiate(ctx, sum, pass, batch); err != nil {
+		return err
+	}
+	sum.settle(t.weights)
+	return nil
+}

@@ -1,0 +1,61 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/optimizer"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Export writes [Trainer.Model] as an ONNX file. The file appears whole or not at all.
+func (t *Trainer) Export(path string) error {
+	model, err := t.Model()
+	if err != nil {
+		return err
+	}
+	return model.Save(path)
+}
+
+// Model returns the caller's own graph with the current weights and statistics. LoRA adapters are
+// merged, and standardisation is built in. Later steps do not change it.
+func (t *Trainer) Model() (*graph.Model, error) {
+	values, scalings, err := t.exportedState()
+	if err != nil {
+		return nil, err
+	}
+	model, err := t.model.WithValues(values)
+	if err != nil {
+		return nil, err
+	}
+	if model, err = model.Merged(); err != nil || len(scalings) == 0 {
+		return model, err
+	}
+	return model.WithScaling(scalings...)
+}
+
+func (t *Trainer) exportedState() (map[string]*tensor.Tensor, []graph.Scaling, error) {
+	t.visible.RLock()
+	defer t.visible.RUnlock()
+	if t.closed {
+		return nil, nil, ErrClosed
+	}
+	if err := t.checkWeights(); err != nil {
+		return nil, nil, err
+	}
+	values := t.weights.tensors(slices.Clone(t.weights.values))
+	for _, s := range t.statistics.all() {
+		values[s.name] = tensor.MustNew(slices.Clone(s.value), s.shape...)
+	}
+	return values, t.scaler.scalings(), nil
+}
+
+// checkWeights keeps a diverged run from replacing a good file.
+func (t *Trainer) checkWeights() error {
+	if allFinite(t.weights.values) {
+		return nil
+	}
+	return fmt.Errorf("%w: training has diverged, and %q holds NaN or infinity",
+		optimizer.ErrNotFinite, t.weights.largest(t.weights.values))
+}

@@ -1,0 +1,74 @@
+package train
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Predict runs the model in inference mode and returns its outputs, which the caller owns. A
+// target in the batch is ignored.
+//
+// Any number of predictions may run beside each other and beside a step. Each sees the weights
+// from wholly before or wholly after an update.
+func (t *Trainer) Predict(ctx context.Context, batch Batch) (map[string]*tensor.Tensor, error) {
+	result, err := t.lockAndInfer(ctx, graph.PassPredict, t.withoutTarget(batch))
+	return result.Outputs, err
+}
+
+// Evaluate is Predict with the loss. It learns nothing.
+func (t *Trainer) Evaluate(ctx context.Context, batch Batch) (Result, error) {
+	return t.lockAndInfer(ctx, graph.PassEvaluate, batch)
+}
+
+func (t *Trainer) withoutTarget(batch Batch) Batch {
+	isTarget := func(input tensor.Spec) bool { return input.Name == graph.Target }
+	if _, ok := batch[graph.Target]; !ok || slices.ContainsFunc(t.model.Inputs(), isTarget) {
+		return batch
+	}
+	batch = maps.Clone(batch)
+	delete(batch, graph.Target)
+	return batch
+}
+
+func (t *Trainer) lockAndInfer(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
+	t.visible.RLock()
+	defer t.visible.RUnlock()
+	if t.closed {
+		return Result{}, ErrClosed
+	}
+	return t.infer(ctx, pass, batch, committedScales)
+}
+
+func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scales scaleSource) (Result, error) {
+	batch, err := t.scaler.scale(batch, scales)
+	if err != nil {
+		return Result{}, err
+	}
+	p, err := t.plans.acquire(ctx, pass, batch)
+	if err != nil {
+		return Result{}, err
+	}
+	defer p.done()
+	total, err := p.each(batch, func(piece Batch, _ int) (outcome, error) {
+		inputs := maps.Clone(p.state)
+		for _, input := range p.Inputs {
+			inputs[input.Name] = piece[input.Name]
+		}
+		if p.Seed != "" {
+			inputs[p.Seed] = tensor.Vector[int64](0)
+		}
+		outputs, err := p.session.Run(ctx, inputs)
+		if err != nil {
+			return outcome{}, err
+		}
+		return p.read(func(name string) *tensor.Tensor { return outputs[name] }, map[string]*tensor.Tensor{})
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	return t.scaler.unscale(total.Result), nil
+}

@@ -1,0 +1,43 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"math"
+)
+
+// reduce sums what is pending over the data-parallel group. The counts and statistics ride behind
+// the gradient, so that one message carries the whole update.
+func (t *Trainer) reduce(ctx context.Context) error {
+	sum := &t.pending
+	sum.vacate(t.weights)
+	size := len(t.weights.gradients)
+	summed := float32(0)
+	if sum.summed {
+		summed = 1
+	}
+	message := append(sum.openTotal(t.weights),
+		float32(sum.loss), float32(sum.floor), float32(sum.terms), float32(sum.examples), summed)
+	statistics := t.statistics.all()
+	for _, s := range statistics {
+		message = append(append(message, float32(s.weight)), s.observed...)
+	}
+	sum.total = message[:size] // keeps the room for the next update
+	if err := t.config.Reducer.Sum(ctx, message); err != nil {
+		return fmt.Errorf("train: summing the gradient over the group: %w", err)
+	}
+
+	rest := message[size:]
+	next := func() float64 {
+		value := rest[0]
+		rest = rest[1:]
+		return float64(value)
+	}
+	sum.loss, sum.floor, sum.terms = next(), next(), next()
+	sum.examples, sum.summed = int(math.Round(next())), next() > 0
+	for _, s := range statistics {
+		s.weight = next()
+		rest = rest[copy(s.observed, rest):]
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package train
+
+import (
+	"context"
+	"maps"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Step learns from one batch: it is [Trainer.Accumulate] and [Trainer.Apply] in one call.
+//
+// A step that fails changes nothing. That covers a bad batch, a cancelled context, and a loss or
+// gradient that is not finite (optimizer.ErrNotFinite).
+func (t *Trainer) Step(ctx context.Context, batch Batch) (Result, error) {
+	if err := t.lock(); err != nil {
+		return Result{}, err
+	}
+	defer t.learning.Unlock()
+	defer t.discard()
+	result, err := t.accumulate(ctx, graph.PassGradient, batch)
+	if err != nil {
+		return Result{}, err
+	}
+	applied, err := t.apply(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	result.GradientNorm = applied.GradientNorm
+	return result, nil
+}
+
+// Accumulate adds a batch's gradient to the pending one, which [Trainer.Apply] then uses. Batches
+// count by their size, so the result is that of one large batch. An error discards all that was pending.
+func (t *Trainer) Accumulate(ctx context.Context, batch Batch) (Result, error) {
+	return t.lockAndAccumulate(ctx, graph.PassGradient, batch)
+}
+
+// Backward is Accumulate for a loss that the caller computes. The cotangent is that loss's gradient
+// with respect to the scores, and has their shape. The batch needs no target.
+//
+// Gradients from several calls add up. The Kalman filters cannot use them, since they need the loss.
+func (t *Trainer) Backward(ctx context.Context, batch Batch, cotangent *tensor.Tensor) (Result, error) {
+	return t.lockAndAccumulate(ctx, graph.PassCotangent, t.withCotangent(batch, cotangent))
+}
+
+func (t *Trainer) withCotangent(batch Batch, cotangent *tensor.Tensor) Batch {
+	joined := Batch{graph.Cotangent: cotangent}
+	maps.Copy(joined, t.withoutTarget(batch))
+	return joined
+}
+
+// Discard drops the pending gradient.
+func (t *Trainer) Discard() {
+	t.learning.Lock()
+	defer t.learning.Unlock()
+	t.discard()
+}
+
+func (t *Trainer) discard() {
+	t.pending.reset()
+	t.extra.reset()
+	t.scaler.discard()
+	t.replay.discard()
+	t.statistics.discard()
+}
+
+func (t *Trainer) lockAndAccumulate(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
+	if err := t.lock(); err != nil {
+		return Result{}, err
+	}
+	defer t.learning.Unlock()
+	result, err := t.accumulate(ctx, pass, batch)
+	if err != nil {
+		t.discard()
+	}
+	return result, err
+}
+
+// accumulate takes a batch through standardisation and replay to its gradient. Whatever it learns
+// on the way is only staged, until apply accepts the update.
+func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
+	summed := pass == graph.PassCotangent
+	if t.pending.batches > 0 && t.pending.summed != summed {
+		return Result{}, invalidInput("one update cannot mix gradients of the loss with the caller's own")
+	}
+	if summed && (t.config.Standardize.Target || t.config.Replay > 0) {
+		return Result{}, invalidInput("a cotangent cannot be combined with replay or standardised targets")
+	}
+	t.pending.summed = summed
+	if err := t.scaler.stage(batch); err != nil {
+		return Result{}, err
+	}
+	mixed, replayed, err := t.replay.mix(batch, t.random(streamReplay, 0))
+	if err != nil {
+		return Result{}, err
+	}
+	if mixed, err = t.scaler.scale(mixed, stagedScales); err != nil {
+		return Result{}, err
+	}
+	result, trainingDiffers, err := t.differentiate(ctx, &t.pending, pass, mixed)
+	if err != nil {
+		return Result{}, err
+	}
+	if !t.config.ReuseOutputs {
+		result = result.clone()
+	}
+	if needsFisher(t.demands) && !summed {
+		if err := t.addFisher(ctx, mixed, result); err != nil {
+			return Result{}, err
+		}
+	}
+	t.pending.batches++
+	t.pending.examples += result.Examples - replayed
+	if t.config.Prequential && !summed && (trainingDiffers || replayed > 0) {
+		return t.infer(ctx, graph.PassEvaluate, batch, stagedScales)
+	}
+	if replayed > 0 {
+		result = result.firstRows(result.Examples - replayed)
+	}
+	return t.scaler.unscale(result), nil
+}
+
+// differentiate runs a backward pass and adds its gradient to sum. The result's tensors are good
+// until the next pass of the same kind. It also reports whether inference mode would give others.
+func (t *Trainer) differentiate(ctx context.Context, sum *accumulator, pass graph.Pass, batch Batch) (Result, bool, error) {
+	p, err := t.plans.acquire(ctx, pass, batch)
+	if err != nil {
+		return Result{}, false, err
+	}
+	defer p.done()
+	if t.optimizer == nil {
+		if err := t.startOptimizer(p.fanIn()); err != nil {
+			return Result{}, false, err
+		}
+	}
+	t.pending.vacate(t.weights)
+	total, err := p.each(batch, func(piece Batch, index int) (outcome, error) {
+		sum.vacate(t.weights)
+		e, err := p.executorFor(piece, t.weights)
+		if err != nil {
+			return outcome{}, err
+		}
+		if err := e.run(ctx, piece, t.dropoutSeed(sum, pass, index)); err != nil {
+			return outcome{}, err
+		}
+		o, err := p.read(e.output, e.named)
+		if err != nil {
+			return outcome{}, err
+		}
+		sum.add(o)
+		if sum == &t.pending {
+			p.stageObservations(e, float64(p.examples(piece)))
+		}
+		return o, nil
+	})
+	return total.Result, p.TrainingDiffers, err
+}
+
+// dropoutSeed gives the passes that estimate a batch's Fisher information that batch's own masks,
+// and a second gradient masks of its own.
+func (t *Trainer) dropoutSeed(sum *accumulator, pass graph.Pass, piece int) uint64 {
+	stream := streamDropout
+	if sum != &t.pending && pass == graph.PassGradient {
+		stream = streamSecondDropout
+	}
+	random := t.random(stream, piece)
+	return random.Uint64()
+}
+
+func (p *plan) fanIn() []float64 {
+	fanIn := make([]float64, len(p.Parameters))
+	for i, parameter := range p.Parameters {
+		fanIn[i] = parameter.FanIn
+	}
+	return fanIn
+}
