@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"io"
+	"maps"
 )
 
 // Order fixes the batches of one pass over a set. The same order always gives the same batches.
@@ -82,6 +83,7 @@ func (e *Epoch) resize(rows int) error {
 		return nil
 	}
 	batch := make(Batch, len(e.set.fields))
+	maps.Copy(batch, e.set.constants)
 	for _, f := range e.set.fields {
 		t, err := f.zeros(rows)
 		if err != nil {

@@ -29,6 +29,8 @@ type field struct {
 	disk   io.ReaderAt
 	// expand turns a stored row into the form. It is nil if they are the same.
 	expand func(dst, src []byte)
+
+	checksum uint32
 }
 
 // read fills dst with stored rows, from the given row on.

@@ -1,13 +1,71 @@
 // Package dataset turns the files that people have into batches that fit a model.
+//
+// [Open] reads and checks a whole table, array file or folder of pictures, and gives a [Set] that
+// can be read in any order. [OpenStream] gives a table's rows one by one, as they arrive. Both fit a
+// [Schema] to the first data they see, so that later files are read the same way.
 package dataset
 
 import (
 	"context"
+	"errors"
+	"io"
+	"os"
 
-	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/table"
 )
 
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+const stdinName = "standard input"
+
 // Open reads and checks a file or folder. With a nil schema it fits one to the data.
-func Open(_ context.Context, path string, _ Task, _ Options, _ *Schema) (*Set, error) {
-	return nil, fault.File(path, "no reader for this format")
+func Open(ctx context.Context, path string, task Task, o Options, schema *Schema) (*Set, error) {
+	if err := errors.Join(o.Validate(), task.checkInputs(o.Inputs)); err != nil {
+		return nil, err
+	}
+	s := &Set{path: path, schema: schema}
+	if err := s.load(ctx, task, o); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Set) load(ctx context.Context, task Task, o Options) error {
+	data, err := s.openData(ctx, o)
+	if err != nil {
+		return err
+	}
+	return s.loadTable(ctx, &source{path: s.path, data: data, options: o.tableOptions(s.schema)}, task, o)
+}
+
+// openData makes the set's file readable more than once. A pipe is copied to a temporary file.
+func (s *Set) openData(ctx context.Context, o Options) (*io.SectionReader, error) {
+	if !isLive(s.path) {
+		file, data, err := openFile(s.path)
+		if err == nil {
+			s.closers = append(s.closers, file)
+		}
+		return data, err
+	}
+	pipe := openLive(ctx, s.path, o.Input)
+	defer pipe.Close()
+	if s.path == Stdin {
+		s.path = stdinName
+	}
+	file, err := s.newScratch(o.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	size, err := io.Copy(file, io.LimitReader(pipe, table.MaxFileBytes+1))
+	if size > table.MaxFileBytes {
+		return nil, fileFault(s.path, errFileTooLarge)
+	}
+	return io.NewSectionReader(file, 0, size), err
+}
+
+// isLive reports whether a path gives its bytes only once, as a pipe or a device does.
+func isLive(path string) bool {
+	info, err := os.Stat(path)
+	return path == Stdin || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }

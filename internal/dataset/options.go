@@ -1,10 +1,12 @@
 package dataset
 
 import (
+	"io"
 	"math"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/table"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -78,8 +80,13 @@ type Options struct {
 
 	// Scratch is the folder for temporary files. Empty means the system's.
 	Scratch string
+	// Input stands in for standard input if it is not nil.
+	Input io.Reader
 	// Unlabelled reads the inputs alone, for prediction.
 	Unlabelled bool
+	// Inherited is the schema that the model was trained with before. It is kept where the data fits
+	// it, so that labels and categories keep their meaning.
+	Inherited *Schema
 }
 
 // DefaultMemoryMB is the most data that is held in memory unless the options say otherwise.
@@ -103,6 +110,17 @@ func (o Options) Validate() error {
 		return fault.File("", "data.classes lists a label twice")
 	}
 	return nil
+}
+
+func (o Options) tableOptions(schema *Schema) table.Options {
+	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, []string{o.Time})
+	if schema != nil && !schema.Unnamed {
+		names = append(names, schema.Header...)
+	}
+	if len(o.Target) == 0 {
+		names = append(names, Target)
+	}
+	return table.Options{Separator: o.Separator, Decimal: o.Decimal, Encoding: o.Encoding, Header: o.Header, SkipRows: o.SkipRows, Names: names}
 }
 
 func (o Options) memoryBytes() int64 {

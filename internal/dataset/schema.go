@@ -26,6 +26,10 @@ type Schema struct {
 	TargetInput string `json:"target_input,omitempty"`
 	// Labels holds the user's label for each class. It is empty if labels are class numbers.
 	Labels []string `json:"labels,omitempty"`
+	// OpenLabels says that a stream may still bring new labels.
+	OpenLabels bool `json:"open_labels,omitempty"`
+	// Source is the training file's name, where the target came from a file of its own.
+	Source string `json:"source,omitempty"`
 	// Image says how pictures were prepared.
 	Image *Image `json:"image,omitempty"`
 }
@@ -43,6 +47,8 @@ type Column struct {
 	Categories []string `json:"categories,omitempty"`
 	// OneHot gives each category a value of its own. Otherwise the one value is the category's index.
 	OneHot bool `json:"one_hot,omitempty"`
+	// Zeros lists further categories, for which every one-hot value is 0.
+	Zeros []string `json:"zeros,omitempty"`
 	// Mean fills in for a missing number. It is kept only if the run fills missing values.
 	Mean *float64 `json:"mean,omitempty"`
 }
@@ -80,11 +86,24 @@ func (s *Schema) String() string {
 
 // Label returns the user's own label for a class.
 func (s *Schema) Label(class int) string {
-	if class >= 0 && class < len(s.Labels) {
+	if class >= 0 && class < len(s.Labels) && s.Labels[class] != "" {
 		return s.Labels[class]
 	}
 	return strconv.Itoa(class)
 }
+
+// columnNames lists the input columns.
+func (s *Schema) columnNames() []string {
+	var names []string
+	for _, input := range s.Inputs {
+		for _, c := range input.Columns {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func (c Column) categorical() bool { return len(c.Categories) > 0 }
 
 func (c Column) width() int {
 	if c.OneHot {

@@ -2,8 +2,10 @@ package dataset
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 
@@ -20,6 +22,9 @@ type Set struct {
 	members bitset
 	// bufferRows is how many rows are read from disk and mixed at once.
 	bufferRows int
+
+	// constants are inputs without a batch axis, which every batch holds whole.
+	constants Batch
 
 	files   []string
 	notes   []string
@@ -38,6 +43,15 @@ func (s *Set) Notes() []string { return s.notes }
 
 // SortedByLabel reports whether the rows come class by class, so that they need shuffling.
 func (s *Set) SortedByLabel() bool { return s.sorted }
+
+// Fingerprint changes when the encoded rows do. It describes the set before any split.
+func (s *Set) Fingerprint() string {
+	var sum uint32
+	for _, f := range s.fields {
+		sum = bits.RotateLeft32(sum, 5) ^ f.checksum
+	}
+	return fmt.Sprintf("%d rows, checksum %08x", s.stored, sum)
+}
 
 // Files names each row's picture, or is nil for other data. It describes the set before any split.
 func (s *Set) Files() []string { return s.files }
@@ -87,6 +101,10 @@ func (s *Set) Example(rows int) (Batch, error) {
 	epoch := s.Epoch(Order{BatchSize: rows})
 	defer epoch.Close()
 	return epoch.Next()
+}
+
+func (s *Set) notef(format string, args ...any) {
+	s.notes = append(s.notes, fault.Printable(s.path)+": "+fmt.Sprintf(format, args...))
 }
 
 func (s *Set) onDisk() bool {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
 // Error is a fault in the user's data, or in the settings that describe it.
@@ -37,7 +39,8 @@ func (e *Error) Error() string {
 	return strings.Join(place, ", ") + ": " + e.Err.Error()
 }
 
-func (e *Error) Unwrap() error { return e.Err }
+// Unwrap returns the cause, marked as one that the user can fix.
+func (e *Error) Unwrap() error { return usererr.Mark(e.Err) }
 
 // File returns a fault of a whole file.
 func File(file, format string, args ...any) *Error {
