@@ -8,8 +8,8 @@
 //	min:"0" max:"1"     the range of a number, inclusive
 //	resume:"free"       it may differ from the checkpoint that a run continues from
 //
-// A nil pointer means "not set". A list also takes a single value. docs/config.md describes every
-// key, and a test keeps it complete.
+// An embedded struct adds its keys to the section that holds it. A nil pointer means "not set".
+// A list also takes a single value. docs/config.md describes every key, and a test keeps it complete.
 package config
 
 // Version is the version of the file format.
@@ -38,13 +38,14 @@ type Path string
 
 // Run says how long a run lasts and what it leaves behind.
 type Run struct {
-	Dir             Path          `key:"dir"`
-	Epochs          int           `key:"epochs" min:"1" resume:"free"`
-	MaxSteps        int64         `key:"max_steps" min:"0" resume:"free"`
-	Seed            uint64        `key:"seed"`
-	CheckpointEvery *int64        `key:"checkpoint_every" min:"0" resume:"free"`
-	KeepCheckpoints int           `key:"keep_checkpoints" min:"1" resume:"free"`
-	EarlyStopping   EarlyStopping `key:"early_stopping"`
+	Dir               Path          `key:"dir"`
+	Epochs            int           `key:"epochs" min:"1" resume:"free"`
+	MaxSteps          int64         `key:"max_steps" min:"0" resume:"free"`
+	Seed              uint64        `key:"seed"`
+	CheckpointEvery   int64         `key:"checkpoint_every" min:"0" resume:"free"`
+	CheckpointSeconds float64       `key:"checkpoint_seconds" min:"0" max:"1e9" resume:"free"`
+	KeepCheckpoints   int           `key:"keep_checkpoints" min:"1" resume:"free"`
+	EarlyStopping     EarlyStopping `key:"early_stopping"`
 }
 
 // EarlyStopping ends a run whose validation score no longer improves, and keeps the best model.
@@ -71,7 +72,10 @@ func Default() *Config {
 		Data:      defaultData(),
 		Stream:    defaultStream(),
 		Optimizer: defaultOptimizer(),
-		Run:       Run{Epochs: 10, Seed: 1, KeepCheckpoints: 3, EarlyStopping: EarlyStopping{Metric: "loss"}},
+		Run: Run{
+			Epochs: 10, Seed: 1, CheckpointSeconds: 30, KeepCheckpoints: 3,
+			EarlyStopping: EarlyStopping{Metric: "loss"},
+		},
 	}
 }
 

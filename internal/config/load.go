@@ -43,7 +43,7 @@ func (c *Config) complete() error {
 		name := strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File))
 		c.Run.Dir = Path(filepath.Join(filepath.Dir(c.File), "runs", name))
 	}
-	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.complete())
+	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.validate())
 }
 
 // loader stacks the three sources in viper, and decodes whichever is on top for each key.

@@ -1,14 +1,24 @@
 package config
 
-// Loss says what training minimises.
+import "github.com/onnxtrain/onnxtrain/graph"
+
+// Loss is [graph.Loss] with keys.
 type Loss struct {
-	Kind           string    `key:"kind" choices:"cross_entropy,mse,l1,huber,bce_with_logits,output"`
-	Output         string    `key:"output"`
-	ClassAxis      *int      `key:"class_axis"`
-	ClassWeights   []float32 `key:"class_weights" min:"0"`
-	LabelSmoothing float64   `key:"label_smoothing" min:"0" max:"1"`
-	IgnoreLabel    *int64    `key:"ignore_label"`
-	Delta          float64   `key:"delta" min:"0"`
+	Kind           graph.LossKind `key:"kind" choices:"cross_entropy,mse,l1,huber,bce_with_logits,output"`
+	Output         string         `key:"output"`
+	ClassAxis      *int           `key:"class_axis"`
+	ClassWeights   []float32      `key:"class_weights" min:"0"`
+	LabelSmoothing float64        `key:"label_smoothing" min:"0" max:"1"`
+	IgnoreLabel    *int64         `key:"ignore_label"`
+	Delta          float64        `key:"delta" min:"0"`
 }
 
-func defaultLoss() Loss { return Loss{Kind: "cross_entropy", Delta: 1} }
+func defaultLoss() Loss { return Loss{Kind: graph.LossCrossEntropy, Delta: 1} }
+
+// Build returns the loss as the library takes it.
+func (l Loss) Build() graph.Loss {
+	if l.Kind != graph.LossHuber {
+		l.Delta = 0
+	}
+	return graph.Loss(l)
+}

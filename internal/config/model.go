@@ -1,6 +1,10 @@
 package config
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+)
 
 // Model says which graph trains, from which weights, and how it is adapted first.
 type Model struct {
@@ -42,13 +46,17 @@ type LoRA struct {
 	Patterns []string `key:"patterns"`
 }
 
-// Estimator says how running statistics follow their observations.
-type Estimator struct {
-	Name string `key:"name" choices:"fixed,alise"`
+func defaultModel() Model {
+	return Model{Dropout: true, BatchNorm: "as_exported", Estimator: defaultEstimator()}
 }
 
-func defaultModel() Model {
-	return Model{Dropout: true, BatchNorm: "as_exported", Estimator: Estimator{Name: "fixed"}}
+// BatchNormMode returns model.batch_norm as the library takes it.
+func (m Model) BatchNormMode() graph.BatchNormMode {
+	return map[string]graph.BatchNormMode{
+		"as_exported": graph.BatchNormAsExported,
+		"frozen":      graph.BatchNormFrozen,
+		"training":    graph.BatchNormTraining,
+	}[m.BatchNorm]
 }
 
 func (m Model) validate() error {
@@ -60,5 +68,5 @@ func (m Model) validate() error {
 	case m.Gradient != "" && (m.Head.Outputs > 0 || m.LoRA.Rank > 0):
 		return errors.New("model.head and model.lora change the graph, so they cannot be used with model.gradient")
 	}
-	return nil
+	return m.Estimator.validate()
 }

@@ -14,9 +14,10 @@ var pathType = reflect.TypeFor[Path]()
 // field is one setting of a struct.
 type field struct {
 	// key is the full name, such as "run.epochs".
-	key   string
-	value reflect.Value
-	tag   reflect.StructTag
+	key    string
+	goName string
+	value  reflect.Value
+	tag    reflect.StructTag
 	// free marks a setting that may differ from a checkpoint's.
 	free bool
 }
@@ -27,19 +28,29 @@ type schema []field
 // schemaOf flattens a struct. Setting a field's value changes that struct.
 func schemaOf(section reflect.Value, prefix string) schema {
 	var fields schema
-	for i := range section.NumField() {
-		tag, value := section.Type().Field(i).Tag, section.Field(i)
-		name := tag.Get("key")
-		if name == "" {
+	for _, member := range members(section, prefix) {
+		if member.value.Kind() != reflect.Struct {
+			fields = append(fields, member)
 			continue
 		}
-		inner := schema{{key: join(prefix, name), value: value, tag: tag, free: value.Type() == pathType}}
-		if value.Kind() == reflect.Struct {
-			inner = schemaOf(value, join(prefix, name))
-		}
-		for _, f := range inner {
-			f.free = f.free || tag.Get("resume") == "free"
+		for _, f := range schemaOf(member.value, member.key) {
+			f.free = f.free || member.free
 			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// members returns the settings and sections that stand directly in a struct.
+func members(section reflect.Value, prefix string) []field {
+	var fields []field
+	for _, declared := range reflect.VisibleFields(section.Type()) {
+		if name := declared.Tag.Get("key"); name != "" {
+			fields = append(fields, field{
+				key: join(prefix, name), goName: declared.Name, tag: declared.Tag,
+				value: section.FieldByIndex(declared.Index),
+				free:  declared.Type == pathType || declared.Tag.Get("resume") == "free",
+			})
 		}
 	}
 	return fields

@@ -52,6 +52,26 @@ func (s Snapshot) Since(earlier Snapshot) []Difference {
 	return differences
 }
 
+// Adopt takes from a snapshot the settings whose keys start with one of the prefixes.
+func (c *Config) Adopt(snapshot Snapshot, prefixes ...string) error {
+	defaults := Default().schema()
+	for i, f := range c.schema() {
+		text, ok := snapshot[f.key]
+		if !ok || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(f.key, prefix) }) {
+			continue
+		}
+		var document yaml.Node
+		if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+			return fmt.Errorf("the checkpoint's %s is not valid: %q", f.key, text)
+		}
+		f.value.Set(defaults[i].value)
+		if err := f.decode(document.Content[0], source{name: "the checkpoint"}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // YAML returns the resolved config: every setting that has a value, given or not.
 func (c *Config) YAML() string {
 	return marshal(encodeStruct(reflect.ValueOf(c).Elem(), 0))
@@ -71,6 +91,8 @@ func marshal(node *yaml.Node) string {
 func encode(value reflect.Value) *yaml.Node {
 	node := &yaml.Node{Style: yaml.FlowStyle}
 	switch {
+	case value.Kind() == reflect.Pointer && !value.IsNil():
+		return encode(value.Elem())
 	case value.Kind() == reflect.Struct:
 		return encodeStruct(value, yaml.FlowStyle)
 	case value.Kind() == reflect.Slice:
@@ -88,14 +110,13 @@ func encode(value reflect.Value) *yaml.Node {
 
 func encodeStruct(section reflect.Value, style yaml.Style) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode, Style: style}
-	for i := range section.NumField() {
-		name, value := section.Type().Field(i).Tag.Get("key"), section.Field(i)
+	for _, f := range members(section, "") {
 		switch {
-		case name == "", value.Kind() == reflect.Pointer && value.IsNil():
-		case value.Kind() == reflect.Struct:
-			node.Content = append(node.Content, scalar(name), encodeStruct(value, style))
+		case f.value.Kind() == reflect.Pointer && f.value.IsNil():
+		case f.value.Kind() == reflect.Struct:
+			node.Content = append(node.Content, scalar(f.key), encodeStruct(f.value, style))
 		default:
-			node.Content = append(node.Content, scalar(name), encode(value))
+			node.Content = append(node.Content, scalar(f.key), encode(f.value))
 		}
 	}
 	return node
