@@ -1,0 +1,93 @@
+package layers
+
+import (
+	"math"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+// convolution is a window with weights of the shape [outputs, inputs/groups, kernel...]. A
+// transposed convolution is the same map run backwards, from result to source.
+type convolution struct {
+	window
+	inputs, outputs, groups int
+	// positions is the typical number of result positions of one example, and batch that of examples.
+	positions, batch int
+}
+
+func newConvolution(c *call, w window, result *ir.Value) convolution {
+	groups := c.Int("group", 1)
+	return convolution{
+		window:    w,
+		inputs:    c.Pin(c.In(1), 1) * groups,
+		outputs:   c.Pin(c.In(1), 0),
+		groups:    groups,
+		positions: typical(result, 2, result.Rank()),
+		batch:     typical(result, 0, 1),
+	}
+}
+
+func kernelOf(c *call) []int { return pinned(c, c.In(1), 2, c.In(1).Rank()) }
+
+func convGradient(c *call) []*ir.Value {
+	conv := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
+	return []*ir.Value{
+		conv.sourceGradient(c.DY, c.In(1)),
+		conv.weightGradient(c.X, c.DY),
+		channelSum(c.DY, c.Y.Rank()),
+	}
+}
+
+func convTransposeGradient(c *call) []*ir.Value {
+	w := newWindow(c, kernelOf(c), c.Y, c.X)
+	if padsAutomatically(c) || c.Has("output_shape") {
+		total := w.reach().Add(ir.Ints(intsOr(c, "output_padding", 0, w.rank())...)).Sub(w.source)
+		w = w.padded(atLeastZero(total), c.Text("auto_pad", "") == "SAME_UPPER")
+	}
+	dy := c.DY
+	if padsAutomatically(c) || c.Has("output_shape") || c.Has("output_padding") {
+		// The output may end in positions that only the bias reaches.
+		covered := atLeastZero(w.reach().Sub(w.before))
+		w.after = atLeastZero(w.overhang())
+		dy = ir.Op("Slice", dy, ir.Ints(repeated(0, w.rank())...), covered, w.axes())
+		w.source = covered.Sub(w.after)
+	}
+	conv := newConvolution(c, w, c.X)
+	return []*ir.Value{
+		conv.convolve(dy, c.In(1), conv.groups),
+		conv.weightGradient(dy, c.X),
+		channelSum(c.DY, c.Y.Rank()),
+	}
+}
+
+func (k convolution) weightShape() []int {
+	return append([]int{k.outputs, k.inputs / k.groups}, k.kernel...)
+}
+
+// sourceGradient prefers an ordinary convolution, which the runtime computes faster.
+func (k convolution) sourceGradient(dy, weight *ir.Value) *ir.Value {
+	if reversed, ok := k.reversed(); ok {
+		return reversed.convolve(dy, k.reverseWeight(weight), k.groups)
+	}
+	return k.spread(dy, weight, k.groups)
+}
+
+// reversed returns the window that maps results to the source with reversed weights, if there is one.
+func (w window) reversed() (window, bool) {
+	margin := ir.Ints(w.span()...).Sub(w.ones())
+	w.source, w.result = w.result, w.source
+	w.before, w.after = margin.Sub(w.before), margin.Sub(w.after)
+	pads, ok := w.pads()
+	return w, ok && allEqual(w.strides, 1) && slices.Min(pads) >= 0
+}
+
+// reverseWeight swaps the inputs and outputs of each group, and mirrors the kernel.
+func (k convolution) reverseWeight(weight *ir.Value) *ir.Value {
+	taps := product(k.kernel)
+	stack := weight.ReshapeTo(k.groups, k.outputs/k.groups, k.inputs/k.groups, taps).Transpose(0, 2, 1, 3)
+	if taps > 1 {
+		stack = ir.Op("Slice", stack, ir.Ints(-1), ir.Ints(math.MinInt), ir.Ints(3), ir.Ints(-1))
+	}
+	return stack.Reshape(shape(k.inputs, k.outputs/k.groups, k.kernel))
+}

@@ -1,0 +1,51 @@
+package layers
+
+import "github.com/onnxtrain/onnxtrain/graph/internal/ir"
+
+// weightGradient multiplies dy by the source's values under each tap. The runtime's Gather copies
+// whole rows, so the forms differ in which axis they put last to make those rows long.
+func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
+	var gradient *ir.Value
+	switch {
+	case allEqual(k.kernel, 1) && k.groups == 1 && k.unpadded():
+		gradient = k.pointwiseWeightGradient(source, dy)
+	case k.groups == 1 && k.inputs >= k.batch:
+		gradient = k.channelsLastWeightGradient(source, dy)
+	default:
+		gradient = k.batchLastWeightGradient(source, dy)
+	}
+	return gradient.ReshapeTo(k.weightShape()...)
+}
+
+// pointwiseWeightGradient needs no taps. It sums one product for each example, unless those
+// products would be larger than the maps, which it then transposes for a single one.
+func (k convolution) pointwiseWeightGradient(source, dy *ir.Value) *ir.Value {
+	if !allEqual(k.strides, 1) {
+		source = ir.Op("Slice", source, k.before, k.source, k.axes(), ir.Ints(k.strides...))
+	}
+	source, dy = source.ReshapeTo(0, 0, -1), dy.ReshapeTo(0, 0, -1)
+	if k.inputs*k.outputs <= k.positions*(k.inputs+k.outputs) {
+		return transposedProduct(dy, source).Sum(0)
+	}
+	byChannel := func(v *ir.Value) *ir.Value { return v.Transpose(1, 0, 2).ReshapeTo(0, -1) }
+	return ir.Gemm(byChannel(dy), byChannel(source), false, true)
+}
+
+func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value {
+	padded := padSpatial(channelsLast(source, k.rank()), k.before, k.after, 1, k.rank()).ReshapeTo(0, -1, k.inputs)
+	columns := padded.Gather(1, k.taps().Transpose(1, 0)).ReshapeTo(-1, product(k.kernel)*k.inputs)
+	rows := channelsLast(dy, k.rank()).ReshapeTo(-1, k.outputs)
+	return ir.Gemm(rows, columns, true, false).ReshapeTo(k.outputs, -1, k.inputs).Transpose(0, 2, 1)
+}
+
+func (k convolution) batchLastWeightGradient(source, dy *ir.Value) *ir.Value {
+	padded := padSpatial(source, k.before, k.after, 2, k.rank()).ReshapeTo(0, 0, -1).Transpose(1, 2, 0)
+	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, k.inputs/k.groups*product(k.kernel), -1)
+	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, k.outputs/k.groups, -1)
+	return transposedProduct(rows, columns)
+}
+
+// channelsLast moves the channels behind a number of spatial axes.
+func channelsLast(v *ir.Value, rank int) *ir.Value {
+	return v.Transpose(append(append([]int{0}, ir.Span(2, 2+rank)...), 1)...)
+}

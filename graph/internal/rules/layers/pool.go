@@ -1,0 +1,104 @@
+package layers
+
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// maxPoolGradient adds each gradient at its maximum's index. MaxUnpool would not do: it
+// overwrites where overlapping windows share a maximum.
+func maxPoolGradient(c *call) []*ir.Value {
+	indexed := c.Apply(c.X).With("storage_order", 0)
+	c.Replace(indexed.Out(0))
+	dx := scatterAdd(c.X.Count(ir.Span(0, c.X.Rank())...), 0, indexed.Out(1).ReshapeTo(-1), c.DY.ReshapeTo(-1))
+	return []*ir.Value{dx.ReshapeLike(c.X)}
+}
+
+// maxUnpoolGradient gives nothing to a value that a later one with the same index overwrote.
+func maxUnpoolGradient(c *call) []*ir.Value {
+	indices, dy := c.In(1).ReshapeTo(-1), c.DY.ReshapeTo(-1)
+	positions := ir.Iota(indices.Dims())
+	blank := ir.Op("ConstantOfShape", dy.Dims()).With("value", tensor.Vector[int64](0))
+	writers := ir.Op("ScatterElements", blank, indices, positions).With("reduction", "max")
+	kept := ir.Op("GatherElements", writers, indices).Equal(positions)
+	return []*ir.Value{ir.Op("GatherElements", dy, indices).Mul(kept.Float()).ReshapeLike(c.X)}
+}
+
+func averagePoolGradient(c *call) []*ir.Value {
+	w := slidingWindow(c, c.Ints("kernel_shape"))
+	return []*ir.Value{spreadEvenly(c, w, c.DY.Mul(averageShares(c, w)))}
+}
+
+// averageShares returns the weight of one tap in each window. Which padding counts depends on
+// several attributes, so it pools ones with the node itself and divides by the taps that hit them.
+func averageShares(c *call, w window) *ir.Value {
+	if w.unpadded() && c.Int("ceil_mode", 0) == 0 {
+		return ir.Float(1 / float64(product(w.kernel)))
+	}
+	ones := ir.Full(shape(1, 1, w.source), 1)
+	w.after = atLeastZero(w.overhang())
+	return c.Apply(ones).Out(0).Div(orOne(w.convolve(ones, onesKernel(w), 1)))
+}
+
+func lpPoolGradient(c *call) []*ir.Value {
+	w, p := slidingWindow(c, c.Ints("kernel_shape")), c.Int("p", 2)
+	return []*ir.Value{spreadEvenly(c, w, c.DY.Mul(normFactor(c.Y, p))).Mul(signedPower(c.X, p-1))}
+}
+
+// spreadEvenly adds the value of each window to all the positions that it reads.
+func spreadEvenly(c *call, w window, values *ir.Value) *ir.Value {
+	if w.tiles() {
+		return fitToSource(w, repeatSpatial(values, w.kernel))
+	}
+	planes := values.Reshape(shape(c.X.Count(0, 1), 1, w.result))
+	return w.spread(planes, onesKernel(w), 1).ReshapeLike(c.X)
+}
+
+func onesKernel(w window) *ir.Value { return ir.Full(shape(1, 1, w.kernel), 1) }
+
+// repeatSpatial repeats each position a number of times along each spatial axis.
+func repeatSpatial(v *ir.Value, counts []int) *ir.Value {
+	scales := []float64{1, 1}
+	for _, count := range counts {
+		scales = append(scales, float64(count))
+	}
+	return ir.Op("Resize", v, nil, ir.Floats(scales...)).
+		With("coordinate_transformation_mode", "asymmetric").With("nearest_mode", "floor")
+}
+
+// fitToSource cuts or extends with zeros a map that covers the reach of windows without padding.
+func fitToSource(w window, v *ir.Value) *ir.Value {
+	return padSpatial(v, w.before, w.source.Sub(w.reach()), 2, w.rank())
+}
+
+func globalAveragePoolGradient(c *call) []*ir.Value {
+	return []*ir.Value{c.DY.Div(c.X.Count(spatialAxes(c.X)...).Float()).Expand(c.X.Dims())}
+}
+
+// globalMaxPoolGradient follows the first of equal maxima, as MaxPool does.
+func globalMaxPoolGradient(c *call) []*ir.Value {
+	x := c.X.ReshapeTo(0, 0, -1)
+	first := ir.Op("ArgMax", x).With("axis", 2)
+	return []*ir.Value{scatterAdd(x.Dims(), 2, first, c.DY.ReshapeTo(0, 0, 1)).ReshapeLike(c.X)}
+}
+
+func globalLpPoolGradient(c *call) []*ir.Value {
+	p := c.Int("p", 2)
+	return []*ir.Value{c.DY.Mul(normFactor(c.Y, p)).Mul(signedPower(c.X, p-1))}
+}
+
+// normFactor returns norm to the power 1-p, kept finite where the norm is zero. The slope of an
+// Lp norm is this times signedPower(x, p-1).
+func normFactor(norm *ir.Value, p int) *ir.Value { return orOne(norm).Pow(ir.Float(float64(1 - p))) }
+
+// signedPower returns |x| to a power, with the sign of x.
+func signedPower(x *ir.Value, power int) *ir.Value {
+	switch power {
+	case 0:
+		return ir.Op("Sign", x)
+	case 1:
+		return x
+	default:
+		return x.Mul(x.Abs().Pow(ir.Float(float64(power - 1))))
+	}
+}
