@@ -1,0 +1,79 @@
+//go:build unix
+
+package atomicfile
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// Failures of the disk itself are tested through package checkpoint.
+
+func text(content string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, content)
+		return err
+	}
+}
+
+func TestReplacesThroughALinkAndKeepsPermissions(t *testing.T) {
+	dir := t.TempDir()
+	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
+	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o600), os.Symlink("file", link), Write(link, text("new"))); err != nil {
+		t.Fatal(err)
+	}
+	content, _ := os.ReadFile(file)
+	if info, err := os.Stat(file); err != nil || info.Mode() != 0o600 || string(content) != "new" {
+		t.Errorf("got %q, %v, %v", content, info.Mode(), err)
+	}
+}
+
+func TestAFailedWriteLeavesOnlyTheOldFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	if err := Write(path, text("old")); err != nil {
+		t.Fatal(err)
+	}
+	failure := errors.New("no more")
+	err := Write(path, func(w io.Writer) error { return errors.Join(text(strings.Repeat("new", 1e5))(w), failure) })
+	content, _ := os.ReadFile(path)
+	entries, _ := os.ReadDir(dir)
+	if !errors.Is(err, failure) || string(content) != "old" || len(entries) != 1 {
+		t.Errorf("got %v, %.10q, %v", err, content, entries)
+	}
+}
+
+func TestErrorsNameThePathThatWasAskedFor(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "absent", "file")
+	if err := Write(path, text("")); !errors.Is(err, fs.ErrNotExist) || err.Error() != "writing "+path+": no such file or directory" {
+		t.Errorf("in a missing folder: %v", err)
+	}
+	if err := Write(dir, text("")); err == nil || !strings.Contains(err.Error(), "is a folder") {
+		t.Errorf("over a folder: %v", err)
+	}
+}
+
+func TestAPipeIsWrittenInPlace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	if err := Write(path, text("through")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(reader); string(got) != "through" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
