@@ -33,13 +33,12 @@ type echo struct {
 
 func newBinding(s *Session, inputs, outputs map[string]*tensor.Tensor) (*Binding, error) {
 	b := &Binding{session: s, outputs: maps.Clone(outputs)}
-	fed := arguments(inputs)
-	err := checkInputs(s.native.Inputs, fed)
+	err := checkInputs(s.native.Inputs, inputs)
 	if err == nil {
 		err = b.planOutputs(inputs, arguments(outputs))
 	}
 	if err == nil {
-		b.call, err = s.native.NewCall(fed, b.fetched)
+		b.call, err = s.native.NewCall(arguments(inputs), b.fetched)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w the tensors: %w", ErrRejected, err)
@@ -56,11 +55,18 @@ func arguments(tensors map[string]*tensor.Tensor) []native.Argument {
 	return list
 }
 
-// checkInputs covers what would crash the runtime. It checks names, types and shapes itself.
-func checkInputs(specs []tensor.Spec, inputs []native.Argument) error {
-	for _, input := range inputs {
-		if input.Tensor == nil || input.Tensor.DType().Size() == 0 {
-			return fmt.Errorf("input %q has no tensor; the model takes %v", input.Name, specs)
+// checkInputs leaves names to the runtime: an unlisted one may override an initializer, and a
+// missing one matters only if a node reads it.
+func checkInputs(specs []tensor.Spec, inputs map[string]*tensor.Tensor) error {
+	for name, t := range inputs {
+		if t == nil || t.DType().Size() == 0 {
+			return fmt.Errorf("input %q has no tensor", name)
+		}
+	}
+	for _, spec := range specs {
+		// Some exporters declare a scalar where they mean any shape, and the runtime allows that.
+		if t := inputs[spec.Name]; t != nil && (t.DType() != spec.DType || len(spec.Shape) > 0 && !spec.Accepts(t)) {
+			return fmt.Errorf("input %v cannot take %v", spec, t)
 		}
 	}
 	return nil

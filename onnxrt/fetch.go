@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,8 +14,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
 
 const offlineAdvice = "on a machine with no network, copy a wheel or release archive to it and run `trainer runtime install --from FILE`"
@@ -140,7 +137,7 @@ func (in installer) download(ctx context.Context, address string, work string) (
 	shown := url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
 	in.logf("Downloading %s", &shown)
 	file := fetched{path: filepath.Join(work, "download"), name: path.Base(shown.Path)}
-	err = atomicfile.Write(file.path, func(w io.Writer) error { return copyResponse(w, request) })
+	err = saveResponse(file.path, request)
 	if inner := (*url.Error)(nil); errors.As(err, &inner) {
 		err = inner.Err
 	}
@@ -150,7 +147,7 @@ func (in installer) download(ctx context.Context, address string, work string) (
 	return file, nil
 }
 
-func copyResponse(w io.Writer, request *http.Request) error {
+func saveResponse(path string, request *http.Request) error {
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -159,5 +156,5 @@ func copyResponse(w io.Writer, request *http.Request) error {
 	if response.StatusCode != http.StatusOK {
 		return errors.New(response.Status)
 	}
-	return copyLimited(w, response.Body)
+	return saveLimited(path, response.Body)
 }

@@ -31,7 +31,7 @@ func unpack(source, dir, npmFolder string) error {
 		if target == "" {
 			return nil
 		}
-		return atomicfile.Write(filepath.Join(dir, target), func(w io.Writer) error { return copyLimited(w, content) })
+		return saveLimited(filepath.Join(dir, target), content)
 	})
 	if err != nil {
 		return err
@@ -121,6 +121,10 @@ func walkTar(compressed io.Reader, visit visitor) error {
 			return err
 		}
 	}
+}
+
+func saveLimited(path string, content io.Reader) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return copyLimited(w, content) })
 }
 
 func copyLimited(w io.Writer, r io.Reader) error {
