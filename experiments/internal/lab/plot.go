@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/color"
 	"image/png"
+	"math"
 	"os"
 
 	"gonum.org/v1/plot"
@@ -49,7 +50,8 @@ type Axis struct {
 	Max float64 `json:"-"`
 }
 
-// Series is one curve. Curves take the palette's colours in order.
+// Series is one curve. Curves take the palette's colours in order. One without a name is a grey
+// reference line.
 type Series struct {
 	Name string  `json:"name"`
 	X    Samples `json:"x"`
@@ -119,6 +121,9 @@ func (panel Panel) add(p *plot.Plot, series Series, shade color.Color) error {
 		return err
 	}
 	line.Color, line.Width = shade, 1.4
+	if series.Name == "" {
+		line.Color, line.Width = color.Gray{Y: 60}, 0.8
+	}
 	if series.Dashed {
 		line.Dashes = []vg.Length{4, 2.5}
 	}
@@ -142,8 +147,28 @@ func (a Axis) apply(axis *plot.Axis) {
 	}
 	// A logarithmic scale panics on an empty range.
 	if a.Log && axis.Min < axis.Max {
-		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
+		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
 	}
+}
+
+// logTicks differs from plot.LogTicks in staying inside the range, and in labelling a narrow one.
+func logTicks(low, high float64) []plot.Tick {
+	if high < 5*low {
+		return plot.DefaultTicks{}.Ticks(low, high)
+	}
+	var ticks []plot.Tick
+	for power := int(math.Floor(math.Log10(low))); math.Pow10(power) <= high; power++ {
+		for _, digit := range []float64{1, 2, 5} {
+			tick := plot.Tick{Value: digit * math.Pow10(power)}
+			if digit == 1 || high < 150*low {
+				tick.Label = fmt.Sprintf("%.6g", tick.Value)
+			}
+			if low <= tick.Value && tick.Value <= high {
+				ticks = append(ticks, tick)
+			}
+		}
+	}
+	return ticks
 }
 
 func sans(size vg.Length) font.Font {
