@@ -85,12 +85,7 @@ func (e *encoder) addInput(spec tensor.Spec) error {
 
 func (e *encoder) addTarget(task Task) error {
 	if e.mirrored >= 0 {
-		target := e.forms[e.mirrored]
-		if shape, ok := fitShape(task.Output, product(target.shape)); ok {
-			target.shape = shape
-		}
-		target.name = Target
-		e.forms = append(e.forms, target)
+		e.forms = append(e.forms, task.mirror(e.forms[e.mirrored]))
 		return nil
 	}
 	if absent := e.binding.absent(e.schema.Targets); len(absent) > 0 {

@@ -95,20 +95,24 @@ func (e *encoder) encodeNext(out [][]byte) error {
 }
 
 func (s *Set) finishTable(e *encoder, skipped int) error {
-	switch {
-	case s.stored == 0 && skipped > 0:
-		return fault.File(s.path, "every row has a missing value, so skipping those leaves none")
-	case s.stored == 0:
-		return table.ErrEmpty(s.path)
-	case skipped > 0:
-		s.notef("skipped %d rows with missing values", skipped)
-	}
-	if e.filled > 0 {
-		s.notef("filled in %d missing values", e.filled)
-	}
 	if e.unknown > 0 && e.options.Missing != MissingSkip {
 		s.notef("%d cells hold a category that the training data lacks; their one-hot values are all 0", e.unknown)
 	}
 	s.members, s.sorted = fullBitset(s.stored), e.labeller != nil && e.labeller.sorted()
+	return s.noteGaps(s.stored, skipped, e.filled)
+}
+
+func (s *Set) noteGaps(kept, skipped, filled int) error {
+	switch {
+	case kept == 0 && skipped > 0:
+		return fault.File(s.path, "every row has a missing value, so skipping those leaves none")
+	case kept == 0:
+		return table.ErrEmpty(s.path)
+	case skipped > 0:
+		s.notef("rows skipped for a missing value: %d", skipped)
+	}
+	if filled > 0 {
+		s.notef("missing values filled in: %d", filled)
+	}
 	return nil
 }

@@ -10,7 +10,11 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 
+	"github.com/onnxtrain/onnxtrain/internal/dataset/array"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/picture"
 	"github.com/onnxtrain/onnxtrain/internal/dataset/table"
 )
 
@@ -32,11 +36,45 @@ func Open(ctx context.Context, path string, task Task, o Options, schema *Schema
 }
 
 func (s *Set) load(ctx context.Context, task Task, o Options) error {
+	if info, err := os.Stat(s.path); err == nil && info.IsDir() {
+		return s.loadFolder(ctx, task, o)
+	}
+	if picture.Is(s.path) {
+		s.files = []string{filepath.Base(s.path)}
+		return s.loadPictures(ctx, filepath.Dir(s.path), task, o)
+	}
 	data, err := s.openData(ctx, o)
 	if err != nil {
 		return err
 	}
+	if array.Is(s.path, data) {
+		arrays, err := array.Read(s.path, data)
+		if err != nil {
+			return fileFault(s.path, err)
+		}
+		return s.loadArrays(ctx, arrays, task, o)
+	}
 	return s.loadTable(ctx, &source{path: s.path, data: data, options: o.tableOptions(s.schema)}, task, o)
+}
+
+func (s *Set) loadFolder(ctx context.Context, task Task, o Options) error {
+	files, others, err := picture.List(s.path)
+	switch paths := arrayFiles(s.path); {
+	case err != nil:
+		return &Error{File: s.path, Err: err}
+	case len(files) == 0 && len(paths) > 0:
+		arrays, err := s.readArrays(paths...)
+		if err != nil {
+			return err
+		}
+		return s.loadArrays(ctx, arrays, task, o)
+	case len(files) == 0:
+		return fault.File(s.path, "this folder holds no PNG or JPEG pictures and no array files; for a table, give the file itself")
+	case others > 0:
+		s.notef("files left out because they are not PNG or JPEG: %d", others)
+	}
+	s.files = files
+	return s.loadPictures(ctx, s.path, task, o)
 }
 
 // openData makes the set's file readable more than once. A pipe is copied to a temporary file.

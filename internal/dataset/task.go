@@ -64,6 +64,15 @@ func (t Task) targetForm(width int) (form, bool) {
 	return form{Target, tensor.Int64, shape}, true
 }
 
+// mirror returns the form of a target that is a copy of an input.
+func (t Task) mirror(input form) form {
+	if shape, ok := reshapeRow(t.Output, input.shape); ok {
+		input.shape = shape
+	}
+	input.name = Target
+	return input
+}
+
 // input finds a model input by its name, in any letter case.
 func (t Task) input(name string) (tensor.Spec, bool) {
 	i := slices.IndexFunc(t.Inputs, func(s tensor.Spec) bool { return s.Name == name })

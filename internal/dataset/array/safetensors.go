@@ -1,0 +1,43 @@
+package array
+
+import (
+	"io"
+
+	"github.com/onnxtrain/onnxtrain/internal/safetensors"
+)
+
+func readSafetensors(_ string, file *io.SectionReader) ([]*Array, error) {
+	r, err := safetensors.NewReader(file, file.Size())
+	if err != nil {
+		return nil, err
+	}
+	var arrays []*Array
+	for _, spec := range r.Specs() {
+		a := &Array{Name: spec.Name, DType: spec.DType, Shape: spec.Shape}
+		if a.size, err = byteSize(a.Shape, a.DType.Size()); err != nil {
+			return nil, err
+		}
+		if len(a.Shape) > 0 && a.size > 0 {
+			a.At = rowsAt{r, a.Name, a.size / int64(a.Shape[0])}
+		} else if t, err := r.Tensor(a.Name); err == nil {
+			a.hold(t.Bytes())
+		} else {
+			return nil, err
+		}
+		arrays = append(arrays, a)
+	}
+	return arrays, nil
+}
+
+type rowsAt struct {
+	file     *safetensors.Reader
+	name     string
+	rowBytes int64
+}
+
+func (r rowsAt) ReadAt(dst []byte, offset int64) (int, error) {
+	if err := r.file.ReadRows(r.name, int(offset/r.rowBytes), dst); err != nil {
+		return 0, err
+	}
+	return len(dst), nil
+}

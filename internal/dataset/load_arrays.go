@@ -1,0 +1,279 @@
+package dataset
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/onnxtrain/onnxtrain/internal/dataset/array"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+func (s *Set) loadArrays(ctx context.Context, all []*array.Array, task Task, o Options) error {
+	fitted := s.schema
+	if fitted == nil {
+		s.schema = &Schema{Version: schemaVersion}
+	}
+	as := newArrays(all)
+	target, err := s.findTarget(as, task, o)
+	if err != nil {
+		return err
+	}
+	needsTarget := !o.Unlabelled && task.Kind != None && s.schema.TargetInput == ""
+	if len(all) == 1 && target == nil && isMatrix(all[0]) && all[0].Shape[1] != Width(task.Inputs[0]) && (needsTarget || len(s.schema.Inputs) > 0) {
+		s.schema = fitted
+		return s.loadMatrix(ctx, all[0], task, o)
+	}
+	if needsTarget && target == nil {
+		return fault.File(s.path, "there is no target among %v; name its array in data.target, or keep it in a file beside this one, as y.npy beside x.npy", as)
+	}
+	inputs, err := s.takeInputs(as, task, o, target)
+	if err != nil {
+		return err
+	}
+	l := arrayLoader{set: s, task: task, options: o, fitting: fitted == nil}
+	if !needsTarget {
+		target = nil
+	}
+	return l.load(ctx, inputs, target)
+}
+
+func isMatrix(a *array.Array) bool { return a.Err == nil && a.Text == nil && len(a.Shape) == 2 }
+
+func (s *Set) findTarget(as *arrays, task Task, o Options) (*array.Array, error) {
+	if task.Kind == None {
+		return nil, nil
+	}
+	if len(o.Target) > 0 && task.Kind != Classes {
+		if input, ok := task.input(o.Target[0]); ok {
+			s.schema.TargetInput = input.Name
+			return nil, nil
+		}
+	}
+	if len(as.all) != 1 {
+		if len(o.Target) > 1 {
+			return nil, fault.File(s.path, "data.target lists %d names, and an array file has one target; it holds %v", len(o.Target), as)
+		}
+		return as.takeTarget(task, o), nil
+	}
+	path := s.targetFile(o)
+	if path == "" || o.Unlabelled {
+		return nil, nil
+	}
+	found, err := s.readArrays(path)
+	if err != nil {
+		return nil, err
+	} else if len(found) != 1 {
+		return nil, fault.File(path, "a file of targets must hold one array, and this holds %d", len(found))
+	}
+	s.notef("the targets come from %s", fault.Printable(path))
+	return found[0], nil
+}
+
+// loadMatrix reads a lone array of two dimensions as a table without a header.
+func (s *Set) loadMatrix(ctx context.Context, a *array.Array, task Task, o Options) error {
+	file, err := s.newScratch(o.Scratch)
+	if err != nil {
+		return err
+	}
+	w, columns := bufio.NewWriter(file), a.Shape[1]
+	err = s.eachChunk(ctx, a, func(_ int, chunk *tensor.Tensor) error {
+		for i := range chunk.Len() {
+			end := byte(',')
+			if (i+1)%columns == 0 {
+				end = '\n'
+			}
+			_, _ = w.Write(append(strconv.AppendFloat(w.AvailableBuffer(), chunk.At(i), 'f', -1, 64), end)) // Flush reports it
+		}
+		return nil
+	})
+	size, seekErr := int64(0), w.Flush()
+	if seekErr == nil {
+		size, seekErr = file.Seek(0, io.SeekCurrent)
+	}
+	if err = errors.Join(err, seekErr); err != nil {
+		return err
+	}
+	o.Separator, o.Decimal, o.Encoding, o.Header, o.SkipRows = ",", ".", "", new(false), 0
+	return s.loadTable(ctx, &source{path: s.path, data: io.NewSectionReader(file, 0, size), options: o.tableOptions(nil)}, task, o)
+}
+
+// eachChunk passes over an array a few rows at a time.
+func (s *Set) eachChunk(ctx context.Context, a *array.Array, use func(firstRow int, chunk *tensor.Tensor) error) error {
+	const chunkBytes = 1 << 20
+	rowBytes := product(a.Shape[1:]) * a.DType.Size()
+	if rowBytes == 0 || rowBytes > maxRowBytes {
+		return fault.File(s.path, "one row of %v takes %d bytes; it must be between 1 byte and 1 GiB", a, rowBytes)
+	}
+	buffer, err := tensor.Zeros(a.DType, append([]int{min(max(chunkBytes/rowBytes, 1), a.Shape[0])}, a.Shape[1:]...)...)
+	if err != nil {
+		return fileFault(s.path, err)
+	}
+	r, err := a.Open()
+	for row := 0; err == nil && row < a.Shape[0]; row += buffer.Shape()[0] {
+		chunk, _ := buffer.Slice(0, min(buffer.Shape()[0], a.Shape[0]-row)) // within the buffer
+		if _, err = io.ReadFull(r, chunk.Bytes()); err != nil {
+			break
+		}
+		if err := errors.Join(ctx.Err(), use(row, chunk)); err != nil {
+			return err
+		}
+	}
+	if err == nil && a.At == nil {
+		_, err = io.Copy(io.Discard, io.LimitReader(r, 1)) // an archive compares its checksum at the end
+	}
+	if err != nil {
+		return fault.File(s.path, "%v is damaged: %w", a, err)
+	}
+	return nil
+}
+
+// arrayLoader turns matched arrays into a set's fields.
+type arrayLoader struct {
+	set     *Set
+	task    Task
+	options Options
+	fitting bool
+
+	// sources holds the array of each field.
+	sources []*array.Array
+	filled  int
+}
+
+func (l *arrayLoader) load(ctx context.Context, inputs []*array.Array, target *array.Array) error {
+	for _, a := range append(slices.Clip(inputs), target) {
+		if a != nil && a.Err != nil {
+			return fault.File(l.set.path, "the array %s cannot be read: %w", fault.Quote(a.Name), a.Err)
+		}
+	}
+	rows, err := l.countRows(inputs, target)
+	if err != nil {
+		return err
+	}
+	l.set.stored, l.set.constants = rows, Batch{}
+	for i, spec := range l.task.Inputs {
+		if err := l.addInput(spec, inputs[i]); err != nil {
+			return err
+		}
+	}
+	labelled := false
+	if target != nil {
+		if labelled, err = l.addTarget(target); err != nil {
+			return err
+		}
+	}
+	if err := l.fill(ctx, labelled); err != nil {
+		return err
+	}
+	l.set.mirrorTarget(l.task, l.options)
+	return nil
+}
+
+func (l *arrayLoader) countRows(inputs []*array.Array, target *array.Array) (int, error) {
+	for _, a := range append([]*array.Array{target}, inputs...) {
+		if a != nil && len(a.Shape) > 0 && a.Shape[0] > 0 {
+			return a.Shape[0], nil
+		}
+	}
+	return 0, fault.File(l.set.path, "there are no rows of data in %v", inputs[0])
+}
+
+func (l *arrayLoader) addInput(spec tensor.Spec, a *array.Array) error {
+	if a.Text != nil {
+		return fault.File(l.set.path, "%v holds text, and the model takes %v; a table can have categories, but an array cannot", a, spec)
+	}
+	if len(a.Shape) == 0 || a.Shape[0] != l.set.stored {
+		return l.addConstant(spec, a)
+	}
+	shape, ok := reshapeRow(spec, a.Shape[1:])
+	if !ok {
+		return fault.File(l.set.path, "%v does not fit the model's input %v", a, spec)
+	}
+	f := &field{form: form{spec.Name, spec.DType, shape}}
+	if f.stride = f.size(); a.DType == tensor.Uint8 && spec.DType == tensor.Float32 {
+		f.stride, f.expand = product(shape), widenBytes // pixels stay a quarter of the size
+	}
+	l.set.fields, l.sources = append(l.set.fields, f), append(l.sources, a)
+	return nil
+}
+
+// addConstant takes an input that has no batch axis, such as a sample rate.
+func (l *arrayLoader) addConstant(spec tensor.Spec, a *array.Array) error {
+	const maxConstantValues = 1 << 24
+	if spec.Shape == nil && len(a.Shape) > 0 || spec.Shape != nil && !slices.Equal(spec.Shape, a.Shape) || product(a.Shape) > maxConstantValues {
+		return fault.File(l.set.path, "%v does not have %d rows like the other arrays; the model takes %v", a, l.set.stored, spec)
+	}
+	t, err := tensor.Zeros(a.DType, a.Shape...)
+	if err != nil {
+		return fileFault(l.set.path, err)
+	}
+	r, err := a.Open()
+	if err == nil {
+		_, err = io.ReadFull(r, t.Bytes())
+	}
+	if err == nil {
+		l.set.constants[spec.Name], err = t.Convert(spec.DType)
+	}
+	if err != nil {
+		return fault.File(l.set.path, "%v: %w", a, err)
+	}
+	return nil
+}
+
+// reshapeRow fits a row to spec where that cannot mix up its axes: one of the two is flat, or they
+// differ only in axes of size 1.
+func reshapeRow(spec tensor.Spec, row []int) ([]int, bool) {
+	if spec.Shape == nil || len(spec.Shape) == len(row)+1 && slices.EqualFunc(spec.Shape[1:], row, func(want, got int) bool { return want == got || want == tensor.Dynamic }) {
+		return row, true
+	}
+	shape, ok := fitShape(spec, product(row))
+	from, to := without(row, []int{1}), without(shape, []int{1})
+	return shape, ok && (len(from) <= 1 || len(to) <= 1 || slices.Equal(from, to))
+}
+
+// addTarget reports whether the target is one label a row.
+func (l *arrayLoader) addTarget(a *array.Array) (labelled bool, err error) {
+	if len(a.Shape) == 0 || a.Shape[0] != l.set.stored {
+		return false, fault.File(l.set.path, "the target %v does not have one entry for each of the %d rows", a, l.set.stored)
+	}
+	width := product(a.Shape[1:])
+	target := form{Target, tensor.Float32, a.Shape[1:]}
+	if labelled = width == 1 && l.task.Kind != Values; labelled {
+		if fitted, ok := l.task.targetForm(1); ok {
+			target = fitted
+		} else {
+			return false, fault.File(l.set.path, "the target %v does not fit the model's output %v", a, l.task.Output)
+		}
+	} else if a.Text != nil {
+		return false, fault.File(l.set.path, "the target %v holds text, which can only be one label a row", a)
+	} else if l.task.Kind == Classes && !a.DType.IsFloat() {
+		target.dtype = tensor.Int64
+	} else if shape, ok := reshapeRow(l.task.Output, target.shape); ok && l.task.Kind != Classes {
+		target.shape = shape
+	}
+	l.set.fields, l.sources = append(l.set.fields, &field{form: target, stride: target.size()}), append(l.sources, a)
+	if l.fitting {
+		l.set.schema.Targets = []string{a.Name}
+	}
+	return labelled, nil
+}
+
+func (l *arrayLoader) rowFault(a *array.Array, row int, err error) error {
+	return &fault.Error{File: l.set.path, Err: fmt.Errorf("%s[%d]: %w", fault.Printable(a.Name), row, err)}
+}
+
+// mirrorTarget makes an input serve as the target too, where the schema says so.
+func (s *Set) mirrorTarget(task Task, o Options) {
+	i := slices.IndexFunc(s.fields, func(f *field) bool { return f.name == s.schema.TargetInput })
+	if i < 0 || o.Unlabelled {
+		return
+	}
+	target := *s.fields[i]
+	target.form = task.mirror(target.form)
+	s.fields = append(s.fields, &target)
+}
