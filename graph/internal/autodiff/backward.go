@@ -66,43 +66,39 @@ func (e *Engine) Backward(ctx context.Context, request Request) ([]Gradient, err
 // lowerAll lowers until every node between the weights and the seeds has a gradient rule or is
 // a blocker, and every value there has facts.
 func (e *Engine) lowerAll(ctx context.Context, request Request) (*walk, error) {
-	kept := map[*ir.Node]bool{}
 	for range maxRounds {
 		w := newWalk(e.table, request)
-		if !w.known() {
+		if !w.known() || slices.ContainsFunc(w.nodes, e.awaitsRewrite) {
 			if err := e.Probe(ctx, w.roots()...); err != nil {
 				return nil, err
 			}
 			w = newWalk(e.table, request)
 		}
-		if e.rewriteSurfaced(ctx, w) {
+		if e.rewrite(ctx, w.nodes) { // lowering may bring the model's nodes out of bodies
 			continue
 		}
-		changed := false
-		for _, node := range w.path {
-			lower := e.table[node.Operator()].Lower
-			if lower == nil || kept[node] {
-				continue
-			}
-			call := e.newCall(ctx, node, w)
-			outputs := lower(call)
-			if call.refused || outputs == nil {
-				kept[node] = true
-				continue
-			}
-			call.Replace(outputs...)
-			changed = true
-		}
-		if !changed || e.failure != nil {
+		if !e.lower(ctx, w) || e.failure != nil {
 			return w, e.failure
 		}
 	}
 	return nil, fmt.Errorf("operators are nested more than %d deep", maxRounds)
 }
 
-// rewriteSurfaced rewrites the nodes that lowering has brought out of bodies.
-func (e *Engine) rewriteSurfaced(ctx context.Context, w *walk) bool {
-	return e.rewrite(ctx, slices.DeleteFunc(slices.Clone(w.nodes), func(n *ir.Node) bool { return !hasFacts(n) }))
+// lower reports whether it replaced a node.
+func (e *Engine) lower(ctx context.Context, w *walk) bool {
+	changed := false
+	for _, node := range w.path {
+		rule := e.table[node.Operator()].Lower
+		if rule == nil || e.blocked[node] {
+			continue
+		}
+		call := e.newCall(ctx, node, w)
+		if outputs := rule(call); outputs != nil && !call.refused {
+			call.Replace(outputs...)
+			changed = true
+		}
+	}
+	return changed
 }
 
 // differentiate passes the gradients of a node's outputs to its inputs. A blocker passes zeros,
@@ -115,7 +111,7 @@ func (e *Engine) differentiate(ctx context.Context, w *walk, node *ir.Node) {
 	gradients := e.applyRule(call)
 	for i, input := range node.Reads() {
 		switch {
-		case !call.Wants(i) || i == 0 && call.asRows:
+		case !call.Wants(i) || i == 0 && call.delivered:
 		case i >= len(gradients) || gradients[i] == nil:
 			call.Refuse("it has no gradient for input %d (%q)", i, input.Name)
 			w.add(input, ir.ZerosLike(input))

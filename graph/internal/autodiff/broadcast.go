@@ -27,7 +27,7 @@ func Unbroadcast(gradient, x *ir.Value, matrixAxes int, operands ...*ir.Value) *
 			continue
 		}
 		if x.Shape[axis] == tensor.Dynamic {
-			return sumWhereShapesDiffer(gradient, x)
+			return SumTo(gradient, x)
 		}
 		stretched = append(stretched, axis)
 	}
@@ -43,7 +43,8 @@ func mayStretch(other, x *ir.Value, axis int) bool {
 	return size == 1 || size == tensor.Dynamic
 }
 
-func sumWhereShapesDiffer(gradient, x *ir.Value) *ir.Value {
+// SumTo sums a gradient of the rank of x along the axes on which, at run time, their sizes differ.
+func SumTo(gradient, x *ir.Value) *ir.Value {
 	differs := ir.Op("Shape", gradient).Equal(x.Dims()).Not()
 	axes := ir.Op("NonZero", differs).Squeeze(0)
 	return ir.Op("ReduceSum", gradient, axes).With("noop_with_empty_axes", 1)

@@ -3,6 +3,7 @@ package autodiff
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
@@ -18,7 +19,8 @@ type Call struct {
 	engine  *Engine
 	walk    *walk
 	refused bool
-	asRows  bool
+	// delivered is set once the first input has its gradient as rows or as a part.
+	delivered bool
 }
 
 func (e *Engine) newCall(ctx context.Context, node *ir.Node, w *walk) *Call {
@@ -54,8 +56,23 @@ func (c *Call) Refuse(format string, arguments ...any) []*ir.Value {
 // AddRows gives the gradient of the first input as rows to add at indices, if that input is a
 // weight and rows were asked for. The rule then leaves that gradient nil.
 func (c *Call) AddRows(indices, values *ir.Value) bool {
-	c.asRows = c.walk.addRows(c.X, Rows{Indices: indices, Values: values})
-	return c.asRows
+	c.delivered = c.walk.addRows(c.X, Rows{Indices: indices, Values: values})
+	return c.delivered
+}
+
+// AddPart gives the gradient of the first input from start up to end along a static axis. The
+// rest is zero, and the rule leaves that gradient nil.
+func (c *Call) AddPart(axis, start, end int, gradient *ir.Value) {
+	nameAfter(c.Node, "/grad", []*ir.Value{gradient})
+	c.walk.parts[c.X] = append(c.walk.parts[c.X], part{axis, start, end, gradient})
+	c.delivered = true
+}
+
+// ReadBy reports whether a node of the given operator reads v on the way to the seeds.
+func (c *Call) ReadBy(v *ir.Value, operator string) bool {
+	return slices.ContainsFunc(c.walk.nodes, func(node *ir.Node) bool {
+		return node.Operator() == operator && node.In(0).Source() == v.Source()
+	})
 }
 
 // Seed returns the int64 [1] input that drives dropout, and a number that tells this use of it

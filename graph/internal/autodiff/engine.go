@@ -65,6 +65,7 @@ type Engine struct {
 
 	streams   int
 	rewritten map[*ir.Node]bool
+	measured  map[*ir.Value]bool
 	blocked   map[*ir.Node]bool
 	pins      []pin
 	// observed holds the small integer values that the last probes saw.
@@ -78,7 +79,8 @@ type Engine struct {
 func Prepare(ctx context.Context, runtime Runtime, table Table, g *ir.Graph, mode Mode) (*Engine, error) {
 	e := &Engine{
 		runtime: runtime, table: table, graph: g, mode: mode,
-		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{}, observed: map[*ir.Value][]int{},
+		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{},
+		measured: map[*ir.Value]bool{}, observed: map[*ir.Value][]int{},
 	}
 	if err := e.Probe(ctx); err != nil {
 		return nil, err
@@ -88,21 +90,28 @@ func Prepare(ctx context.Context, runtime Runtime, table Table, g *ir.Graph, mod
 			return nil, err
 		}
 	}
-	e.rewrite(ctx, g.Nodes())
+	for e.rewrite(ctx, g.Nodes()) && slices.ContainsFunc(g.Nodes(), e.awaitsRewrite) {
+		if err := e.Probe(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return e, e.settlePins(ctx)
+}
+
+func (e *Engine) awaitsRewrite(node *ir.Node) bool {
+	return node.Opset != 0 && !e.rewritten[node] && e.table[node.Operator()].Rewrite != nil
 }
 
 // rewrite reports whether it applied a rule.
 func (e *Engine) rewrite(ctx context.Context, nodes []*ir.Node) bool {
 	applied := false
 	for _, node := range nodes {
-		rule := e.table[node.Operator()].Rewrite
-		if rule == nil || node.Opset == 0 || e.rewritten[node] {
+		if !e.awaitsRewrite(node) {
 			continue
 		}
 		e.rewritten[node], applied = true, true
 		call := e.newCall(ctx, node, nil)
-		call.Replace(rule(call)...)
+		call.Replace(e.table[node.Operator()].Rewrite(call)...)
 	}
 	return applied
 }

@@ -47,28 +47,37 @@ func (c *Call) PinInts(v *ir.Value) ([]int, bool) {
 	if values, ok := v.ConstInts(); ok {
 		return values, true
 	}
-	if c.engine.followsData(v) {
+	if FollowsData(v) {
 		return nil, false
 	}
-	values, ok := c.engine.observed[v.Source()]
-	if !ok {
-		answers, err := c.engine.evaluate(c.ctx, []*ir.Value{v}, nil)
-		if err != nil {
-			c.engine.failure = cmp.Or(c.engine.failure, err)
-			return nil, false
-		}
-		values = answers[0]
+	values, ok := c.Peek(v)
+	if ok {
+		c.engine.pins = append(c.engine.pins, pin{node: c.Node, value: v, want: slices.Clone(values)})
 	}
-	c.engine.pins = append(c.engine.pins, pin{node: c.Node, value: v, want: values})
-	return slices.Clone(values), true
+	return values, ok
 }
 
-// followsData reports whether v depends on more of the inputs than their shapes.
-func (e *Engine) followsData(v *ir.Value) bool {
-	isShape := func(v *ir.Value) bool { return v.From("Shape") != nil || v.From("Size") != nil }
+// Peek returns what an integer or boolean value holds in the probe. Other runs may differ.
+func (c *Call) Peek(v *ir.Value) ([]int, bool) {
+	if values, ok := c.engine.observed[v.Source()]; ok {
+		return slices.Clone(values), true
+	}
+	answers, err := c.engine.evaluate(c.ctx, []*ir.Value{v}, nil)
+	if err != nil {
+		c.engine.failure = cmp.Or(c.engine.failure, err)
+		return nil, false
+	}
+	return answers[0], true
+}
+
+// FollowsData reports whether v depends on more of the inputs than their shapes.
+func FollowsData(v *ir.Value) bool {
+	isSize := func(v *ir.Value) bool {
+		return v.From("Shape") != nil || v.From("Size") != nil || v.From("SequenceLength") != nil
+	}
 	isInput := func(v *ir.Value) bool { return v != nil && v.Producer == nil && v.Example != nil }
-	return isInput(v) || slices.ContainsFunc(ir.SortedAfter(isShape, v), func(node *ir.Node) bool {
-		return slices.ContainsFunc(node.Reads(), isInput)
+	return isInput(v) || slices.ContainsFunc(ir.SortedAfter(isSize, v), func(node *ir.Node) bool {
+		return isRandom(node) || slices.ContainsFunc(node.Reads(), isInput)
 	})
 }
 

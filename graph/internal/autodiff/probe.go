@@ -20,27 +20,55 @@ func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
 	if err := e.checkExamples(); err != nil {
 		return err
 	}
-	nodes := ir.Sorted(append(e.graph.Roots(), extra...)...)
-	var values []*ir.Value
-	for _, node := range nodes {
-		for _, output := range node.Outputs {
-			if output != nil && output.Producer == node && output.Source() == output {
-				values = append(values, output)
-			}
-		}
-	}
+	roots := append(e.graph.Roots(), extra...)
+	values := computedValues(roots)
 	if err := e.describe(ctx, values); err != nil {
 		return err
 	}
+	unranked := slices.DeleteFunc(slices.Clone(values), (*ir.Value).Known)
+	unsteady := slices.DeleteFunc(slices.Clone(unranked), func(v *ir.Value) bool { return !rankMayVary(v) })
 	if err := e.measure(ctx, values); err != nil {
 		return err
 	}
-	for _, node := range nodes {
+	for _, v := range unsteady {
+		e.pins = append(e.pins, pin{node: v.Producer, value: ir.Op("Shape", ir.Op("Shape", v)), want: []int{v.Rank()}})
+	}
+	// Ranks and constants let the runtime's inference go on where it had stopped.
+	if folded := e.foldConstants(roots); folded || len(unranked) > 0 {
+		if err := e.describe(ctx, computedValues(roots)); err != nil {
+			return err
+		}
+	}
+	for _, node := range ir.Sorted(roots...) {
 		if output := outputOf(node, 0); output != nil && output.Source() != output {
 			output.Facts = output.Source().Facts
 		}
 	}
 	return nil
+}
+
+// computedValues lists the outputs of nodes other than Identity. A value that has replaced
+// another takes over its facts.
+func computedValues(roots []*ir.Value) []*ir.Value {
+	var values []*ir.Value
+	for _, node := range ir.Sorted(roots...) {
+		for _, output := range node.Outputs {
+			switch {
+			case output == nil || output.Producer != node:
+			case output.Source() == output:
+				values = append(values, output)
+			case output.Seen != nil:
+				output.Source().Like(output)
+			}
+		}
+	}
+	return values
+}
+
+// rankMayVary reports whether other input sizes could give v another rank, which no rule allows for.
+func rankMayVary(v *ir.Value) bool {
+	node := v.Producer
+	return node.Operator() == "If" || node.Operator() == "Squeeze" && node.In(1) == nil
 }
 
 func (e *Engine) checkExamples() error {
@@ -64,7 +92,7 @@ func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
 	if len(values) == 0 {
 		return nil
 	}
-	model, _, err := e.encode(values)
+	model, _, err := e.encode(values, true)
 	if err != nil {
 		return err
 	}
@@ -78,14 +106,29 @@ func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
 	}
 	for i, v := range values {
 		spec := byName[probeName(i)]
-		v.Facts = ir.Facts{DType: spec.DType, Shape: spec.Shape, Symbols: spec.DimNames, Sequence: spec.DType == 0}
+		seen := v.Seen
+		v.Facts = ir.Facts{DType: spec.DType, Shape: spec.Shape, Symbols: e.inputSymbols(spec.DimNames), Sequence: spec.DType == 0}
+		if seen != nil {
+			reconcile(v, seen)
+		}
 	}
 	return nil
 }
 
+// inputSymbols blanks the names that the runtime made up, as the next probe would reuse them.
+func (e *Engine) inputSymbols(names []string) []string {
+	symbols := slices.Clone(names)
+	for axis, name := range names {
+		if !slices.ContainsFunc(e.graph.Inputs, func(input *ir.Value) bool { return slices.Contains(input.Symbols, name) }) {
+			symbols[axis] = ""
+		}
+	}
+	return symbols
+}
+
 // measure runs the graph for the shapes of its values, and for the integers that may steer it.
 func (e *Engine) measure(ctx context.Context, values []*ir.Value) error {
-	values = slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return v.Sequence })
+	values = slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return v.Sequence || e.measured[v] })
 	integers := slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return !maySteer(v) })
 	queries := make([]*ir.Value, 0, len(values)+len(integers))
 	for _, v := range values {
@@ -97,6 +140,7 @@ func (e *Engine) measure(ctx context.Context, values []*ir.Value) error {
 	}
 	for i, v := range values {
 		reconcile(v, answers[i])
+		e.measured[v] = true
 	}
 	for i, v := range integers {
 		e.observed[v] = answers[len(values)+i]
@@ -135,7 +179,7 @@ func (e *Engine) evaluate(ctx context.Context, values []*ir.Value, overrides map
 			flat[i] = ir.Op("Reshape", v, ir.Ints(-1))
 		}
 	}
-	model, inputs, err := e.encode(flat)
+	model, inputs, err := e.encode(flat, false)
 	if err != nil {
 		return nil, err
 	}
@@ -154,11 +198,16 @@ func (e *Engine) evaluate(ctx context.Context, values []*ir.Value, overrides map
 	return answers, nil
 }
 
-// encode returns a model whose outputs are the given values, and the inputs to run it on.
-func (e *Engine) encode(values []*ir.Value) ([]byte, map[string]*tensor.Tensor, error) {
+// encode returns a model whose outputs are the given values, and the inputs to run it on. It
+// may declare what earlier probes found.
+func (e *Engine) encode(values []*ir.Value, declare bool) ([]byte, map[string]*tensor.Tensor, error) {
 	probe := &ir.Graph{Inputs: e.graph.Inputs, Opsets: e.graph.Opsets}
 	for i, v := range values {
-		probe.Outputs = append(probe.Outputs, ir.Output{Name: probeName(i), Value: ir.Op("Identity", v)})
+		output := ir.Output{Name: probeName(i), Value: ir.Op("Identity", v)}
+		if declare && v.Seen != nil {
+			output.Value, output.Shaped = v, true
+		}
+		probe.Outputs = append(probe.Outputs, output)
 	}
 	model, inputs, err := ir.Encode(probe, probeInlineLimit)
 	if err != nil {

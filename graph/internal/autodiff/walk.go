@@ -16,13 +16,14 @@ type walk struct {
 	varies map[*ir.Value]bool
 
 	terms map[*ir.Value][]*ir.Value
+	parts map[*ir.Value][]part
 	rows  map[*ir.Value][]Rows
 }
 
 func newWalk(table Table, request Request) *walk {
 	w := &walk{
-		table: table, request: request,
-		varies: map[*ir.Value]bool{}, terms: map[*ir.Value][]*ir.Value{}, rows: map[*ir.Value][]Rows{},
+		table: table, request: request, varies: map[*ir.Value]bool{},
+		parts: map[*ir.Value][]part{}, terms: map[*ir.Value][]*ir.Value{}, rows: map[*ir.Value][]Rows{},
 	}
 	w.nodes = ir.Sorted(w.roots()...)
 	w.markVarying()
@@ -118,7 +119,8 @@ func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], grad
 
 // gradientOf returns the sum of the terms that have reached v, or nil if none has.
 func (w *walk) gradientOf(v *ir.Value) *ir.Value {
-	terms := w.terms[v]
+	terms := append(w.terms[v], joinParts(v, w.parts[v])...)
+	delete(w.parts, v)
 	if len(terms) == 0 {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -51,7 +52,7 @@ func (s *scope) readAttribute(stored *onnxpb.AttributeProto) (any, error) {
 		return s.readBody(stored.G)
 	case onnxpb.AttributeProto_TENSOR:
 		if tensor.DType(stored.T.GetDataType()).Size() > 0 {
-			return TensorFromProto(stored.T)
+			return decode(stored.T)
 		}
 	}
 	return stored, nil
@@ -120,7 +121,7 @@ func (w *writer) attribute(node *Node, name string) *onnxpb.AttributeProto {
 			stored.Strings = append(stored.Strings, []byte(text))
 		}
 	case *tensor.Tensor:
-		kind, stored.T = onnxpb.AttributeProto_TENSOR, TensorToProto(name, value)
+		kind, stored.T = onnxpb.AttributeProto_TENSOR, onnxfile.Encode(name, value)
 	case *Body:
 		kind, stored.G = onnxpb.AttributeProto_GRAPH, w.body(value, node.Op == "Scan")
 	case *onnxpb.AttributeProto:

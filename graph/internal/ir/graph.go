@@ -22,6 +22,8 @@ type Graph struct {
 type Output struct {
 	Name  string
 	Value *Value
+	// Shaped declares the value's shape, and not just its type.
+	Shaped bool
 }
 
 // Value returns the value that the model calls name, or nil. Constants within bodies are found too.

@@ -4,59 +4,17 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// TensorFromProto returns a stored tensor, sharing its memory where the encoding allows. External
-// data must have been loaded into it.
-func TensorFromProto(stored *onnxpb.TensorProto) (*tensor.Tensor, error) {
-	data, err := storedBytes(stored)
+func decode(stored *onnxpb.TensorProto) (*tensor.Tensor, error) {
+	data, err := onnxfile.Decode(stored)
 	if err != nil {
 		return nil, fmt.Errorf("tensor %q: %w", stored.GetName(), err)
 	}
-	t, err := tensor.FromBytes(tensor.DType(stored.GetDataType()), data, convert[int](stored.Dims)...)
-	if err != nil {
-		return nil, fmt.Errorf("tensor %q: %w", stored.GetName(), err)
-	}
-	return t, nil
-}
-
-// TensorToProto returns a stored tensor that shares t's memory.
-func TensorToProto(name string, t *tensor.Tensor) *onnxpb.TensorProto {
-	return &onnxpb.TensorProto{
-		Name:     &name,
-		DataType: new(int32(t.DType())),
-		Dims:     convert[int64](t.Shape()),
-		RawData:  t.Bytes(),
-	}
-}
-
-func storedBytes(stored *onnxpb.TensorProto) ([]byte, error) {
-	if len(stored.RawData) > 0 {
-		return stored.RawData, nil
-	}
-	if stored.GetDataLocation() == onnxpb.TensorProto_EXTERNAL {
-		return nil, errors.New("its external data is not loaded")
-	}
-	switch dtype := tensor.DType(stored.GetDataType()); {
-	case dtype == tensor.Float32:
-		return tensor.Vector(stored.FloatData...).Bytes(), nil
-	case dtype == tensor.Float64:
-		return tensor.Vector(stored.DoubleData...).Bytes(), nil
-	case dtype == tensor.Int64:
-		return tensor.Vector(stored.Int64Data...).Bytes(), nil
-	case dtype == tensor.Uint64:
-		return tensor.Vector(stored.Uint64Data...).Bytes(), nil
-	case dtype == tensor.Uint32:
-		return tensor.Vector(convert[uint32](stored.Uint64Data)...).Bytes(), nil
-	case dtype.Size() == 2:
-		return tensor.Vector(convert[uint16](stored.Int32Data)...).Bytes(), nil
-	case dtype.Size() == 1:
-		return convert[uint8](stored.Int32Data), nil
-	default:
-		return tensor.Vector(stored.Int32Data...).Bytes(), nil
-	}
+	return data, nil
 }
 
 // constantFromProto keeps the element types that a tensor cannot hold as they are stored.
@@ -64,7 +22,7 @@ func constantFromProto(stored *onnxpb.TensorProto) (*Value, error) {
 	if dtype := tensor.DType(stored.GetDataType()); dtype.Size() == 0 {
 		return &Value{Opaque: stored, Facts: Facts{DType: dtype, Shape: convert[int](stored.Dims)}}, nil
 	}
-	data, err := TensorFromProto(stored)
+	data, err := decode(stored)
 	if err != nil {
 		return nil, err
 	}
@@ -76,11 +34,11 @@ func constantFromSparse(stored *onnxpb.SparseTensorProto) (*Value, error) {
 	if stored.GetValues() == nil || stored.GetIndices() == nil {
 		return nil, errors.New("a sparse tensor lacks its values or indices")
 	}
-	values, err := TensorFromProto(stored.Values)
+	values, err := decode(stored.Values)
 	if err != nil {
 		return nil, err
 	}
-	indices, err := TensorFromProto(stored.Indices)
+	indices, err := decode(stored.Indices)
 	if err != nil {
 		return nil, err
 	}

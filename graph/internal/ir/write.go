@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -50,7 +51,7 @@ func Write(g *Graph, inlineLimit int) (*onnxpb.ModelProto, map[string]*tensor.Te
 	for _, check := range g.Checks {
 		outputs = append(outputs, Output{Name: w.valueNames.fresh("check"), Value: check})
 	}
-	w.fill(w.main, g.Nodes(), outputs, false)
+	w.fill(w.main, g.Nodes(), outputs)
 
 	model := &onnxpb.ModelProto{IrVersion: new(int64(irVersion)), ProducerName: new("onnxtrain"), Graph: w.main}
 	for _, domain := range slices.Sorted(maps.Keys(w.opsets)) {
@@ -86,7 +87,7 @@ func (w *writer) reserve(name string) string {
 
 // fill writes nodes and outputs. Each output gets a node of its own, since ONNX Runtime silently
 // leaves an output unwritten if it is an input.
-func (w *writer) fill(stored *onnxpb.GraphProto, nodes []*Node, outputs []Output, shaped bool) {
+func (w *writer) fill(stored *onnxpb.GraphProto, nodes []*Node, outputs []Output) {
 	local := map[*Node]bool{}
 	for _, node := range nodes {
 		local[node] = true
@@ -107,7 +108,7 @@ func (w *writer) fill(stored *onnxpb.GraphProto, nodes []*Node, outputs []Output
 			identity := &onnxpb.NodeProto{OpType: new("Identity"), Input: []string{name}, Output: []string{output.Name}}
 			stored.Node = append(stored.Node, identity)
 		}
-		stored.Output = append(stored.Output, valueInfo(output.Name, output.Value, shaped))
+		stored.Output = append(stored.Output, valueInfo(output.Name, output.Value, output.Shaped))
 	}
 }
 
@@ -150,9 +151,9 @@ func (w *writer) body(body *Body, shaped bool) *onnxpb.GraphProto {
 	}
 	outputs := make([]Output, len(body.Outputs))
 	for i, output := range body.Outputs {
-		outputs[i] = Output{Name: w.valueNames.fresh("result"), Value: output}
+		outputs[i] = Output{Name: w.valueNames.fresh("result"), Value: output, Shaped: shaped}
 	}
-	w.fill(stored, body.Nodes(), outputs, shaped)
+	w.fill(stored, body.Nodes(), outputs)
 	for v, name := range w.names {
 		if v.Const != nil || v.Opaque != nil {
 			outer[v] = name
@@ -184,7 +185,7 @@ func (w *writer) nameOf(v *Value) string {
 		w.external[name] = v.Const
 		w.main.Input = append(w.main.Input, valueInfo(name, Const(v.Const), true))
 	default:
-		w.main.Initializer = append(w.main.Initializer, TensorToProto(name, v.Const))
+		w.main.Initializer = append(w.main.Initializer, onnxfile.Encode(name, v.Const))
 	}
 	return name
 }
@@ -202,10 +203,13 @@ func valueInfo(name string, v *Value, shaped bool) *onnxpb.ValueInfoProto {
 	tensorType.Shape = &onnxpb.TensorShapeProto{}
 	for axis, size := range v.Shape {
 		dim := &onnxpb.TensorShapeProto_Dimension{}
-		if size != tensor.Dynamic {
+		switch {
+		case size != tensor.Dynamic:
 			dim.Value = &onnxpb.TensorShapeProto_Dimension_DimValue{DimValue: int64(size)}
-		} else if v.Producer == nil {
+		case v.Example != nil:
 			dim.Value = &onnxpb.TensorShapeProto_Dimension_DimParam{DimParam: Symbol(name, axis)}
+		case axis < len(v.Symbols) && v.Symbols[axis] != "":
+			dim.Value = &onnxpb.TensorShapeProto_Dimension_DimParam{DimParam: v.Symbols[axis]}
 		}
 		tensorType.Shape.Dim = append(tensorType.Shape.Dim, dim)
 	}

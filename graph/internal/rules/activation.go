@@ -1,0 +1,107 @@
+package rules
+
+import (
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+var activations = autodiff.Table{
+	"Relu": gradient(func(c *call) *ir.Value { return masked(c.DY, c.Y.Greater(zero())) }),
+	"LeakyRelu": gradient(func(c *call) *ir.Value {
+		return c.X.Greater(zero()).Where(c.DY, c.DY.Scale(c.Float("alpha", 0.01)))
+	}),
+	"ThresholdedRelu": gradient(func(c *call) *ir.Value {
+		return masked(c.DY, c.X.Greater(ir.Float(c.Float("alpha", 1))))
+	}),
+	"Shrink": gradient(func(c *call) *ir.Value {
+		return masked(c.DY, c.X.Abs().Greater(ir.Float(c.Float("lambd", 0.5))))
+	}),
+	"Elu":  gradient(func(c *call) *ir.Value { return exponentialUnit(c, 1, c.Float("alpha", 1), c.X) }),
+	"Celu": gradient(func(c *call) *ir.Value { return exponentialUnit(c, 1, 1, c.X.Scale(1/c.Float("alpha", 1))) }),
+	"Selu": gradient(func(c *call) *ir.Value {
+		gamma := c.Float("gamma", 1.0507009873554805)
+		return exponentialUnit(c, gamma, gamma*c.Float("alpha", 1.6732632423543772), c.X)
+	}),
+
+	"Sigmoid":  slope(func(_, y *ir.Value) *ir.Value { return y.Mul(one().Sub(y)) }),
+	"Softplus": slope(func(x, _ *ir.Value) *ir.Value { return x.Sigmoid() }),
+	"Softsign": inverseSlope(func(x, _ *ir.Value) *ir.Value { return x.Abs().Plus(1).Square() }),
+	"HardSigmoid": gradient(func(c *call) *ir.Value {
+		return masked(c.DY, c.Y.Greater(zero()).And(c.Y.Less(one()))).Scale(c.Float("alpha", 0.2))
+	}),
+	"HardSwish": slope(func(x, _ *ir.Value) *ir.Value {
+		// The gate is x/6 + 1/2 between the kinks, where the slope is x/6 more.
+		gate := ir.Op("HardSigmoid", x).With("alpha", 1.0/6).With("beta", 0.5)
+		return gate.Add(x.Scale(1.0 / 6).Mul(x.Abs().Less(ir.Float(3)).Float()))
+	}),
+	"Mish": slope(func(x, _ *ir.Value) *ir.Value {
+		gate := ir.Op("Softplus", x).Tanh()
+		return gate.Add(x.Mul(x.Sigmoid()).Mul(one().Sub(gate.Square())))
+	}),
+	"Swish": gradient(func(c *call) *ir.Value { return c.DY.Mul(swishSlope(c.X, c.Float("alpha", 1))) }),
+	"Gelu": gradient(func(c *call) *ir.Value {
+		if c.Text("approximate", "none") == "tanh" {
+			return c.DY.Mul(tanhGeluSlope(c.X))
+		}
+		return c.DY.Mul(geluSlope(c.X))
+	}),
+
+	"Softmax": noted("A row that is all -inf has zero gradient if the model replaces its NaNs.", gradient(softmax)),
+	"LogSoftmax": gradient(func(c *call) *ir.Value {
+		return c.DY.Sub(c.Y.Exp().Mul(c.DY.SumKeep(c.Int("axis", -1))))
+	}),
+
+	"com.microsoft.Gelu":      slope(func(x, _ *ir.Value) *ir.Value { return geluSlope(x) }),
+	"com.microsoft.BiasGelu":  biased(geluSlope),
+	"com.microsoft.FastGelu":  biased(tanhGeluSlope),
+	"com.microsoft.QuickGelu": gradient(func(c *call) *ir.Value { return c.DY.Mul(swishSlope(c.X, c.Float("alpha", 1.702))) }),
+}
+
+// exponentialUnit has the slope above for positive inputs, and below*exp(exponent) for the rest.
+func exponentialUnit(c *call, above, below float64, exponent *ir.Value) *ir.Value {
+	return c.DY.Mul(c.X.Greater(zero()).Where(ir.Float(above), exponent.Exp().Scale(below)))
+}
+
+func swishSlope(x *ir.Value, alpha float64) *ir.Value {
+	scaled := x.Scale(alpha)
+	gate := scaled.Sigmoid()
+	return gate.Mul(scaled.Mul(one().Sub(gate)).Plus(1))
+}
+
+func geluSlope(x *ir.Value) *ir.Value {
+	scaled := x.Scale(1 / math.Sqrt2)
+	bell := ir.Float(math.Log(2 / math.SqrtPi)).Sub(scaled.Square()).Exp()
+	return ir.Op("Erf", scaled).Add(scaled.Mul(bell)).Plus(1).Scale(0.5)
+}
+
+// tanhGeluSlope writes the function as x*sigmoid(x*(a + b*x*x)).
+func tanhGeluSlope(x *ir.Value) *ir.Value {
+	const a = 2 * math.Sqrt2 / math.SqrtPi
+	const b = 0.044715 * a
+	square := x.Square()
+	gate := x.Mul(square.Scale(b).Plus(a)).Sigmoid()
+	return gate.Mul(x.Mul(one().Sub(gate)).Mul(square.Scale(3 * b).Plus(a)).Plus(1))
+}
+
+// biased is the activation with the given derivative, applied after an optional bias.
+func biased(derivative func(x *ir.Value) *ir.Value) operator {
+	return broadcasting(func(c *call) []*ir.Value {
+		x := c.X
+		if bias := c.In(1); bias != nil {
+			x = x.Add(bias)
+		}
+		dx := c.DY.Mul(derivative(x))
+		return list(dx, dx)
+	})
+}
+
+func softmax(c *call) *ir.Value {
+	y := c.Y
+	if c.ReadBy(y, "IsNaN") { // PyTorch's attention, which zeroes the rows that are wholly masked
+		y = ir.Op("IsNaN", y).Where(zero(), y)
+	}
+	weighted := c.DY.Mul(y)
+	return weighted.Sub(y.Mul(weighted.SumKeep(c.Int("axis", -1))))
+}

@@ -1,0 +1,43 @@
+package rules
+
+import (
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+// functions holds the mathematical functions of one input.
+var functions = autodiff.Table{
+	"Abs":        slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Sign", x) }),
+	"Neg":        gradient(func(c *call) *ir.Value { return c.DY.Neg() }),
+	"Exp":        slope(func(_, y *ir.Value) *ir.Value { return y }),
+	"Log":        inverseSlope(func(x, _ *ir.Value) *ir.Value { return x }),
+	"Sqrt":       inverseSlope(func(_, y *ir.Value) *ir.Value { return y.Add(y) }),
+	"Reciprocal": slope(func(_, y *ir.Value) *ir.Value { return y.Square().Neg() }),
+	"Erf":        slope(func(x, _ *ir.Value) *ir.Value { return x.Square().Neg().Exp().Scale(2 / math.SqrtPi) }),
+
+	"Sin":  slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Cos", x) }),
+	"Cos":  slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Sin", x).Neg() }),
+	"Tan":  slope(func(_, y *ir.Value) *ir.Value { return y.Square().Plus(1) }),
+	"Asin": inverseSlope(func(x, _ *ir.Value) *ir.Value { return one().Sub(x.Square()).Sqrt() }),
+	"Acos": inverseSlope(func(x, _ *ir.Value) *ir.Value { return one().Sub(x.Square()).Sqrt().Neg() }),
+	"Atan": inverseSlope(func(x, _ *ir.Value) *ir.Value { return x.Square().Plus(1) }),
+
+	"Sinh":  slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Cosh", x) }),
+	"Cosh":  slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Sinh", x) }),
+	"Tanh":  slope(func(_, y *ir.Value) *ir.Value { return one().Sub(y.Square()) }),
+	"Asinh": inverseSlope(func(x, _ *ir.Value) *ir.Value { return x.Square().Plus(1).Sqrt() }),
+	"Acosh": inverseSlope(func(x, _ *ir.Value) *ir.Value { return x.Square().Plus(-1).Sqrt() }),
+	"Atanh": inverseSlope(func(x, _ *ir.Value) *ir.Value { return one().Sub(x.Square()) }),
+}
+
+// slope is the elementwise operator with the given derivative.
+func slope(derivative func(x, y *ir.Value) *ir.Value) operator {
+	return gradient(func(c *call) *ir.Value { return c.DY.Mul(derivative(c.X, c.Y)) })
+}
+
+// inverseSlope is the elementwise operator whose derivative is one over the given value.
+func inverseSlope(divisor func(x, y *ir.Value) *ir.Value) operator {
+	return gradient(func(c *call) *ir.Value { return c.DY.Div(divisor(c.X, c.Y)) })
+}

@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+// largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
+// serves singular matrices, but its cost grows with the fifth power of the size.
+const largestCofactorSize = 8
+
+var products = autodiff.Table{
+	"Gemm":   {Gradient: gemm},
+	"MatMul": {Gradient: matMul, Lower: lowerVectorProduct},
+	"Einsum": {Gradient: einsum},
+	"Det":    noted("Above 8 x 8, or at a dynamic size, the matrix must be invertible.", gradient(determinant)),
+
+	"com.microsoft.FusedMatMul": lowering(func(c *call) *ir.Value {
+		a := fusedOperand(c.X, c.Int("transBatchA", 0), c.Int("transA", 0))
+		b := fusedOperand(c.In(1), c.Int("transBatchB", 0), c.Int("transB", 0))
+		return a.MatMul(b).Scale(c.Float("alpha", 1))
+	}),
+}
+
+func gemm(c *call) []*ir.Value {
+	a, b := c.X, c.In(1)
+	transA, transB := c.Int("transA", 0) != 0, c.Int("transB", 0) != 0
+	da, db := ir.Gemm(c.DY, b, false, !transB), ir.Gemm(a, c.DY, !transA, false)
+	if transA {
+		da = ir.Gemm(b, c.DY, transB, true)
+	}
+	if transB {
+		db = ir.Gemm(c.DY, a, true, transA)
+	}
+	if alpha := c.Float("alpha", 1); alpha != 1 {
+		da.With("alpha", alpha)
+		db.With("alpha", alpha)
+	}
+	if !c.Wants(2) {
+		return list(da, db)
+	}
+	return list(da, db, autodiff.Unbroadcast(c.DY, c.In(2), 0, c.Y).Scale(c.Float("beta", 1)))
+}
+
+func matMul(c *call) []*ir.Value {
+	a, b := c.X, c.In(1)
+	if b.Rank() == 2 {
+		return matrixProduct(a, b, c.DY)
+	}
+	da, db := c.DY.MatMul(swapLast(b, b.Rank())), swapLast(a, a.Rank()).MatMul(c.DY)
+	return list(autodiff.Unbroadcast(da, a, 2, b), autodiff.Unbroadcast(db, b, 2, a))
+}
+
+// matrixProduct takes all the leading axes of a as rows, so that each gradient is a single Gemm.
+func matrixProduct(a, b, dy *ir.Value) []*ir.Value {
+	rows, dRows := a.Flatten(a.Rank()-1), dy.Flatten(a.Rank()-1)
+	da, db := ir.Gemm(dRows, b, false, true), ir.Gemm(rows, dRows, true, false)
+	if stored := b.From("Transpose"); stored != nil && slices.Equal(permutation(stored), []int{1, 0}) {
+		// The weight is stored transposed. This transpose cancels against the one that follows.
+		da, db = ir.Gemm(dRows, stored.In(0), false, false), ir.Gemm(dRows, rows, true, false).Transpose(1, 0)
+	}
+	if a.Rank() > 2 {
+		da = da.ReshapeLike(a)
+	}
+	return list(da, db)
+}
+
+func lowerVectorProduct(c *call) []*ir.Value {
+	switch a, b := c.X, c.In(1); {
+	case a.Rank() == 1 && b.Rank() == 1:
+		return list(a.Mul(b).Sum(0))
+	case a.Rank() == 1:
+		return list(a.Unsqueeze(0).MatMul(b).Squeeze(-2))
+	case b.Rank() == 1:
+		return list(a.MatMul(b.Unsqueeze(1)).Squeeze(-1))
+	}
+	return nil
+}
+
+func fusedOperand(v *ir.Value, transposeBatch, transpose int) *ir.Value {
+	rank := v.Rank()
+	if transposeBatch != 0 {
+		v = v.Transpose(append(ir.Span(1, rank-1), 0, rank-1)...)
+	}
+	if transpose != 0 && rank > 1 {
+		v = swapLast(v, rank)
+	}
+	return v
+}
+
+func swapLast(v *ir.Value, rank int) *ir.Value {
+	return v.Transpose(append(ir.Span(0, rank-2), rank-1, rank-2)...)
+}
+
+func determinant(c *call) *ir.Value {
+	scale := c.DY.Unsqueeze(-1, -2)
+	size := c.X.Shape[c.X.Rank()-1]
+	if size < 1 || size > largestCofactorSize {
+		inverse := ir.Op("Inverse", c.X)
+		inverse.Producer.Domain = "com.microsoft"
+		return swapLast(inverse, c.X.Rank()).Mul(scale.Mul(c.Y.Unsqueeze(-1, -2)))
+	}
+	// Cofactor (i, j) is the determinant of the matrix with unit vector j in place of row i.
+	index := ir.Ints(ir.Span(0, size)...)
+	identity := index.Unsqueeze(1).Equal(index)
+	isRow, unit := identity.ReshapeTo(size, 1, size, 1), identity.Float().ReshapeTo(1, size, 1, size)
+	return ir.Op("Det", isRow.Where(unit, c.X.Unsqueeze(-3, -4))).Mul(scale)
+}
