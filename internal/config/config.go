@@ -17,7 +17,7 @@ const Version = 1
 
 // Config is everything that a run needs.
 type Config struct {
-	Version   int       `key:"version" min:"1" resume:"free"`
+	Version   int       `key:"version" min:"1" max:"1" resume:"free"`
 	Model     Model     `key:"model"`
 	Loss      Loss      `key:"loss"`
 	Data      Data      `key:"data"`
@@ -28,6 +28,8 @@ type Config struct {
 
 	// File is the file that was read.
 	File string
+	// ModelOnly says that File is a model, as [ForModel] takes it.
+	ModelOnly bool
 	// given holds the keys that the user set.
 	given map[string]bool
 }
@@ -39,7 +41,7 @@ type Path string
 // Run says how long a run lasts and what it leaves behind.
 type Run struct {
 	Dir               Path          `key:"dir"`
-	Epochs            int           `key:"epochs" min:"1" resume:"free"`
+	Epochs            int           `key:"epochs" min:"1" max:"1e9" resume:"free"`
 	MaxSteps          int64         `key:"max_steps" min:"0" resume:"free"`
 	Seed              uint64        `key:"seed"`
 	CheckpointEvery   int64         `key:"checkpoint_every" min:"0" resume:"free"`

@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
@@ -22,10 +24,24 @@ const (
 // Load reads a config file. TRAINER_* variables override the file, and the "key=value" pairs of
 // overrides override both. Every error is the user's to fix.
 func Load(file string, overrides []string) (*Config, error) {
+	data, err := readSmallFile(file)
+	if err != nil {
+		return nil, usererr.Mark(err)
+	}
+	return parse(Default(), file, data, overrides)
+}
+
+// ForModel is Load for a model that is used as it is, with no config file and no run.
+func ForModel(model string, overrides []string) (*Config, error) {
 	c := Default()
+	c.Model.Path, c.ModelOnly = Path(model), true
+	return parse(c, model, nil, overrides)
+}
+
+func parse(c *Config, file string, data []byte, overrides []string) (*Config, error) {
 	c.File, c.given = file, map[string]bool{}
 	l := loader{config: c, schema: c.schema(), layers: viper.New()}
-	if err := l.load(overrides); err != nil {
+	if err := l.load(data, overrides); err != nil {
 		return nil, usererr.Mark(err)
 	}
 	if err := c.complete(); err != nil {
@@ -36,9 +52,6 @@ func Load(file string, overrides []string) (*Config, error) {
 
 // complete fills the defaults that depend on other settings, and checks the settings together.
 func (c *Config) complete() error {
-	if c.Version > Version {
-		return fmt.Errorf("the config has version %d, and this trainer reads version %d: upgrade trainer", c.Version, Version)
-	}
 	if c.Run.Dir == "" {
 		name := strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File))
 		c.Run.Dir = Path(filepath.Join(filepath.Dir(c.File), "runs", name))
@@ -55,8 +68,8 @@ type loader struct {
 	entries []func() error
 }
 
-func (l *loader) load(overrides []string) error {
-	if err := l.addFile(); err != nil {
+func (l *loader) load(data []byte, overrides []string) error {
+	if err := l.addFile(data); err != nil {
 		return err
 	}
 	if err := l.addEnvironment(); err != nil {
@@ -77,12 +90,8 @@ func (l *loader) load(overrides []string) error {
 	return errors.Join(problems...)
 }
 
-func (l *loader) addFile() error {
+func (l *loader) addFile(data []byte) error {
 	file := l.config.File
-	data, err := readSmallFile(file)
-	if err != nil {
-		return err
-	}
 	root, err := parseYAML(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
@@ -90,12 +99,26 @@ func (l *loader) addFile() error {
 	if root == nil {
 		return nil
 	}
+	if err := checkVersion(root); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
 	found := map[string]setting{}
 	if err := l.schema.collect(found, "", root, source{name: file, file: true}); err != nil {
 		return err
 	}
 	for key, given := range found {
 		l.layers.SetDefault(key, given)
+	}
+	return nil
+}
+
+// checkVersion comes first, because a later version's keys would only be called unknown.
+func checkVersion(root *yaml.Node) error {
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		version, err := strconv.Atoi(root.Content[i+1].Value)
+		if canonical(root.Content[i].Value) == "version" && err == nil && version > Version {
+			return fmt.Errorf("the config has version %d, and this trainer reads version %d: upgrade trainer", version, Version)
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -100,14 +101,18 @@ func (s schema) unknown(key string) error {
 
 // nearest finds what a misspelt, shortened or misplaced key was meant to be.
 func (s schema) nearest(key string) string {
-	if meant, ok := s.find(otherNames[lastName(key)]); ok {
-		return meant.key
+	if name, ok := otherNames[lastName(key)]; ok {
+		key = join(parent(key), name)
 	}
-	best, bestCost := "", 0.0
+	best, bestCost, sectionExists := "", 0.0, s.has(parent(key))
 	for _, f := range s {
 		for known := f.key; known != ""; known = parent(known) {
+			sectionDistance := nameDistance(parent(key), parent(known))
+			if sectionExists {
+				sectionDistance = math.Ceil(sectionDistance) // It is not misspelt, so all others are equally far.
+			}
 			// The right name in the wrong section is nearer than a wrong name in the right one.
-			cost := nameDistance(lastName(key), lastName(known)) + 0.3*nameDistance(parent(key), parent(known))
+			cost := nameDistance(lastName(key), lastName(known)) + 0.3*sectionDistance
 			if best == "" || cost < bestCost {
 				best, bestCost = known, cost
 			}
@@ -118,14 +123,13 @@ func (s schema) nearest(key string) string {
 
 // otherNames holds what other tools call our settings, where the spelling is no guide.
 var otherNames = map[string]string{
-	"lr":         "optimizer.learning_rate",
-	"wd":         "optimizer.weight_decay",
-	"betas":      "optimizer.beta1",
-	"scheduler":  "optimizer.schedule.kind",
-	"label":      "data.target",
-	"normalize":  "data.standardize",
-	"output_dir": "run.dir",
-	"device":     "runtime.provider",
+	"lr":         "learning_rate",
+	"wd":         "weight_decay",
+	"label":      "target",
+	"labels":     "classes",
+	"normalize":  "standardize",
+	"output_dir": "dir",
+	"device":     "provider",
 }
 
 // nameDistance is 0 for equal names and 1 for names with nothing in common.

@@ -37,7 +37,13 @@ func (c *Config) snapshot(include func(field) bool) Snapshot {
 type Difference struct{ Key, Was, Is string }
 
 func (d Difference) String() string {
-	return fmt.Sprintf("%s was %s and is now %s", d.Key, d.Was, d.Is)
+	show := func(value string) string {
+		if value == "null" {
+			return "unset"
+		}
+		return value
+	}
+	return fmt.Sprintf("%s was %s and is now %s", d.Key, show(d.Was), show(d.Is))
 }
 
 // Since lists what has changed from an earlier snapshot. It passes over keys that only one has,
