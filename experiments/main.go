@@ -16,7 +16,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/experiments/internal/continual"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/lab"
+	"github.com/onnxtrain/onnxtrain/experiments/internal/pink"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/reddi"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/tracking"
 )
@@ -24,6 +26,10 @@ import (
 var experiments = []lab.Experiment{
 	reddi.Experiment,
 	tracking.Experiment,
+	pink.Regression,
+	pink.Classification,
+	continual.Drift,
+	continual.Forgetting,
 }
 
 func main() {
