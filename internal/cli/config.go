@@ -20,13 +20,13 @@ func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Config)
 	overrides := command.Flags().StringArray("set", nil, "override a config key, as `key=value` (repeatable)")
 	_ = command.RegisterFlagCompletionFunc("set", completeOverride) // Fails only for an unknown flag.
 	command.Args = cobra.MaximumNArgs(1)
-	command.ValidArgsFunction = cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt)
+	extensions := []string{"yaml", "yml"}
+	if _, ok := command.Annotations[takesModel]; ok {
+		extensions = append(extensions, "onnx")
+	}
+	command.ValidArgsFunction = cobra.FixedCompletions(extensions, cobra.ShellCompDirectiveFilterFileExt)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		file, err := findConfig(args)
-		if err != nil {
-			return err
-		}
-		cfg, err := config.Load(file, *overrides)
+		cfg, err := loadConfig(command, args, *overrides)
 		if err != nil {
 			return err
 		}
@@ -35,7 +35,10 @@ func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Config)
 	return command
 }
 
-func findConfig(args []string) (string, error) {
+// takesModel is the annotation of a command that accepts a model in place of CONFIG.
+const takesModel = "takes_model"
+
+func loadConfig(command *cobra.Command, args, overrides []string) (*config.Config, error) {
 	file := defaultConfig
 	if len(args) > 0 {
 		file = args[0]
@@ -44,15 +47,18 @@ func findConfig(args []string) (string, error) {
 		file = filepath.Join(file, defaultConfig)
 	}
 	if strings.EqualFold(filepath.Ext(file), ".onnx") {
-		return "", usererr.Errorf("%s is a model, and this command takes a config. Write one with:\n"+
+		if _, ok := command.Annotations[takesModel]; ok {
+			return config.ForModel(file, overrides)
+		}
+		return nil, usererr.Errorf("%s is a model, and this command takes a config. Write one with:\n"+
 			"  trainer init %[1]s --data FILE", file)
 	}
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-		return "", usererr.Errorf("there is no %s. Name a config, or write one with:\n"+
+		return nil, usererr.Errorf("there is no %s. Name a config, or write one with:\n"+
 			"  trainer init model.onnx --data my.csv   for your own model\n"+
 			"  trainer init --example                  for the digits example", file)
 	}
-	return file, nil
+	return config.Load(file, overrides)
 }
 
 func completeOverride(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -8,8 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/mpi"
+	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
+	"github.com/onnxtrain/onnxtrain/train"
 )
 
 // The exit codes.
@@ -23,6 +28,15 @@ const (
 // badInput lists the library's errors that the user's files or config cause.
 var badInput = []error{
 	fs.ErrNotExist,
+	graph.ErrInvalidModel,
+	graph.ErrInvalidInput,
+	onnxrt.ErrRejected,
+	train.ErrInvalidConfig,
+	train.ErrCheckpointMismatch,
+	train.ErrCheckpointDamaged,
+	train.ErrCheckpointTooNew,
+	safetensors.ErrInvalid,
+	mpi.ErrDisagreement,
 }
 
 // execute runs the command and releases what it opened.
@@ -64,6 +78,9 @@ func (a *app) exit(err error) int {
 	default:
 		a.console.Printf("trainer: %v", err)
 	}
+	if a.ranks != nil {
+		a.ranks.Abort(code) // The others may be waiting for this rank.
+	}
 	return code
 }
 
@@ -74,7 +91,8 @@ func exitCode(err error) int {
 		return exitDone
 	case is(context.Canceled):
 		return exitInterrupted
-	case usererr.Is(err), slices.ContainsFunc(badInput, is), errors.As(err, new(*dataset.Error)):
+	case usererr.Is(err), slices.ContainsFunc(badInput, is),
+		errors.As(err, new(*dataset.Error)), errors.As(err, new(*graph.UnsupportedError)):
 		return exitBadInput
 	default:
 		return exitFailed

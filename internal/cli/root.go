@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/internal/console"
+	"github.com/onnxtrain/onnxtrain/internal/mpi"
 )
 
 // app is what every command shares.
@@ -19,6 +20,8 @@ type app struct {
 	// console writes to standard error.
 	console *console.Console
 	json    bool
+	// ranks is set while this process is one of a data-parallel job.
+	ranks *mpi.World
 	// cleanups run in reverse order when the command has ended.
 	cleanups []func() error
 }
@@ -48,6 +51,10 @@ To try an example instead:   trainer init --example && trainer train`,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.AddCommand(
+		a.trainCommand(),
+		a.evalCommand(),
+		a.predictCommand(),
+		a.exportCommand(),
 		a.runtimeCommand(),
 		a.versionCommand(),
 	)

@@ -1,0 +1,93 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/safetensors"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// openModel sets s.Model. It returns the exported gradient graph, if the config names one.
+func (s *Setup) openModel(ctx context.Context) (joint *graph.Model, err error) {
+	settings := s.Config.Model
+	var weights map[string]*tensor.Tensor
+	if settings.Weights != "" {
+		if weights, s.trainable, err = ReadWeights(string(settings.Weights)); err != nil {
+			return nil, fmt.Errorf("model.weights: %w", err)
+		}
+	}
+	if settings.Gradient != "" {
+		if joint, err = graph.Open(string(settings.Gradient)); err != nil {
+			return nil, fmt.Errorf("model.gradient: %w", err)
+		}
+	}
+	names := graph.GradientNames(settings.GradientNames)
+	if settings.Path == "" {
+		s.Model, err = graph.FromGradientGraph(joint, weights, names)
+		return joint, inKey("model.gradient", err)
+	}
+	if s.Model, err = graph.Open(string(settings.Path)); err != nil {
+		return nil, fmt.Errorf("model.path: %w", err)
+	}
+	if weights != nil {
+		if s.Model, err = s.Model.WithValues(weights); err != nil {
+			return nil, fmt.Errorf("model.weights: %w", err)
+		}
+	}
+	if joint != nil {
+		s.Model, err = s.Model.WithGradientGraph(joint, names)
+		return joint, inKey("model.gradient", err)
+	}
+	return nil, s.adaptModel(ctx)
+}
+
+// adaptModel attaches the new head and the LoRA adapters.
+func (s *Setup) adaptModel(ctx context.Context) (err error) {
+	seed := s.Config.Run.Seed
+	if head := s.Config.Model.Head; head.Outputs > 0 {
+		s.Model, err = s.Model.WithHead(ctx, s.Runtime, graph.Head{
+			Value: head.Value, Pool: graph.Pool(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: seed,
+		})
+		if err != nil {
+			return fmt.Errorf("model.head: %w", err)
+		}
+	}
+	if lora := s.Config.Model.LoRA; lora.Rank > 0 {
+		alpha := float64(lora.Rank)
+		if lora.Alpha != nil {
+			alpha = *lora.Alpha
+		}
+		s.Model, err = s.Model.WithLoRA(graph.LoRA{Rank: lora.Rank, Alpha: alpha, Patterns: lora.Patterns, Seed: seed})
+	}
+	return inKey("model.lora", err)
+}
+
+// ReadWeights reads a safetensors file, or a checkpoint of ONNX Runtime's training API. The latter
+// also says which weights train.
+func ReadWeights(path string) (weights map[string]*tensor.Tensor, trainable []string, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, usererr.Mark(err)
+	}
+	defer file.Close()
+	var start [8]byte
+	if _, err := io.ReadFull(file, start[:]); err == nil && string(start[4:]) == "ODTC" {
+		weights, trainable, err = graph.ReadORTCheckpoint(path)
+		return weights, trainable, usererr.Mark(err)
+	}
+	read, err := safetensors.Read(path)
+	return read.Tensors, nil, usererr.Mark(err)
+}
+
+// inKey says which key of the config an error concerns. It returns nil for nil.
+func inKey(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", key, err)
+}

@@ -1,0 +1,106 @@
+package job
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
+	"github.com/onnxtrain/onnxtrain/internal/config"
+	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/prediction"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+// PredictOptions says what to predict and where the answers go.
+type PredictOptions struct {
+	Data string
+	// Out names a file. If it is empty the answers go to Stdout.
+	Out    string
+	Stdout io.Writer
+	Style  prediction.Style
+}
+
+// predictor maps a batch to the model's outputs.
+type predictor func(context.Context, train.Batch) (train.Batch, error)
+
+// Predict writes a run's answer for each row of a file. With no runtime it uses the Go engine.
+func Predict(ctx context.Context, cfg *config.Config, options Options, request PredictOptions) (Summary, error) {
+	if err := request.check(cfg); err != nil {
+		return Summary{}, err
+	}
+	t, err := openTrained(ctx, cfg, options)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer t.trainer.Close()
+	predict := t.trainer.Predict
+	if options.Runtime == nil {
+		if predict, err = t.goPredictor(); err != nil {
+			return Summary{}, err
+		}
+	}
+	t.Data.Unlabelled = true
+	set, err := t.openData(ctx, request.Data, t.schema)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer set.Close()
+
+	start := time.Now()
+	write := func(out io.Writer) error {
+		answers, files := t.Predictions(out, request.Style, set.Schema()), set.Files()
+		err := eachBatch(ctx, set, t.order(t.inferenceBatch(set)), func(batch train.Batch) error {
+			outputs, err := predict(ctx, batch)
+			if err != nil {
+				return err
+			}
+			rows := rowsOf(batch)
+			names := files[:min(rows, len(files))]
+			files = files[len(names):]
+			return answers.Write(outputs, rows, names)
+		})
+		if err != nil {
+			return err
+		}
+		return answers.Close()
+	}
+	if request.Out == "" {
+		err = write(request.Stdout)
+	} else {
+		err = atomicfile.Write(request.Out, write)
+	}
+	return Summary{
+		Steps: t.trainer.Progress().Steps, Examples: int64(set.Len()), Seconds: time.Since(start).Seconds(),
+	}, err
+}
+
+func (o PredictOptions) check(cfg *config.Config) error {
+	if sameFile(o.Out, o.Data) {
+		return usererr.Errorf("writing %s would replace the data", o.Out)
+	}
+	return checkNotInput(o.Out, cfg)
+}
+
+func rowsOf(batch train.Batch) int {
+	for _, value := range batch {
+		return value.Shape()[0]
+	}
+	return 0
+}
+
+// Predictions returns a writer that turns the model's outputs into answers in the user's terms.
+func (s *Setup) Predictions(out io.Writer, style prediction.Style, schema *dataset.Schema) *prediction.Writer {
+	var outputs []string
+	for _, output := range s.Model.Outputs() {
+		outputs = append(outputs, output.Name)
+	}
+	return prediction.NewWriter(out, style, prediction.Model{
+		Task: s.Task, Schema: schema, Outputs: outputs,
+	})
+}
+
+func (t *trained) goPredictor() (predictor, error) {
+	return nil, usererr.Errorf("this build has no Go engine")
+}

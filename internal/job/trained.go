@@ -1,0 +1,184 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/config"
+	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+// adopted starts the keys for which the checkpoint's value holds, whatever the config says now. A
+// run that was trained with --set flags can so be used without them.
+var adopted = []string{"model.", "loss.", "optimizer.", "stream.", "run.seed", "data.standardize", "data.validation_split"}
+
+// trained is a run's result, opened for reading. It takes no lock, so the run may be going on.
+type trained struct {
+	*Setup
+	trainer *train.Trainer
+	// schema is nil for a model that does not say what data it was trained on.
+	schema *dataset.Schema
+	// source is the checkpoint or model that was read.
+	source string
+}
+
+// openTrained takes the newest checkpoint, or the best under early stopping. Without checkpoints
+// it takes the run's exported model.
+func openTrained(ctx context.Context, cfg *config.Config, options Options) (*trained, error) {
+	if cfg.ModelOnly {
+		return openExported(ctx, cfg, options)
+	}
+	dir := folder(cfg.Run.Dir)
+	earlier, err := dir.latest(options.Console)
+	if err != nil {
+		return nil, err
+	}
+	if earlier.path == "" && !exists(dir.path(modelName)) {
+		return nil, usererr.Errorf(`there is no run in %s yet: start one with "trainer train"`, dir)
+	}
+	if err := cfg.Adopt(earlier.Config, adopted...); err != nil {
+		return nil, usererr.Mark(err)
+	}
+	// Attaching a head takes ONNX Runtime, and the exported model has it already.
+	if earlier.path == "" || options.Runtime == nil && cfg.Model.Head.Outputs > 0 {
+		cfg.Model = config.Default().Model
+		cfg.Model.Path = config.Path(dir.path(modelName))
+		return openExported(ctx, cfg, options)
+	}
+	options.Command = earlier.Command
+	t, err := newTrained(ctx, cfg, options)
+	if err != nil {
+		return nil, err
+	}
+	t.schema = earlier.schema
+	t.Task.ClassAxis = cmp.Or(t.Task.ClassAxis, earlier.ClassAxis)
+	if err := t.restore(earlier); err != nil {
+		return nil, errors.Join(err, t.trainer.Close())
+	}
+	t.Console.Printf("using %s, at step %d", t.source, t.trainer.Progress().Steps)
+	return t, nil
+}
+
+func (t *trained) restore(earlier saved) (err error) {
+	if earlier.UseBest && restoreBest(t.Setup, t.trainer) {
+		t.source = t.folder.path(bestName)
+		return nil
+	}
+	// A run that is going on may have deleted that checkpoint since.
+	for range 10 {
+		t.source = earlier.path
+		if err = t.trainer.Restore(earlier.path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		if earlier, err = t.folder.latest(t.Console); err != nil {
+			return err
+		}
+		err = fs.ErrNotExist
+	}
+	return err
+}
+
+// openExported uses a model as it is. One that trainer wrote knows its loss, columns and labels.
+func openExported(ctx context.Context, cfg *config.Config, options Options) (*trained, error) {
+	model, err := graph.Open(string(cfg.Model.Path))
+	if err != nil {
+		return nil, err
+	}
+	var loss config.Snapshot
+	if text, ok := model.Metadata()[lossKey]; ok && json.Unmarshal([]byte(text), &loss) != nil {
+		return nil, usererr.Errorf("%s: its metadata %q is damaged", cfg.Model.Path, lossKey)
+	}
+	maps.DeleteFunc(loss, func(key, _ string) bool { return cfg.Given(key) })
+	if err := cfg.Adopt(loss, "loss."); err != nil {
+		return nil, usererr.Mark(err)
+	}
+	cfg.Data.Standardize, cfg.Optimizer = false, config.Default().Optimizer // Any scaling is in the graph.
+	t, err := newTrained(ctx, cfg, options)
+	if err != nil {
+		return nil, err
+	}
+	t.schema, t.source = t.Data.Inherited, string(cfg.Model.Path)
+	return t, nil
+}
+
+func newTrained(ctx context.Context, cfg *config.Config, options Options) (*trained, error) {
+	setup, err := Prepare(ctx, cfg, options)
+	if err != nil {
+		return nil, err
+	}
+	trainer, err := train.New(options.Runtime, setup.Model, setup.Training)
+	return &trained{Setup: setup, trainer: trainer}, err
+}
+
+// Eval scores a run's model on a file, or for "" on the run's validation data.
+func Eval(ctx context.Context, cfg *config.Config, options Options, data string) (Summary, error) {
+	t, err := openTrained(ctx, cfg, options)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer t.trainer.Close()
+	set, closeSet, err := t.evalData(ctx, cmp.Or(data, string(cfg.Data.Validation)))
+	if err != nil {
+		return Summary{}, err
+	}
+	defer closeSet()
+	start := time.Now()
+	totals, _, err := t.evaluate(ctx, t.trainer, set)
+	if err != nil {
+		return Summary{}, err
+	}
+	if !totals.Finite() {
+		return Summary{}, errors.New("the loss is not finite on this data: look for extreme values in it")
+	}
+	return Summary{
+		Steps: t.trainer.Progress().Steps, Examples: int64(set.Len()), Seconds: time.Since(start).Seconds(),
+		Validation: totals.Scores(),
+	}, nil
+}
+
+func (t *trained) evalData(ctx context.Context, path string) (set *dataset.Set, closeSet func() error, err error) {
+	data := t.Config.Data
+	if path == "" && (data.ValidationSplit == 0 || data.Train == "") {
+		return nil, nil, usererr.Errorf("the config has no validation data, so name a file with --data")
+	}
+	whole, err := t.openData(ctx, cmp.Or(path, string(data.Train)), t.schema)
+	if err != nil {
+		return nil, nil, err
+	}
+	if path != "" {
+		return whole, whole.Close, nil
+	}
+	if _, set, err = whole.Split(data.ValidationSplit, t.Config.Run.Seed); err != nil {
+		return nil, nil, errors.Join(err, whole.Close())
+	}
+	return set, whole.Close, nil
+}
+
+// Export writes a run's model to a file, or for "" to its place in the run folder.
+func Export(ctx context.Context, cfg *config.Config, options Options, out string) (Summary, error) {
+	out = cmp.Or(out, folder(cfg.Run.Dir).path(modelName))
+	if err := checkNotInput(out, cfg); err != nil {
+		return Summary{}, err
+	}
+	t, err := openTrained(ctx, cfg, options)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer t.trainer.Close()
+	start, progress := time.Now(), t.trainer.Progress()
+	if err := os.MkdirAll(filepath.Dir(out), 0o777); err != nil {
+		return Summary{}, usererr.Mark(err)
+	}
+	err = t.export(t.trainer, t.schema, out)
+	return Summary{Steps: progress.Steps, Examples: progress.Examples, Seconds: time.Since(start).Seconds(), Model: out}, err
+}

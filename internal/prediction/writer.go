@@ -1,0 +1,170 @@
+// Package prediction writes a model's outputs as answers in the user's own labels and units.
+package prediction
+
+import (
+	"bufio"
+	"encoding/csv"
+	"encoding/json"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Format is a kind of file.
+type Format string
+
+// The formats. JSON is one array of the objects that JSONLines gives a line each.
+const (
+	CSV       Format = "csv"
+	TSV       Format = "tsv"
+	JSONLines Format = "jsonl"
+	JSON      Format = "json"
+)
+
+// FormatOf returns the format that a file's name asks for, or else CSV.
+func FormatOf(path string) Format {
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".tsv":
+		return TSV
+	case ".jsonl", ".ndjson":
+		return JSONLines
+	case ".json":
+		return JSON
+	}
+	return CSV
+}
+
+// Style says what to write.
+type Style struct {
+	Format Format
+	// Probabilities adds every class's probability. Raw gives the model's outputs as they are instead.
+	Probabilities, Raw bool
+}
+
+// Writer writes one record for each example.
+type Writer struct {
+	style Style
+	model Model
+	out   *bufio.Writer
+	table *csv.Writer
+	// written counts records.
+	written int
+	record  record
+	texts   []string
+}
+
+// NewWriter returns a writer that buffers until Flush or Close.
+func NewWriter(out io.Writer, style Style, model Model) *Writer {
+	w := &Writer{style: style, model: model, out: bufio.NewWriter(out)}
+	if style.Format != JSON && style.Format != JSONLines {
+		w.table = csv.NewWriter(w.out)
+		if style.Format == TSV {
+			w.table.Comma = '\t'
+		}
+	}
+	return w
+}
+
+// Write adds the records of a batch of rows examples. Files is empty, or names each one's picture.
+func (w *Writer) Write(outputs map[string]*tensor.Tensor, rows int, files []string) error {
+	answer, err := w.model.answers(outputs, rows, w.style)
+	if err != nil {
+		return err
+	}
+	for row := range rows {
+		w.record = w.record[:0]
+		if len(files) > 0 {
+			w.record.addText("file", "", files[row])
+		}
+		answer(&w.record, row)
+		if w.table != nil {
+			err = w.writeRow()
+		} else {
+			err = w.writeObject()
+		}
+		if err != nil {
+			return err
+		}
+		w.written++
+	}
+	return nil
+}
+
+func (w *Writer) writeRow() error {
+	if w.written == 0 {
+		if err := w.writeCells(cell.name); err != nil {
+			return err
+		}
+	}
+	return w.writeCells(func(c cell) string { return c.text })
+}
+
+func (w *Writer) writeCells(text func(cell) string) error {
+	w.texts = w.texts[:0]
+	for _, c := range w.record {
+		w.texts = append(w.texts, dataset.SafeCell(text(c)))
+	}
+	return w.table.Write(w.texts)
+}
+
+func (w *Writer) writeObject() error {
+	var line []byte
+	switch {
+	case w.style.Format == JSON && w.written == 0:
+		line = append(line, "[\n"...)
+	case w.style.Format == JSON:
+		line = append(line, ",\n"...)
+	}
+	line = append(line, '{')
+	for i, c := range w.record {
+		if i > 0 {
+			line = append(line, ',')
+		}
+		line = append(appendString(line, c.name()), ':')
+		switch {
+		case !c.number:
+			line = appendString(line, c.text)
+		case json.Valid([]byte(c.text)):
+			line = append(line, c.text...)
+		default:
+			line = append(line, "null"...) // JSON has no NaN or infinity.
+		}
+	}
+	if line = append(line, '}'); w.style.Format == JSONLines {
+		line = append(line, '\n')
+	}
+	_, err := w.out.Write(line)
+	return err
+}
+
+func appendString(line []byte, text string) []byte {
+	quoted, _ := json.Marshal(text) // Every string has an encoding.
+	return append(line, quoted...)
+}
+
+// Flush passes on what has been written so far.
+func (w *Writer) Flush() error {
+	if w.table != nil {
+		if w.table.Flush(); w.table.Error() != nil {
+			return w.table.Error()
+		}
+	}
+	return w.out.Flush()
+}
+
+// Close ends the output and flushes it. It does not close the underlying writer.
+func (w *Writer) Close() error {
+	if w.style.Format == JSON {
+		end := "\n]\n"
+		if w.written == 0 {
+			end = "[]\n"
+		}
+		if _, err := w.out.WriteString(end); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
