@@ -41,17 +41,18 @@ func convGradient(c *call) []*ir.Value {
 
 func convTransposeGradient(c *call) []*ir.Value {
 	w := newWindow(c, kernelOf(c), c.Y, c.X)
+	extra := ir.Ints(intsOr(c, "output_padding", 0, w.rank())...)
+	overhang := w.after.Sub(extra)
 	if padsAutomatically(c) || c.Has("output_shape") {
-		total := w.reach().Add(ir.Ints(intsOr(c, "output_padding", 0, w.rank())...)).Sub(w.source)
-		w = w.padded(atLeastZero(total), c.Text("auto_pad", "") == "SAME_UPPER")
+		w = w.padded(atLeastZero(w.reach().Add(extra).Sub(w.source)), c.Text("auto_pad", "") == "SAME_UPPER")
+		overhang = w.overhang()
 	}
 	dy := c.DY
-	if padsAutomatically(c) || c.Has("output_shape") || c.Has("output_padding") {
-		// The output may end in positions that only the bias reaches.
-		covered := atLeastZero(w.reach().Sub(w.before))
-		w.after = atLeastZero(w.overhang())
-		dy = ir.Op("Slice", dy, ir.Ints(repeated(0, w.rank())...), covered, w.axes())
-		w.source = covered.Sub(w.after)
+	w.after = atLeastZero(overhang)
+	if known, ok := overhang.ConstInts(); !ok || slices.Min(known) < 0 {
+		// The output ends in positions that only the bias reaches.
+		w.source = w.reach().Sub(w.before).Sub(w.after)
+		dy = ir.Op("Slice", dy, ir.Ints(repeated(0, w.rank())...), w.source, w.axes())
 	}
 	conv := newConvolution(c, w, c.X)
 	return []*ir.Value{

@@ -13,6 +13,7 @@ func Table() autodiff.Table {
 	return autodiff.Table{
 		"Conv":          {Gradient: convGradient},
 		"ConvTranspose": {Gradient: convTransposeGradient},
+		"DeformConv":    {Lower: lowerDeformConv},
 
 		"AveragePool":       {Gradient: averagePoolGradient},
 		"GlobalAveragePool": {Gradient: globalAveragePoolGradient},
@@ -42,6 +43,23 @@ func Table() autodiff.Table {
 			Rewrite: setDropoutMode,
 			Note:    "Driven by the run's seed. It is the identity unless its training_mode input is true.",
 		},
-		"Resize": {Gradient: resizeGradient, Settings: []int{2}, Note: "Not differentiable in roi."},
+
+		"AffineGrid": {Gradient: affineGridGradient},
+		"GridSample": {Lower: lowerGridSample},
+		"MaxRoiPool": {Lower: lowerMaxRoiPool, Settings: []int{1}},
+		"Resize":     {Gradient: resizeGradient, Settings: []int{2}, Note: "Not differentiable in roi."},
+		"RoiAlign":   {Lower: lowerRoiAlign},
+
+		"GRU":  {Gradient: recurrentGradient(newGRU, "Sigmoid", "Tanh")},
+		"LSTM": {Gradient: recurrentGradient(newLSTM, "Sigmoid", "Tanh", "Tanh")},
+		"RNN":  {Gradient: recurrentGradient(newPlainCell, "Tanh")},
+
+		"Attention":       {Lower: lowerAttention, Note: "Without nonpad_kv_seqlen."},
+		"RotaryEmbedding": {Lower: lowerRotary},
+
+		"com.microsoft.Attention":               {Lower: lowerFusedAttention, Note: "Without a cache or rotary embedding."},
+		"com.microsoft.EmbedLayerNormalization": {Lower: lowerEmbedLayerNorm},
+		"com.microsoft.MultiHeadAttention":      {Lower: lowerMultiHeadAttention, Note: "Without a cache or packed inputs."},
+		"com.microsoft.RotaryEmbedding":         {Lower: lowerFusedRotary},
 	}
 }

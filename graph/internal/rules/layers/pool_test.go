@@ -1,0 +1,74 @@
+package layers_test
+
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/gradcheck"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+var poolCases = gradcheck.Cases{
+	"MaxPool":           func(d *draw) *ir.Value { return slidingPool(d, "MaxPool").With("storage_order", d.Int(0, 1)) },
+	"MaxPool/tiled":     func(d *draw) *ir.Value { return tiledPool(d, "MaxPool") },
+	"MaxPool/automatic": func(d *draw) *ir.Value { return automaticPool(d, "MaxPool") },
+
+	"AveragePool": func(d *draw) *ir.Value {
+		return slidingPool(d, "AveragePool").With("count_include_pad", d.Int(0, 1))
+	},
+	"AveragePool/tiled": func(d *draw) *ir.Value { return tiledPool(d, "AveragePool") },
+	"AveragePool/automatic": func(d *draw) *ir.Value {
+		return automaticPool(d, "AveragePool").With("count_include_pad", d.Int(0, 1))
+	},
+
+	"LpPool":           func(d *draw) *ir.Value { return slidingPool(d, "LpPool").With("p", d.Int(1, 3)) },
+	"LpPool/tiled":     func(d *draw) *ir.Value { return tiledPool(d, "LpPool") },
+	"LpPool/automatic": func(d *draw) *ir.Value { return automaticPool(d, "LpPool") },
+
+	"GlobalAveragePool": func(d *draw) *ir.Value { return globalPool(d, "GlobalAveragePool") },
+	"GlobalMaxPool":     func(d *draw) *ir.Value { return globalPool(d, "GlobalMaxPool") },
+	"GlobalLpPool":      func(d *draw) *ir.Value { return globalPool(d, "GlobalLpPool").With("p", d.Int(1, 3)) },
+
+	"MaxUnpool": func(d *draw) *ir.Value {
+		// With a stride of 1 the indices repeat.
+		stride := pick(d, 2, 1)
+		window := func(n *ir.Node) *ir.Node {
+			return n.With("kernel_shape", []int{2, 2}).With("strides", []int{stride, stride})
+		}
+		x := d.Data(-1, 1, d.Batch(), 2, 4, 6)
+		indices := window(ir.NewNode("MaxPool", x)).Outs(2)[1]
+		values := d.Weight(d.Batch(), 2, 2/stride+1, 4/stride+1)
+		return window(ir.NewNode("MaxUnpool", values, indices, maybe(d, x.Dims))).Out(0)
+	},
+}
+
+func pool(d *draw, op string) (y *ir.Value, kernel []int) {
+	rank := pick(d, 2, 1, 3, 2)
+	kernel = d.Ints(rank, 1, 3)
+	x := d.Weight(image(d, d.Size(1, 2), rank, 5, 8-rank)...)
+	return ir.Op(op, x).With("kernel_shape", kernel), kernel
+}
+
+func slidingPool(d *draw, op string) *ir.Value {
+	y, kernel := pool(d, op)
+	rank := len(kernel)
+	pads := make([]int, 2*rank)
+	for i := range pads {
+		pads[i] = d.Int(0, kernel[i%rank]-1)
+	}
+	if d.Bool() {
+		y.With("dilations", d.Ints(rank, 1, 2))
+	}
+	return y.With("pads", pads).With("strides", d.Ints(rank, 1, 3)).With("ceil_mode", d.Int(0, 1))
+}
+
+func tiledPool(d *draw, op string) *ir.Value {
+	y, kernel := pool(d, op)
+	return y.With("strides", kernel).With("ceil_mode", d.Int(0, 1))
+}
+
+func automaticPool(d *draw, op string) *ir.Value {
+	y, kernel := pool(d, op)
+	return y.With("strides", d.Ints(len(kernel), 1, 3)).With("auto_pad", pick(d, "SAME_UPPER", "SAME_LOWER", "VALID"))
+}
+
+func globalPool(d *draw, op string) *ir.Value {
+	return ir.Op(op, d.Weight(image(d, d.Size(1, 3), pick(d, 1, 2, 3), 1, 3)...))
+}
