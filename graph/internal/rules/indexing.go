@@ -5,7 +5,6 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 const scatterNote = "Every reduction. With none, the last update to an index gets the gradient. With max or min, ties share it."
@@ -53,7 +52,7 @@ func gather(c *call) *ir.Value {
 		c.AddPart(axis, position, position+1, part)
 		return nil
 	}
-	flat, values := indices.Cast(tensor.Int64), c.DY
+	flat, values := int64s(indices), c.DY
 	if indices.Rank() != 1 {
 		flat = flat.ReshapeTo(-1)
 		values = values.Reshape(ir.Concat(0, x.DimRange(0, axis), flat.Dim(0), x.DimRange(axis+1, x.Rank())))
@@ -90,7 +89,7 @@ func viewRows(data, tuples *ir.Value, batchAxes, depth int) rowView {
 	}
 	for i := range depth {
 		size := data.Dim(batchAxes + i).Scalar()
-		row = row.Mul(size).Add(wrapIndex(tuples.Gather(-1, ir.Int(i)).Cast(tensor.Int64), size))
+		row = row.Mul(size).Add(wrapIndex(tuples.Gather(-1, ir.Int(i)), size))
 	}
 	return rowView{
 		indices: row.ReshapeTo(-1),

@@ -3,7 +3,6 @@ package rules
 import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // slicing holds the operators that cut and extend axes.
@@ -54,7 +53,7 @@ func element(vector *ir.Value, i int) *ir.Value {
 	if values, ok := vector.ConstInts(); ok {
 		return ir.Ints(values[i])
 	}
-	return vector.Cast(tensor.Int64).Slice(0, i, i+1)
+	return int64s(vector).Slice(0, i, i+1)
 }
 
 // clampIndex counts a slice's bound from 0, and keeps it within an axis of the given size.

@@ -10,6 +10,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/layers"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Table returns every operator that is known.
@@ -17,7 +18,7 @@ func Table() autodiff.Table {
 	table := autodiff.Table{}
 	for _, family := range []autodiff.Table{
 		arithmetic, functions, activations, products, reductions, movement, slicing, indexing,
-		gradientFree(), layers.Table(),
+		losses, signals, sequences, control, classical, gradientFree(), layers.Table(),
 	} {
 		maps.Copy(table, family)
 	}
@@ -48,6 +49,8 @@ func list(values ...*ir.Value) []*ir.Value { return values }
 
 func zero() *ir.Value { return ir.Float(0) }
 func one() *ir.Value  { return ir.Float(1) }
+
+func int64s(v *ir.Value) *ir.Value { return v.Cast(tensor.Int64) }
 
 // pinned returns an integer input as numbers, or refuses the node.
 func pinned(c *call, input int, what string) ([]int, bool) {
