@@ -11,7 +11,7 @@
 #define PSI      (R10)(AX*1)
 
 // AHEAD is how many bytes ahead to prefetch. The processor's own prefetcher stops at each page.
-#define AHEAD 1024
+#define AHEAD 2048
 
 #define GAIN1   Y8
 #define GAIN2   Y9
