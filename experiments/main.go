@@ -16,16 +16,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/experiments/internal/cbow"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/continual"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/lab"
+	"github.com/onnxtrain/onnxtrain/experiments/internal/lfr"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/pink"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/reddi"
+	"github.com/onnxtrain/onnxtrain/experiments/internal/spin"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/tracking"
 )
 
 var experiments = []lab.Experiment{
 	reddi.Experiment,
 	tracking.Experiment,
+	cbow.Experiment,
+	lfr.Experiment,
+	spin.Experiment,
 	pink.Regression,
 	pink.Classification,
 	continual.Drift,

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 
+	"github.com/onnxtrain/onnxtrain/alise"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
@@ -92,4 +93,11 @@ func Normal(random *rand.Rand, n int, deviation float64) []float32 {
 		values[i] = float32(deviation * random.NormFloat64())
 	}
 	return values
+}
+
+// FixedDecay returns the settings of a plain moving average, with the same start-up correction as ALiSE.
+func FixedDecay(beta float64) alise.Average {
+	fixed := alise.DefaultEstimator()
+	fixed.BetaMin, fixed.BetaMax = beta, beta
+	return fixed
 }

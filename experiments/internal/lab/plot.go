@@ -64,7 +64,7 @@ type Series struct {
 
 func writePlot(path string, panels []Panel, columns int) error {
 	rows := (len(panels) + columns - 1) / columns
-	picture := vgimg.New(vg.Length(columns)*panelWidth, vg.Length(rows)*panelHeight)
+	page := vgimg.New(vg.Length(columns)*panelWidth, vg.Length(rows)*panelHeight)
 	tiles := draw.Tiles{
 		Rows: rows, Cols: columns, PadX: 2 * panelGap, PadY: panelGap,
 		PadTop: panelGap, PadBottom: panelGap, PadLeft: panelGap, PadRight: panelGap,
@@ -74,11 +74,11 @@ func writePlot(path string, panels []Panel, columns int) error {
 		if err != nil {
 			return fmt.Errorf("plotting %q: %w", panel.Title, err)
 		}
-		p.Draw(tiles.At(draw.New(picture), i%columns, i/columns))
+		p.Draw(tiles.At(draw.New(page), i%columns, i/columns))
 	}
 	var encoded bytes.Buffer
 	encoder := png.Encoder{CompressionLevel: png.BestCompression}
-	if err := encoder.Encode(&encoded, picture.Image()); err != nil {
+	if err := encoder.Encode(&encoded, page.Image()); err != nil {
 		return err
 	}
 	return os.WriteFile(path, encoded.Bytes(), 0o644)
@@ -88,7 +88,7 @@ func (panel Panel) plot() (*plot.Plot, error) {
 	p := plot.New()
 	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = panel.Title, sans(12), 6
 	if panel.Picture != nil {
-		p.Add(plotter.NewImage(panel.Picture, 0, 0, 1, 1))
+		p.Add(picture{panel.Picture})
 		p.HideAxes()
 		return p, nil
 	}
@@ -136,6 +136,15 @@ func (panel Panel) add(p *plot.Plot, series Series, shade color.Color) error {
 		p.Legend.Add(series.Name, line)
 	}
 	return nil
+}
+
+// picture differs from plotter.Image in keeping its proportions.
+type picture struct{ image.Image }
+
+func (p picture) Plot(c draw.Canvas, _ *plot.Plot) {
+	size := vg.Point{X: vg.Length(p.Bounds().Dx()), Y: vg.Length(p.Bounds().Dy())}
+	half := size.Scale(min(c.Size().X/size.X, c.Size().Y/size.Y) / 2)
+	c.DrawImage(vg.Rectangle{Min: c.Center().Sub(half), Max: c.Center().Add(half)}, p.Image)
 }
 
 func (a Axis) canShow(value float64) bool { return finite(value) && (!a.Log || value > 0) }

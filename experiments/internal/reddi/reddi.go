@@ -64,7 +64,7 @@ func (p problem) methods() []optimizer.Method {
 	adam, adaptive := optimizer.DefaultAdamW(), alise.DefaultAdam()
 	adam.LearningRate, adam.Beta2, adam.WeightDecay = p.rate, beta2, 0
 	adaptive.LearningRate, adaptive.Beta2 = p.rate, beta2
-	return []optimizer.Method{adam, lab.AMSGrad{LearningRate: p.rate, Beta2: beta2}, adaptive}
+	return []optimizer.Method{adam, amsGrad{LearningRate: p.rate, Beta2: beta2}, adaptive}
 }
 
 // compare adds the problem's row, claims and two panels.

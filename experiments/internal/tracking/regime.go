@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/onnxtrain/onnxtrain/alise"
 	"github.com/onnxtrain/onnxtrain/experiments/internal/lab"
 )
 
@@ -40,9 +39,7 @@ func regimeChange(result *lab.Result, s size) error {
 			result.Panels = append(result.Panels, regimePanel(t))
 		}
 		for i, beta := range fixedDecays {
-			fixed := alise.DefaultEstimator()
-			fixed.BetaMin, fixed.BetaMax = beta, beta
-			if t, err = track(fixed, s, seed, regimeDrift); err != nil {
+			if t, err = track(lab.FixedDecay(beta), s, seed, regimeDrift); err != nil {
 				return err
 			}
 			fixedRatios[i] = append(fixedRatios[i], t.errors.Mean()/oracle)

@@ -1,4 +1,4 @@
-package lab
+package reddi
 
 import (
 	"errors"
@@ -7,21 +7,21 @@ import (
 	"github.com/onnxtrain/onnxtrain/optimizer"
 )
 
-// AMSGrad is Reddi, Kale and Kumar's repair of Adam, which divides by the largest second moment so
+// amsGrad is Reddi, Kale and Kumar's repair of Adam, which divides by the largest second moment so
 // far. It is a baseline only, and so cannot be saved.
-type AMSGrad struct{ LearningRate, Beta2 float64 }
+type amsGrad struct{ LearningRate, Beta2 float64 }
 
 // New implements optimizer.Method.
-func (a AMSGrad) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error) {
-	o := &amsGrad{AMSGrad: a, parameters: parameters, unseen1: 1, unseen2: 1}
+func (a amsGrad) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error) {
+	o := &amsGradState{amsGrad: a, parameters: parameters, unseen1: 1, unseen2: 1}
 	for _, p := range parameters {
 		o.moments = append(o.moments, make([]amsMoments, len(p.Value)))
 	}
 	return o, nil
 }
 
-type amsGrad struct {
-	AMSGrad
+type amsGradState struct {
+	amsGrad
 	parameters []optimizer.Parameter
 	moments    [][]amsMoments
 	// unseen1 and unseen2 are the betas raised to the number of steps.
@@ -31,7 +31,7 @@ type amsGrad struct {
 type amsMoments struct{ m, v, largest float64 }
 
 // Update follows torch.optim.Adam with amsgrad set.
-func (o *amsGrad) Update(step optimizer.Step) error {
+func (o *amsGradState) Update(step optimizer.Step) error {
 	const beta1, epsilon = 0.9, 1e-8
 	o.unseen1, o.unseen2 = flush(o.unseen1*beta1), flush(o.unseen2*o.Beta2)
 	rate, correction := o.LearningRate*step.RateFactor()/(1-o.unseen1), 1/(1-o.unseen2)
@@ -49,9 +49,9 @@ func (o *amsGrad) Update(step optimizer.Step) error {
 	return nil
 }
 
-func (o *amsGrad) Save() optimizer.State { return optimizer.State{Method: "amsgrad"} }
+func (o *amsGradState) Save() optimizer.State { return optimizer.State{Method: "amsgrad"} }
 
-func (o *amsGrad) Load(optimizer.State) error {
+func (o *amsGradState) Load(optimizer.State) error {
 	return errors.New("the AMSGrad baseline saves no state")
 }
 
