@@ -2,6 +2,7 @@ package layers
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -16,6 +17,9 @@ type activationKind struct {
 	defaults []float64
 	apply    func(x *ir.Value, alpha, beta float64) (y, slope *ir.Value)
 }
+
+// required stands for a default on which the standard and ONNX Runtime do not agree.
+var required = math.NaN()
 
 var activationKinds = map[string]activationKind{
 	"sigmoid": {nil, func(x *ir.Value, _, _ float64) (y, slope *ir.Value) {
@@ -39,7 +43,7 @@ var activationKinds = map[string]activationKind{
 		slope = above(x, 0).Scale(1 - alpha).Plus(alpha)
 		return x.Mul(slope), slope
 	}},
-	"thresholdedrelu": {[]float64{1}, func(x *ir.Value, alpha, _ float64) (y, slope *ir.Value) {
+	"thresholdedrelu": {[]float64{required}, func(x *ir.Value, alpha, _ float64) (y, slope *ir.Value) {
 		slope = above(x, alpha)
 		return x.Mul(slope), slope
 	}},
@@ -47,10 +51,10 @@ var activationKinds = map[string]activationKind{
 		y = ir.Op("Elu", x).With("alpha", alpha)
 		return y, x.Greater(ir.Float(0)).Where(ir.Float(1), y.Plus(alpha))
 	}},
-	"affine": {[]float64{1, 0}, func(x *ir.Value, alpha, beta float64) (y, slope *ir.Value) {
+	"affine": {[]float64{required, required}, func(x *ir.Value, alpha, beta float64) (y, slope *ir.Value) {
 		return x.Scale(alpha).Plus(beta), ir.Float(alpha)
 	}},
-	"scaledtanh": {[]float64{0, 0}, func(x *ir.Value, alpha, beta float64) (y, slope *ir.Value) {
+	"scaledtanh": {[]float64{required, required}, func(x *ir.Value, alpha, beta float64) (y, slope *ir.Value) {
 		inner := x.Scale(beta).Tanh()
 		return inner.Scale(alpha), complement(inner.Square()).Scale(alpha * beta)
 	}},
@@ -65,7 +69,7 @@ func complement(v *ir.Value) *ir.Value { return ir.Float(1).Sub(v) }
 func above(v *ir.Value, threshold float64) *ir.Value { return v.Greater(ir.Float(threshold)).Float() }
 
 // readActivations returns the named functions. Each takes the next alpha and beta if it has such
-// a parameter, except in RNN, where ONNX Runtime gives every direction one of each, or else zeros.
+// a parameter.
 func readActivations(c *call, names []string) ([]activation, error) {
 	pending := [2][]float64{c.Floats("activation_alpha"), c.Floats("activation_beta")}
 	activations := make([]activation, len(names))
@@ -74,14 +78,13 @@ func readActivations(c *call, names []string) ([]activation, error) {
 		if !ok {
 			return nil, fmt.Errorf("its activation %q is not known", name)
 		}
-		defaults := kind.defaults
-		if c.Op == "RNN" {
-			defaults = []float64{0, 0}
-		}
 		var parameters [2]float64
-		for p, value := range defaults {
+		for p, value := range kind.defaults {
 			if parameters[p] = value; len(pending[p]) > 0 {
 				parameters[p], pending[p] = pending[p][0], pending[p][1:]
+			}
+			if math.IsNaN(parameters[p]) {
+				return nil, fmt.Errorf("its activation %s is not given its alpha and beta, whose defaults differ between runtimes", name)
 			}
 		}
 		activations[i] = func(x *ir.Value) (y, slope *ir.Value) { return kind.apply(x, parameters[0], parameters[1]) }

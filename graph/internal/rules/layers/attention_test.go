@@ -72,11 +72,8 @@ var attentionCases = gradcheck.Cases{
 	"com.microsoft.MultiHeadAttention": func(d *draw) *ir.Value {
 		length := d.Size(2, 4)
 		mask := keyMask(d, length, length)
-		key, value := d.Weight(d.Batch(), length, 4), d.Weight(d.Batch(), length, 6)
-		if d.Int(0, 2) == 0 {
-			key, value = d.Weight(d.Batch(), 2, length, 2), d.Weight(d.Batch(), 2, length, 3)
-		}
-		node := microsoft("MultiHeadAttention", d.Weight(d.Batch(), length, 4), key, value, maybeWeight(d, 14),
+		dims := pick(d, []int{d.Batch(), length, 4}, []int{d.Batch(), 2, length, 2})
+		node := microsoft("MultiHeadAttention", d.Weight(d.Batch(), length, 4), d.Weight(dims...), d.Weight(dims...), maybeWeight(d, 12),
 			mask, maybeWeight(d, 1, 2, length, length))
 		return fusedSettings(d, node).Out(0)
 	},

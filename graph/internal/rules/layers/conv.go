@@ -41,6 +41,9 @@ func convGradient(c *call) []*ir.Value {
 
 func convTransposeGradient(c *call) []*ir.Value {
 	w := newWindow(c, kernelOf(c), c.Y, c.X)
+	if sizes := c.Ints("output_shape"); len(sizes) >= w.rank() {
+		w.source = ir.Ints(sizes[len(sizes)-w.rank():]...)
+	}
 	extra := ir.Ints(intsOr(c, "output_padding", 0, w.rank())...)
 	overhang := w.after.Sub(extra)
 	if padsAutomatically(c) || c.Has("output_shape") {

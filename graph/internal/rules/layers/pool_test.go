@@ -66,7 +66,11 @@ func tiledPool(d *draw, op string) *ir.Value {
 
 func automaticPool(d *draw, op string) *ir.Value {
 	y, kernel := pool(d, op)
-	return y.With("strides", d.Ints(len(kernel), 1, 3)).With("auto_pad", pick(d, "SAME_UPPER", "SAME_LOWER", "VALID"))
+	strides := make([]int, len(kernel))
+	for i := range strides {
+		strides[i] = d.Int(1, kernel[i]) // the runtime refuses longer ones
+	}
+	return y.With("strides", strides).With("auto_pad", pick(d, "SAME_UPPER", "SAME_LOWER", "VALID"))
 }
 
 func globalPool(d *draw, op string) *ir.Value {

@@ -58,13 +58,17 @@ func drawLSTM(d *draw) recurrent {
 func (r recurrent) withActivations(each int) recurrent {
 	names := make([]string, each*r.directions)
 	var alphas, betas []float64
+	kinds := []string{"Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "Elu", "Softsign", "Softplus"}
+	explicit := r.d.Int(0, 2) > 0
+	if explicit {
+		kinds = append(kinds, "Affine", "ThresholdedRelu", "ScaledTanh")
+	}
 	for i := range names {
-		names[i] = pick(r.d, "Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ThresholdedRelu", "ScaledTanh",
-			"HardSigmoid", "Elu", "Softsign", "Softplus")
+		names[i] = pick(r.d, kinds...)
 		alphas, betas = append(alphas, r.d.Float(0.2, 0.6)), append(betas, r.d.Float(0.2, 0.6))
 	}
 	r.With("activations", names)
-	if r.d.Int(0, 2) > 0 {
+	if explicit {
 		r.With("activation_alpha", alphas).With("activation_beta", betas)
 	}
 	return r
