@@ -53,6 +53,9 @@ func (f *fitter) describe(column int, chosen bool) (Column, error) {
 	switch {
 	case chosen && f.scan == nil:
 		return Column{}, f.columnFault(column, "%s", liveCategories)
+	case c.empty() && c.missing > 0 && f.options.Fill == nil:
+		return Column{}, fault.Row(f.table.File, c.firstGap, f.table.Describe(column),
+			"the value is missing, here and in every other row, which data.missing cannot mend; leave the column out with data.drop")
 	case !chosen && !c.textual():
 		if f.options.Missing == MissingFill && c.parsed > 0 {
 			described.Mean = new(c.sum / float64(c.parsed))

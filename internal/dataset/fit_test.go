@@ -94,6 +94,11 @@ func TestMissingValues(t *testing.T) {
 	wantValues(t, mustRead(t, text, dense(Classes, 2, 2), Options{Missing: MissingFill, Fill: new(-1.0)}), "x", 1, 1, -1, 2, 5, 0, 6, 3)
 }
 
+func TestAKeyThatTheFirstRowLacksKeepsItsPlace(t *testing.T) {
+	text := `{"a":1,"c":3,"target":0}` + "\n// a comment\n" + `{"a":4,"b":5,"c":6,"target":1}`
+	wantValues(t, mustRead(t, text, dense(Classes, 3, 2), Options{Missing: MissingFill}), "x", 1, 5, 3, 4, 5, 6)
+}
+
 func TestLaterFilesFollowTheSchema(t *testing.T) {
 	task := dense(Classes, 6, 2)
 	schema, err := ParseSchema(mustRead(t, pets, task, Options{}).Schema().String())

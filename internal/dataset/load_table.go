@@ -15,7 +15,7 @@ func (s *Set) loadTable(ctx context.Context, src *source, task Task, o Options) 
 	if err != nil {
 		return err
 	}
-	rows, notes := 0, r.Notes
+	rows, notes := 0, []string(nil)
 	pass := func(how scan) (*profile, error) {
 		p, err := src.profile(ctx, how)
 		if err == nil {
@@ -26,7 +26,7 @@ func (s *Set) loadTable(ctx context.Context, src *source, task Task, o Options) 
 	if s.schema == nil || len(s.schema.Inputs) == 0 {
 		f := &fitter{task: task, options: o.keeping(s.schema), table: r, scan: pass}
 		s.schema, err = f.fit()
-		notes = append(notes, f.notes...)
+		notes = f.notes
 	} else {
 		_, err = pass(scan{})
 	}
@@ -95,6 +95,9 @@ func (e *encoder) encodeNext(out [][]byte) error {
 }
 
 func (s *Set) finishTable(e *encoder, skipped int) error {
+	for _, note := range e.table.Notes {
+		s.notef("%s", note)
+	}
 	if e.unknown > 0 && e.options.Missing != MissingSkip {
 		s.notef("%d cells hold a category that the training data lacks; their one-hot values are all 0", e.unknown)
 	}

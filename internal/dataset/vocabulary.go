@@ -80,7 +80,7 @@ func looseKey(value string) string {
 	if truth, ok := table.Truth(value); ok {
 		return strconv.FormatBool(truth == 1)
 	}
-	return strings.ToLower(norm.NFC.String(strings.TrimSuffix(strings.Join(strings.Fields(value), " "), ".")))
+	return strings.ToLower(norm.NFKC.String(strings.TrimSuffix(strings.Join(strings.Fields(value), " "), ".")))
 }
 
 func plainNumber(value string) (float64, bool) {

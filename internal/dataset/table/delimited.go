@@ -2,7 +2,9 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,9 @@ type delimited struct {
 	table    *Reader
 	splitter splitter
 	header   []string
+	// unitsLine is a row of words between the header and rows of numbers, or 0.
+	unitsLine int
+	sawTotal  bool
 }
 
 func openDelimited(source *lines, sample []line, o Options) (*Reader, error) {
@@ -68,6 +73,9 @@ func (d *delimited) readHeader(t top, start int) error {
 		return err
 	}
 	d.header = header.Clone().Cells
+	if body := t.rows[start+1:]; len(body) > 1 && t.isText(body[0]) && wordsAboveNumbers(body[0], body[1]) > 1 {
+		d.unitsLine = body[0].Line
+	}
 	return d.table.setColumns(t.names(start), t.options.Names)
 }
 
@@ -80,6 +88,10 @@ func (d *delimited) next() (Row, error) {
 			return Row{}, err
 		case slices.Equal(row.Cells, d.header): // files that were joined repeat their header
 		case strings.HasPrefix(row.Cells[0], "#") && filled(row.Cells) < width && isComment(row):
+		case row.Line == d.unitsLine:
+			return Row{}, fault.Row(d.table.File, row.Line, "1", "the row holds no numbers, unlike the next; if it gives units or continues the header, delete it")
+		case d.isFinalTotal(row):
+			d.table.Notes = append(d.table.Notes, fmt.Sprintf("line %d is taken for a row of totals, and left out", row.Line))
 		case len(row.Cells) < width:
 			return Row{}, fault.Row(d.table.File, row.Line, d.table.Describe(len(row.Cells)),
 				"the row ends after %d of the table's %d columns", len(row.Cells), width)
@@ -90,6 +102,37 @@ func (d *delimited) next() (Row, error) {
 		default:
 			row.Cells = row.Cells[:width]
 			return row, nil
+		}
+	}
+}
+
+func wordsAboveNumbers(above, below Row) int {
+	n := 0
+	for i, cell := range above.Cells[:min(len(above.Cells), len(below.Cells))] {
+		if !IsMissing(cell) && cell != "?" && IsNumber(below.Cells[i]) {
+			n++
+		}
+	}
+	return n
+}
+
+// isFinalTotal recognises the sums that a spreadsheet has under its rows. Where the word occurs
+// earlier too, it is a category.
+func (d *delimited) isFinalTotal(row Row) bool {
+	first := row.Cells[slices.IndexFunc(row.Cells, func(cell string) bool { return cell != "" })]
+	if d.sawTotal || d.splitter.oneLine || first[0] < 'A' ||
+		!slices.Contains([]string{"total", "totals", "grandtotal", "sum", "summe", "gesamt"}, Fold(first)) {
+		return false
+	}
+	d.sawTotal = true
+	for {
+		next, err := d.splitter.lines.next()
+		if err != nil {
+			return errors.Is(err, io.EOF)
+		}
+		if strings.Trim(next.text, d.splitter.separator+" \t\"") != "" {
+			d.splitter.lines.pushBack([]line{next})
+			return false
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"container/list"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,21 +41,25 @@ func isJSON(sample []line) bool {
 // jsonColumns lays out every key of the sample, in order of appearance.
 func jsonColumns(sample []line) jsonLayout {
 	layout := jsonLayout{spans: map[string]*span{}}
-	var keys []string
+	keys, places := list.New(), map[string]*list.Element{}
 	var p jsonParser
 	for _, l := range sample {
 		if p.parse(l.text) != nil {
 			continue
 		}
+		previous := keys.PushFront("") // a new key goes after the one before it in its own row
 		for _, m := range p.members {
 			if layout.spans[m.key] == nil {
-				keys, layout.spans[m.key] = append(keys, m.key), &span{}
+				places[m.key], layout.spans[m.key] = keys.InsertAfter(m.key, previous), &span{}
 			}
+			previous = places[m.key]
 			s := layout.spans[m.key]
 			s.length, s.array = max(s.length, m.end-m.start), s.array || m.array
 		}
+		keys.Remove(keys.Front())
 	}
-	for _, key := range keys {
+	for e := keys.Front(); e != nil; e = e.Next() {
+		key := e.Value.(string)
 		layout.place(key, layout.spans[key])
 	}
 	return layout
@@ -109,7 +114,7 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 
 func (j *jsonLines) next() (Row, error) {
 	l, err := j.lines.next()
-	for err == nil && l.blank() {
+	for err == nil && (l.blank() || strings.HasPrefix(l.text, "#") || strings.HasPrefix(l.text, "//")) {
 		l, err = j.lines.next()
 	}
 	if err != nil {

@@ -138,7 +138,7 @@ func (p *jsonParser) unescape(end int) (string, error) {
 		text = plain
 	}
 	p.at = end
-	return strings.TrimSpace(text), nil
+	return trim(text), nil
 }
 
 // peek passes over white space, and returns the next byte or 0.

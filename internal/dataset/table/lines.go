@@ -26,7 +26,8 @@ type line struct {
 	number int
 }
 
-func (l line) blank() bool { return strings.TrimSpace(l.text) == "" }
+// blank also holds for the fence around a table that was pasted from Markdown.
+func (l line) blank() bool { return trim(l.text) == "" || strings.HasPrefix(l.text, "```") }
 
 // lines reads text line by line. It never waits for a byte beyond the line's end.
 type lines struct {

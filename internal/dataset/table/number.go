@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/width"
+
 	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
 )
 
@@ -104,7 +106,7 @@ func read(cell string) reading {
 	if r, ok := readPlain(cell); ok {
 		return r
 	}
-	if !strings.ContainsAny(cell, "0123456789") {
+	if cell = width.Fold.String(cell); !strings.ContainsAny(cell, "0123456789") {
 		word := strings.ToLower(strings.TrimLeft(cell, "+-"))
 		infinite := word == "inf" || word == "infinity"
 		return reading{math.Inf(1), math.Inf(1), infinite, infinite}
@@ -160,6 +162,8 @@ func undress(cell string) (digits string, sign float64, exponent int) {
 	digits, sign = strings.TrimFunc(cell, ornament), 1
 	if strings.HasPrefix(digits, "(") && strings.HasSuffix(digits, ")") {
 		digits, sign = digits[1:len(digits)-1], -1
+	} else if rest, found := strings.CutSuffix(digits, "-"); found { // as SAP writes it
+		digits, sign = rest, -1
 	} else {
 		for _, prefix := range []string{"+", "-", "\u2212", "\u2013"} {
 			if rest, found := strings.CutPrefix(digits, prefix); found {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
 )
@@ -39,7 +41,7 @@ func (s *splitter) next() (Row, error) {
 			s.lines.pushBack(s.continued)
 			return Row{}, err
 		}
-		if filled(s.cells) > 0 {
+		if filled(s.cells) > 0 && !first.blank() {
 			return Row{Line: first.number, Cells: s.cells}, nil
 		}
 	}
@@ -60,7 +62,7 @@ func (s *splitter) split(first line) error {
 		} else {
 			cell, rest, more = s.cut(rest)
 		}
-		s.cells = append(s.cells, strings.TrimSpace(cell))
+		s.cells = append(s.cells, trim(cell))
 	}
 	return nil
 }
@@ -134,6 +136,15 @@ func (s *splitter) continueCell(number, size int) (string, error) {
 
 func (s *splitter) strayQuote(number int) error {
 	return fault.Row(s.lines.file, number, strconv.Itoa(len(s.cells)+1), "a quote opens here and does not close at the end of the cell")
+}
+
+// trim removes padding, which includes NULs from fixed-width exports and spaces of no width.
+func trim(cell string) string {
+	plain := func(c byte) bool { return ' ' < c && c < utf8.RuneSelf }
+	if cell == "" || plain(cell[0]) && plain(cell[len(cell)-1]) {
+		return cell
+	}
+	return strings.TrimFunc(cell, func(r rune) bool { return unicode.IsSpace(r) || r == 0 || r == '\u200b' || r == '\ufeff' })
 }
 
 func filled(cells []string) int {
