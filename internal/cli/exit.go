@@ -10,6 +10,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/goengine"
 	"github.com/onnxtrain/onnxtrain/internal/mpi"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
@@ -36,6 +37,7 @@ var badInput = []error{
 	train.ErrCheckpointDamaged,
 	train.ErrCheckpointTooNew,
 	safetensors.ErrInvalid,
+	goengine.ErrUnsupported,
 	mpi.ErrDisagreement,
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 	"github.com/onnxtrain/onnxtrain/internal/config"
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/goengine"
 	"github.com/onnxtrain/onnxtrain/internal/prediction"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -102,5 +103,13 @@ func (s *Setup) Predictions(out io.Writer, style prediction.Style, schema *datas
 }
 
 func (t *trained) goPredictor() (predictor, error) {
-	return nil, usererr.Errorf("this build has no Go engine")
+	model, err := t.trainer.Model()
+	if err != nil {
+		return nil, err
+	}
+	engine, err := goengine.Load(model)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Predict, nil
 }
