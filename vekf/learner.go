@@ -29,7 +29,10 @@ func newLearner(method string, l ladder, parameters []optimizer.Parameter) (lear
 func (l *learner) Save() optimizer.State { return optimizer.State(l.state.Save()) }
 
 func (l *learner) Load(state optimizer.State) error {
-	return named(l.state.Load(contract.State(state)))
+	if slices.ContainsFunc(state.Float64["fan_in"], func(fanIn float64) bool { return fanIn <= 0 }) {
+		return named(fmt.Errorf("%w: it holds a fan-in that is not above 0", optimizer.ErrStateMismatch))
+	}
+	return named(l.state.Load(contract.State(state), "variance/"))
 }
 
 // keepFanIns puts the fan-ins into the state and returns them. A convolution's depends on the size

@@ -1,8 +1,5 @@
 package kernel
 
-// smallestGradient keeps the gradient's square out of the denormal range.
-const smallestGradient = 1e-15
-
 // KalmanRule is a way to update the variances.
 type KalmanRule int
 
@@ -28,7 +25,8 @@ type Kalman struct {
 	KalmanStep
 }
 
-// KalmanStep holds the coefficients that all tensors share in one update.
+// KalmanStep holds the coefficients that all tensors share in one update. The NEON code relies on
+// their order.
 type KalmanStep struct {
 	Rule KalmanRule
 	// GradientScale turns the gradient into a sum over the batch.
@@ -78,7 +76,7 @@ func (k *Kalman) Update(start, end int) {
 }
 
 func (k *Kalman) updateWeight(j int) {
-	gradient := zeroBelow(k.Gradient[j]*k.GradientScale, smallestGradient)
+	gradient := FlushGradient(k.Gradient[j] * k.GradientScale)
 	fisher := gradient * gradient
 	if k.Fisher != nil {
 		fisher = k.Fisher[j]

@@ -15,7 +15,7 @@
 #define AT BX
 #define COMPONENT CX
 #define ABS Y14
-#define SMALLEST_MEAN Y13
+#define TINY_STATE Y13
 #define SUM Y0
 
 // LOAD_SUBWEIGHTS fills those registers from the Subweights at AX.
@@ -31,12 +31,12 @@
 	ADDQ         FIRST, LAST                          \
 	VPCMPEQD     ABS, ABS, ABS                        \
 	VPSRLD       $1, ABS, ABS                         \
-	VBROADCASTSS ·kalmanLimits(SB), SMALLEST_MEAN
+	VBROADCASTSS ·kalmanLimits(SB), TINY_STATE
 
 // ZERO_BELOW clears the lanes of x whose size is under limit.
 #define ZERO_BELOW(x, limit, scratch) \
 	VANDPS ABS, x, scratch                \
-	VCMPPS $0x1D, limit, scratch, scratch \
+	VCMPPS $0x15, limit, scratch, scratch \
 	VANDPS scratch, x, x
 
 // MOVE_MEAN takes Y2 from this component's means, lets them decay and adds them to SUM.
@@ -47,7 +47,7 @@
 	VBROADCASTSS Component_Leak(COMPONENT), Y2 \
 	VMULPS       Y3, Y2, Y2                    \
 	VSUBPS       Y2, Y3, Y3                    \
-	ZERO_BELOW(Y3, SMALLEST_MEAN, Y2)          \
+	ZERO_BELOW(Y3, TINY_STATE, Y2)             \
 	VMOVUPS      Y3, (MEAN)(AT*4)              \
 	VADDPS       Y3, SUM, SUM
 

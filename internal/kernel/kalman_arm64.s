@@ -4,10 +4,6 @@
 #include "textflag.h"
 #include "neon_arm64.h"
 
-#define KALMAN_FMAX4S(d, n, m) NEON3(0x4E20F400, d, n, m)
-#define KALMAN_FADD2D(d, n, m) NEON3(0x4E60D400, d, n, m)
-#define KALMAN_FMUL2D(d, n, m) NEON3(0x6E60DC00, d, n, m)
-
 // Eight weights fill two neighbouring registers, named by the number of the first. BOTH applies an
 // operation to two such pairs, and EACH to a pair and one register.
 #define BOTH(op, d, n, m) op(d, n, m); op((d+1), (n+1), (m+1))
@@ -30,8 +26,8 @@
 #define RATE 25
 #define RELAX 26
 #define PRIOR 27
-#define SMALLEST_MEAN 28
-#define SMALLEST_GRADIENT 29
+#define TINY_STATE 28
+#define TINY_GRADIENT 29
 #define ONE 30
 
 // LOAD_SUBWEIGHTS fills those registers from the Subweights at R0.
@@ -55,10 +51,7 @@
 #define NEXT_COMPONENT VLD4R.P 16(COMPONENT), [V24.S4, V25.S4, V26.S4, V27.S4]
 
 // ZERO_BELOW clears the lanes of pair 4 whose size is under limit. It overwrites pair 2.
-#define ZERO_BELOW(limit) \
-	EACH(FACGE4S, 2, 4, limit)  \
-	VAND V2.B16, V4.B16, V4.B16 \
-	VAND V3.B16, V5.B16, V5.B16
+#define ZERO_BELOW(limit) FLUSH4S(4, limit, 2); FLUSH4S(5, limit, 3)
 
 // MOVE_MEAN takes pair 2 from this component's means, lets them decay and adds them to SUM.
 #define MOVE_MEAN \
@@ -68,7 +61,7 @@
 	BOTH(FSUB4S, 4, 4, 2)          \
 	EACH(FMUL4S, 2, 4, LEAK)       \
 	BOTH(FSUB4S, 4, 4, 2)          \
-	ZERO_BELOW(SMALLEST_MEAN)      \
+	ZERO_BELOW(TINY_STATE)         \
 	VST1 [V4.S4, V5.S4], (ADDRESS) \
 	BOTH(FADD4S, SUM, SUM, 4)
 
@@ -105,12 +98,12 @@ components:
 
 // MEASURE_TWO adds the terms of two weights, widened from registers x and v, to two sums.
 #define MEASURE_TWO(widen, x, v, weighted, squares) \
-	widen(4, x)                          \
-	widen(5, v)                          \
-	KALMAN_FMUL2D(4, 4, 4)               \
-	KALMAN_FMUL2D(5, 5, 4)               \
-	KALMAN_FADD2D(weighted, weighted, 5) \
-	KALMAN_FADD2D(squares, squares, 4)
+	widen(4, x)                   \
+	widen(5, v)                   \
+	FMUL2D(4, 4, 4)               \
+	FMUL2D(5, 5, 4)               \
+	FADD2D(weighted, weighted, 5) \
+	FADD2D(squares, squares, 4)
 
 // func measureAssembly(gradient, variance *float32, n int, lanes *[2][8]float64)
 TEXT ·measureAssembly(SB), NOSPLIT, $0-32
@@ -171,7 +164,7 @@ weights:
 	ADD  J, GRADIENT, ADDRESS
 	VLD1 (ADDRESS), [V4.S4, V5.S4]
 	EACH(FMUL4S, 4, 4, GRADIENT_SCALE)
-	ZERO_BELOW(SMALLEST_GRADIENT)
+	ZERO_BELOW(TINY_GRADIENT)
 	EACH(FMUL4S, STEP, 4, DAMPING)
 	BOTH(FMUL4S, FISHER, 4, 4)
 	CBZ  SUPPLIED, scale
@@ -183,7 +176,7 @@ scale:
 	ADD  J, WHOLE, ADDRESS
 	VLD1 (ADDRESS), [V12.S4, V13.S4]
 	BOTH(FMUL4S, FLOOR, FLOOR, FISHER)
-	EACH(KALMAN_FMAX4S, FLOOR, FLOOR, KAPPA)
+	EACH(FMAX4S, FLOOR, FLOOR, KAPPA)
 	EACH(FADD4S, FLOOR, FLOOR, ONE)
 	FDIV4S(FLOOR, ONE, FLOOR)
 	FDIV4S((FLOOR+1), ONE, (FLOOR+1))
@@ -212,7 +205,7 @@ observe:
 	BOTH(FMUL4S, 2, VAR, SHRINK)
 	FSUB4S(2, ONE, 2)
 	FSUB4S(3, ONE, 3)
-	BOTH(KALMAN_FMAX4S, 2, 2, FLOOR)
+	BOTH(FMAX4S, 2, 2, FLOOR)
 	BOTH(FMUL4S, VAR, VAR, 2)
 
 relax:

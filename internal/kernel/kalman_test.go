@@ -14,7 +14,7 @@ func randomKalman(seed uint64, size, components int) *Kalman {
 	draw := func(n int, signed bool) []float32 {
 		x := make([]float32, n+1)[1:] // off any vector's alignment
 		for i := range x {
-			x[i] = float32(random.NormFloat64() * []float64{1, 1, 1, 0, 1e-3, 1e-16, 1e-30, 1e6}[random.IntN(8)])
+			x[i] = float32(random.NormFloat64() * []float64{1, 1, 1, 0, 1e-3, 2e-17, 3e-33, 1e6}[random.IntN(8)])
 			if !signed {
 				x[i] = max(x[i], -x[i])
 			}

@@ -8,6 +8,9 @@
 #define FSUB4S(d, n, m) NEON3(0x4EA0D400, d, n, m)
 #define FMUL4S(d, n, m) NEON3(0x6E20DC00, d, n, m)
 #define FDIV4S(d, n, m) NEON3(0x6E20FC00, d, n, m)
+#define FMAX4S(d, n, m) NEON3(0x4E20F400, d, n, m)
+#define FADD2D(d, n, m) NEON3(0x4E60D400, d, n, m)
+#define FMUL2D(d, n, m) NEON3(0x6E60DC00, d, n, m)
 #define FSQRT4S(d, n) NEON2(0x6EA1F800, d, n)
 
 // FACGE4S sets a lane of d to all ones where |n| >= |m|, and to zero elsewhere.

@@ -3,9 +3,6 @@ package kernel
 // subweightWidth is the weights in one turn of the multiscale learners' assembly.
 const subweightWidth = 8
 
-// smallestMean keeps decaying means out of the denormal range, where arithmetic is slow.
-const smallestMean = 1e-30
-
 // Subweights is a tensor whose every weight is the sum of components that decay at different rates.
 type Subweights struct {
 	Value, Gradient []float32
@@ -15,7 +12,7 @@ type Subweights struct {
 	Components []Component
 }
 
-// Component holds the coefficients of one row for one update.
+// Component holds the coefficients of one row for one update. The NEON code relies on their order.
 type Component struct {
 	// Leak is the part of the mean that decays after the update.
 	Leak float32
@@ -65,12 +62,5 @@ func (s *Subweights) checkBounds(end int) {
 func (s *Subweights) lastRow() int { return (len(s.Components) - 1) * s.Stride }
 
 func (c Component) decay(mean float32) float32 {
-	return zeroBelow(mean-float32(c.Leak*mean), smallestMean)
-}
-
-func zeroBelow(x, limit float32) float32 {
-	if x >= limit || x <= -limit {
-		return x
-	}
-	return 0
+	return Flush(mean - float32(c.Leak*mean))
 }
