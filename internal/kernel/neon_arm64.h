@@ -13,9 +13,6 @@
 #define FMUL2D(d, n, m) NEON3(0x6E60DC00, d, n, m)
 #define FSQRT4S(d, n) NEON2(0x6EA1F800, d, n)
 
-// FACGE4S sets a lane of d to all ones where |n| >= |m|, and to zero elsewhere.
-#define FACGE4S(d, n, m) NEON3(0x6E20EC00, d, n, m)
-
 // FCVTL widens the low two float32 lanes of n to float64, and FCVTL2 the high two.
 #define FCVTL(d, n) NEON2(0x0E617800, d, n)
 #define FCVTL2(d, n) NEON2(0x4E617800, d, n)
