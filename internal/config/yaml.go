@@ -20,7 +20,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(mendWindowsPaths(expandTabs(typed.Replace(text)))))
+	text = mendWindowsPaths(expandTabs(codeFence.ReplaceAllString(typed.Replace(text), "")))
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	var root *yaml.Node
 	for {
 		var document yaml.Node
@@ -28,7 +29,7 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(err, text)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d starts a second YAML document: a config is only one", document.Line)
@@ -36,6 +37,17 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// bareGlob matches a pattern such as *.bias, which YAML takes for an alias.
+var bareGlob = regexp.MustCompile(`(?m)^[^#"'\n]*[:\-\[,] *(\*[^\s,\]}]*)`)
+
+func syntaxError(err error, text string) error {
+	hint := ""
+	if match := bareGlob.FindStringSubmatch(text); match != nil {
+		hint = fmt.Sprintf("; a pattern that starts with * needs quotes: %q", match[1])
+	}
+	return fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
 
 func decodeText(data []byte) (string, error) {
@@ -51,6 +63,7 @@ func decodeText(data []byte) (string, error) {
 var typed = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u200b", "", "\ufeff", "")
 
 var (
+	codeFence        = regexp.MustCompile("(?m)^```.*$")
 	indentation      = regexp.MustCompile(`(?m)^[ \t]+`)
 	firstSpaceIndent = regexp.MustCompile(`(?m)^( +)[^ \t#\n]`)
 )

@@ -99,6 +99,9 @@ func (s *Setup) exported(trainer *train.Trainer, schema *dataset.Schema) (*graph
 	for _, key := range []string{"loss.kind", "loss.output", "loss.ignore_label"} {
 		loss[key] = fixed[key]
 	}
+	if s.Config.Model.Gradient != "" && s.Task.Kind == dataset.Values && !s.Config.Given("loss.kind") {
+		loss["loss.kind"] = string(graph.LossMSE) // The default would have the outputs read as classes.
+	}
 	if s.Task.ClassAxis != nil {
 		loss["loss.class_axis"] = strconv.Itoa(*s.Task.ClassAxis)
 	}

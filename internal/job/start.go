@@ -54,6 +54,9 @@ func (e *epochs) loadData(ctx context.Context) (err error) {
 		return err
 	}
 	e.Schema = e.trainSet.Schema()
+	if e.validationSet != nil {
+		e.validationBatch = e.inferenceBatch(e.validationSet)
+	}
 	if e.trainSet.SortedByLabel() && !e.Config.Data.Shuffle {
 		e.Console.Warnf("%s is sorted by label and data.shuffle is false, so the model will forget each class as the next begins",
 			e.Config.Data.Train)

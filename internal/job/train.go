@@ -40,6 +40,7 @@ type epochs struct {
 	position
 
 	trainSet, validationSet *dataset.Set
+	validationBatch         int
 	meter                   *metric.Meter
 	schedule                optimizer.Schedule
 	// exchange is nil unless the run is data-parallel.

@@ -133,7 +133,7 @@ func Eval(ctx context.Context, cfg *config.Config, options Options, data string)
 	}
 	defer closeSet()
 	start := time.Now()
-	totals, _, err := t.evaluate(ctx, t.trainer, set)
+	totals, _, err := t.evaluate(ctx, t.trainer, set, t.inferenceBatch(set))
 	if err != nil {
 		return Summary{}, err
 	}

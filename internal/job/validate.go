@@ -29,11 +29,11 @@ type best struct {
 }
 
 // evaluate scores a trainer on this rank's share of a set.
-func (s *Setup) evaluate(ctx context.Context, trainer *train.Trainer, set *dataset.Set) (metric.Totals, [][]int64, error) {
+func (s *Setup) evaluate(ctx context.Context, trainer *train.Trainer, set *dataset.Set, batchSize int) (metric.Totals, [][]int64, error) {
 	meter := metric.NewMeter(s.Task)
 	meter.CountConfusion()
 	var totals metric.Totals
-	err := eachBatch(ctx, set, s.order(s.inferenceBatch(set)), func(batch train.Batch) error {
+	err := eachBatch(ctx, set, s.order(batchSize), func(batch train.Batch) error {
 		result, err := trainer.Evaluate(ctx, batch)
 		if err == nil {
 			totals = totals.Add(meter.Measure(result, batch[graph.Target]))
@@ -68,7 +68,7 @@ func (e *epochs) validate(ctx context.Context) error {
 	if e.exchange != nil {
 		ctx = context.WithoutCancel(ctx) // Ranks can agree to stop only at an update.
 	}
-	totals, confusion, err := e.evaluate(ctx, e.Trainer, e.validationSet)
+	totals, confusion, err := e.evaluate(ctx, e.Trainer, e.validationSet, e.validationBatch)
 	if errors.Is(err, context.Canceled) {
 		return errInterrupted
 	}
