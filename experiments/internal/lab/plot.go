@@ -109,8 +109,8 @@ func (panel Panel) plot() (*plot.Plot, error) {
 func (panel Panel) add(p *plot.Plot, series Series, shade color.Color) error {
 	var points plotter.XYs
 	for i, x := range series.X {
-		if y := series.Y[i]; panel.X.canShow(x) && panel.Y.canShow(y) {
-			points = append(points, plotter.XY{X: x, Y: y})
+		if p := (plotter.XY{X: panel.X.place(x), Y: panel.Y.place(series.Y[i])}); finite(p.X) && finite(p.Y) {
+			points = append(points, p)
 		}
 	}
 	if len(points) == 0 {
@@ -147,35 +147,43 @@ func (p picture) Plot(c draw.Canvas, _ *plot.Plot) {
 	c.DrawImage(vg.Rectangle{Min: c.Center().Sub(half), Max: c.Center().Add(half)}, p.Image)
 }
 
-func (a Axis) canShow(value float64) bool { return finite(value) && (!a.Log || value > 0) }
+// place returns where a value is drawn. It stands in for plot.LogScale, which squeezes a labelled
+// vertical axis and panics on an empty range.
+func (a Axis) place(value float64) float64 {
+	if a.Log {
+		return math.Log10(value)
+	}
+	return value
+}
 
 func (a Axis) apply(axis *plot.Axis) {
 	axis.Label.Text, axis.Label.TextStyle.Font, axis.Tick.Label.Font = a.Label, sans(10), sans(9)
 	if a.Min != a.Max {
-		axis.Min, axis.Max = a.Min, a.Max
+		axis.Min, axis.Max = a.place(a.Min), a.place(a.Max)
 	}
-	// A logarithmic scale panics on an empty range.
-	if a.Log && axis.Min < axis.Max {
-		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
+	if a.Log {
+		axis.Tick.Marker = plot.TickerFunc(logTicks)
 	}
 }
 
-// logTicks differs from plot.LogTicks in staying inside the range, and in labelling a narrow one.
+// logTicks takes the logarithms of the axis's ends.
 func logTicks(low, high float64) []plot.Tick {
-	if high < 5*low {
-		return plot.DefaultTicks{}.Ticks(low, high)
-	}
 	var ticks []plot.Tick
-	for power := int(math.Floor(math.Log10(low))); math.Pow10(power) <= high; power++ {
-		for _, digit := range []float64{1, 2, 5} {
-			tick := plot.Tick{Value: digit * math.Pow10(power)}
-			if digit == 1 || high < 150*low {
-				tick.Label = fmt.Sprintf("%.6g", tick.Value)
-			}
-			if low <= tick.Value && tick.Value <= high {
+	if high-low < 0.7 {
+		ticks = plot.DefaultTicks{}.Ticks(math.Pow(10, low), math.Pow(10, high))
+	} else {
+		for power := int(math.Floor(low)); float64(power) <= high; power++ {
+			for _, digit := range []float64{1, 2, 5} {
+				tick := plot.Tick{Value: digit * math.Pow10(power)}
+				if digit == 1 || high-low < 2.2 {
+					tick.Label = fmt.Sprintf("%.6g", tick.Value)
+				}
 				ticks = append(ticks, tick)
 			}
 		}
+	}
+	for i := range ticks {
+		ticks[i].Value = math.Log10(ticks[i].Value)
 	}
 	return ticks
 }
