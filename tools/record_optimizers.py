@@ -45,9 +45,7 @@ CASES: dict[str, tuple[MakeOptimizer, MakeSchedule | None]] = {
 }
 
 
-def trajectory(
-    make_optimizer: MakeOptimizer, make_schedule: MakeSchedule | None
-) -> dict[int, list[float]]:
+def trajectory(make_optimizer: MakeOptimizer, make_schedule: MakeSchedule | None) -> dict[int, list[float]]:
     """Chases a moving target, with the gradient that the Go test also computes."""
     index = torch.arange(SIZE, dtype=torch.float64)
     weights = torch.cos(index).float()
