@@ -110,6 +110,11 @@ def write_with_dynamo(model: nn.Module, inputs: Tensors, path: Path, dynamic: Ax
 
 
 def write_with_torchscript(model: nn.Module, inputs: Tensors, path: Path, dynamic: Axes, **options: Any) -> None:
+    # This exporter would trace the default values of forward's further arguments as tensors.
+    model = copy.deepcopy(model)
+    original = model.forward
+    vars(model)["forward"] = lambda *arguments: original(*arguments)
+
     axes = {name: dict(axes) for name, axes in dynamic.items()}
     if batch := next((axes[0] for axes in dynamic.values() if 0 in axes), None):
         axes |= {name: {0: batch} for name in options["output_names"]}
