@@ -1,9 +1,13 @@
 package graph
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 var (
@@ -51,4 +55,42 @@ func (e *UnsupportedError) Error() string {
 
 func invalidInput(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalidInput, fmt.Errorf(format, args...))
+}
+
+func invalidModel(err error) error { return fmt.Errorf("%w: %w", ErrInvalidModel, err) }
+
+func unsupported(blockers []autodiff.Blocker) *UnsupportedError {
+	e := &UnsupportedError{}
+	for _, blocker := range blockers {
+		e.Blockers = append(e.Blockers, Blocker(blocker))
+	}
+	return e
+}
+
+// blamingRuntime says whose fault a failure is: a model that does not load is invalid, and one that
+// loads but does not run has met a batch that does not fit.
+type blamingRuntime struct{ Runtime }
+
+func (r blamingRuntime) Describe(ctx context.Context, model []byte) ([]tensor.Spec, error) {
+	specs, err := r.Runtime.Describe(ctx, model)
+	if err != nil && ctx.Err() == nil {
+		err = invalidModel(err)
+	}
+	return specs, err
+}
+
+func (r blamingRuntime) Run(ctx context.Context, model []byte, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	outputs, err := r.Runtime.Run(ctx, model, inputs)
+	if err != nil && ctx.Err() == nil {
+		err = invalidInput("the model does not run on this batch: %w", err)
+	}
+	return outputs, err
+}
+
+// blame marks an error as the input's, unless it has a cause already.
+func blame(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil || errors.Is(err, ErrInvalidModel) || errors.Is(err, ErrInvalidInput) {
+		return err
+	}
+	return invalidInput("%w", err)
 }

@@ -9,17 +9,31 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules"
+	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Model is an ONNX model with its weights in memory. It never changes, so it is safe for concurrent
 // use. The methods that edit it return a new Model that shares whatever they leave alone.
 type Model struct {
+	// proto is the model as it was read or edited, and as it is saved.
 	proto *onnxpb.ModelProto
+	// head names the weights of a new head.
+	head     []string
+	adapters []rewrite.Adapter
+	exported *gradientGraph
 
-	hash  func() string
-	slots func() map[string]onnxfile.Slot
+	// working is proto with merged statistics apart. The rest are derived from it, on first need.
+	working func() *onnxpb.ModelProto
+	slots   func() map[string]onnxfile.Slot
+	survey  func() (*weights.Survey, error)
+	hash    func() string
 }
+
+// operators is the table of gradient rules.
+var operators = sync.OnceValue(rules.Table)
 
 // Open reads an ONNX file, and its external data from the same folder.
 func Open(path string) (*Model, error) {
@@ -37,7 +51,7 @@ func OpenFS(fsys fs.FS, name string) (*Model, error) {
 func Parse(data []byte) (*Model, error) {
 	proto, err := onnxfile.Parse(data)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidModel, err)
+		return nil, invalidModel(err)
 	}
 	return Model{}.with(proto), nil
 }
@@ -55,8 +69,10 @@ func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
 // with returns a copy of m around another graph.
 func (m Model) with(proto *onnxpb.ModelProto) *Model {
 	m.proto = proto
+	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(proto) })
+	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(m.working()) })
+	m.survey = sync.OnceValues(func() (*weights.Survey, error) { return weights.Take(m.working(), operators()) })
 	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
-	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(proto) })
 	return &m
 }
 

@@ -59,6 +59,7 @@ type Program struct {
 
 	// wholeChunks marks a graph that averages the loss itself, and so cannot leave padding out of it.
 	wholeChunks bool
+	checks      batchChecks
 }
 
 // Piece returns how many of a batch's remaining rows the next run can take. Only the inputs that
@@ -68,7 +69,11 @@ func (p *Program) Piece(remaining int) int {
 	case p.Chunk == 0:
 		return remaining
 	case remaining < p.Chunk && p.wholeChunks:
-		return min(remaining, 1)
+		rows := remaining // the graph repeats them, so each must be repeated equally often
+		for rows > 1 && p.Chunk%rows != 0 {
+			rows--
+		}
+		return rows
 	default:
 		return min(remaining, p.Chunk)
 	}

@@ -27,7 +27,7 @@ func (m *Model) Value(name string) (*tensor.Tensor, error) {
 // of one of its inputs makes that input a weight. The model shares the tensors' memory, so the
 // caller must not change them afterwards.
 func (m *Model) WithValues(values map[string]*tensor.Tensor) (*Model, error) {
-	proto := onnxfile.Clone(m.proto)
+	proto := onnxfile.Clone(m.working())
 	slots, inputs := onnxfile.SlotsByName(proto), m.Inputs()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		slot, stored := slots[name]
@@ -72,3 +72,5 @@ func conform(value *tensor.Tensor, want tensor.Spec) (*tensor.Tensor, error) {
 	}
 	return converted, nil
 }
+
+func (m *Model) storedShape(name string) []int { return onnxfile.Shape(m.slots()[name].Tensor) }

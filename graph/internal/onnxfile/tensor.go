@@ -99,7 +99,7 @@ func Spec(info *onnxpb.ValueInfoProto) tensor.Spec {
 	spec.Shape, spec.DimNames = make([]int, len(dims)), make([]string, len(dims))
 	for axis, dim := range dims {
 		spec.Shape[axis], spec.DimNames[axis] = tensor.Dynamic, dim.GetDimParam()
-		if fixed, ok := dim.GetValue().(*onnxpb.TensorShapeProto_Dimension_DimValue); ok && fixed.DimValue >= 0 {
+		if fixed, ok := dim.GetValue().(*onnxpb.TensorShapeProto_Dimension_DimValue); ok && fixed.DimValue > 0 {
 			spec.Shape[axis] = int(fixed.DimValue)
 		}
 	}

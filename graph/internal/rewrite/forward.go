@@ -62,8 +62,8 @@ func beforeLossPreparation(x index, value string) string {
 }
 
 // Forward returns the part of a loss graph that computes its prediction, as the output "output".
-func Forward(model *onnxpb.ModelProto, prediction string, dtype tensor.DType) (*onnxpb.ModelProto, error) {
-	spec := tensor.Spec{Name: prediction, DType: dtype}
+func Forward(model *onnxpb.ModelProto, prediction string) (*onnxpb.ModelProto, error) {
+	spec := tensor.Spec{Name: prediction, DType: tensor.Float32}
 	for _, info := range slices.Concat(model.GetGraph().GetValueInfo(), model.GetGraph().GetOutput()) {
 		if declared := onnxfile.Spec(info); declared.Name == prediction && declared.DType != 0 {
 			spec = declared

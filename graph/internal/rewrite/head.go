@@ -23,7 +23,7 @@ const (
 
 // Head describes a fresh linear layer.
 type Head struct {
-	// Value is where the model is cut, with the type and shape that it has there.
+	// Value is where the model is cut, with the shape that it has there.
 	Value   tensor.Spec
 	Pool    string
 	Mask    string
@@ -69,7 +69,7 @@ func (e *editor) checkValue(name string) error {
 func AddHead(model *onnxpb.ModelProto, head Head) (*onnxpb.ModelProto, []string, error) {
 	e := edit(model)
 	features := head.Value.Name
-	if head.Value.DType != tensor.Float32 {
+	if e.hasOtherFloats() {
 		features = e.cast(features, tensor.Float32)
 	}
 	features, shape, err := e.pool(features, head)
@@ -96,6 +96,18 @@ func AddHead(model *onnxpb.ModelProto, head Head) (*onnxpb.ModelProto, []string,
 	e.graph.Output = []*onnxpb.ValueInfoProto{onnxfile.Declare(output)}
 	edited, err := e.finish()
 	return edited, []string{weight, bias}, err
+}
+
+// hasOtherFloats reports whether any value of the model may be of a float type besides float32.
+func (e *editor) hasOtherFloats() bool {
+	other := func(dtype tensor.DType) bool { return dtype.IsFloat() && dtype != tensor.Float32 }
+	for t := range onnxfile.Tensors(e.model) {
+		if other(tensor.DType(t.GetDataType())) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(onnxfile.Inputs(e.graph), func(input tensor.Spec) bool { return other(input.DType) }) ||
+		slices.ContainsFunc(e.graph.Node, func(node *onnxpb.NodeProto) bool { return other(tensor.DType(attribute(node, "to").GetI())) })
 }
 
 // pool returns the features and their shape, whose last axis the layer reads.

@@ -1,0 +1,168 @@
+package graph
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Pool says how a [Head] reduces a value to one vector for each example. The zero value chooses
+// by the value's rank: [PoolNone] for 2, [PoolMean] for 3 and [PoolAverage] above.
+type Pool string
+
+const (
+	// PoolMean averages [batch, tokens, features] over the tokens that the mask keeps.
+	PoolMean Pool = rewrite.PoolMean
+	// PoolFirst takes the first token of [batch, tokens, features].
+	PoolFirst Pool = rewrite.PoolFirst
+	// PoolAverage averages [batch, channels, ...] over its positions.
+	PoolAverage Pool = rewrite.PoolAverage
+	// PoolNone applies the layer to the last axis, so a sequence gets an output for each token.
+	PoolNone Pool = rewrite.PoolNone
+)
+
+// Head is a fresh linear layer on top of a part of a model.
+type Head struct {
+	// Value names the value at which the model is cut. It may be empty if the model has one float output.
+	Value string
+	Pool  Pool
+	// Mask names the [batch, tokens] input that is 0 at padding, for [PoolMean]. If it is empty, an
+	// input with "mask" in its name is used.
+	Mask string
+	// Outputs is the number of classes or targets.
+	Outputs int
+	// Seed draws the layer's first weights.
+	Seed uint64
+}
+
+// WithHead cuts the model and adds a linear layer, with the weights "head.weight" and "head.bias"
+// and the single output "output". Nodes, weights and inputs that it does not need are dropped.
+func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, error) {
+	switch {
+	case m.exported != nil:
+		return nil, invalidInput("a model with an exported gradient graph cannot take a new head")
+	case head.Outputs < 1:
+		return nil, invalidInput("a head needs at least one output, got %d", head.Outputs)
+	}
+	value, err := m.describeValue(ctx, rt, head.Value)
+	if err != nil {
+		return nil, blame(ctx, err)
+	}
+	proto, names, err := rewrite.AddHead(m.working(), rewrite.Head{
+		Value: value, Pool: string(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: head.Seed,
+	})
+	if err != nil {
+		return nil, invalidInput("%w", err)
+	}
+	headed := *m
+	headed.head = names
+	return headed.with(proto), nil
+}
+
+// describeValue finds the shape of an inner value by running the model up to it.
+func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (tensor.Spec, error) {
+	if name == "" {
+		floats := slices.DeleteFunc(m.Outputs(), func(output tensor.Spec) bool { return !output.DType.IsFloat() })
+		if len(floats) != 1 {
+			return tensor.Spec{}, invalidInput("name the value to put the head on; the model's outputs are %v", m.Outputs())
+		}
+		name = floats[0].Name
+	}
+	cut, err := rewrite.Cut(m.working(), tensor.Spec{Name: name})
+	if err != nil {
+		return tensor.Spec{}, err
+	}
+	return trialsOf(rt, cut).Describe(ctx)
+}
+
+// LoRA describes low-rank adapters: a layer with the weight W computes as if it had W + A·B·Alpha/Rank.
+type LoRA struct {
+	Rank  int
+	Alpha float64
+	// Patterns holds names or globs, which match a MatMul, Gemm or Conv by the name of its weight, its
+	// node or its bias. With none, every such layer but a new head's is adapted.
+	Patterns []string
+	// Seed draws A. B starts at zero, so the model's outputs do not change.
+	Seed uint64
+}
+
+// WithLoRA adds the weights "W.lora_A" and "W.lora_B" beside each chosen weight W. From then on only
+// the adapters and a new head train by default.
+func (m *Model) WithLoRA(lora LoRA) (*Model, error) {
+	const maxRank = 4096
+	switch {
+	case m.exported != nil:
+		return nil, invalidInput("a model with an exported gradient graph cannot take adapters")
+	case len(m.adapters) > 0:
+		return nil, invalidInput("the model has adapters already: merge them first")
+	case lora.Rank < 1 || lora.Rank > maxRank:
+		return nil, invalidInput("LoRA's rank must be from 1 to %d, got %d", maxRank, lora.Rank)
+	case !(lora.Alpha > 0) || lora.Alpha > math.MaxFloat32:
+		return nil, invalidInput("LoRA's alpha must be positive and finite, got %v; the rank is a common choice", lora.Alpha)
+	}
+	all, err := m.verdicts()
+	if err != nil {
+		return nil, err
+	}
+	eligible := namesOf(all, func(w weights.Weight) bool { return w.Verdict == weights.Parameter && !slices.Contains(m.head, w.Name) })
+	proto, adapters, err := rewrite.AddLoRA(m.working(), rewrite.LoRA{
+		Rank: lora.Rank, Scale: lora.Alpha / float64(lora.Rank), Patterns: lora.Patterns, Seed: lora.Seed,
+		Eligible: func(name string) bool { return slices.Contains(eligible, name) },
+	})
+	if err != nil {
+		return nil, invalidInput("%w", err)
+	}
+	return m.withAdapters(proto, adapters), nil
+}
+
+// Merged folds the adapters into their weights, which leaves the graph as it was before
+// [Model.WithLoRA]. A model without adapters is returned as it is.
+func (m *Model) Merged() (*Model, error) {
+	if len(m.adapters) == 0 {
+		return m, nil
+	}
+	proto, err := rewrite.Merge(m.proto, m.adapters)
+	if err != nil {
+		return nil, invalidInput("%w", err)
+	}
+	return m.withAdapters(proto, nil), nil
+}
+
+func (m Model) withAdapters(proto *onnxpb.ModelProto, adapters []rewrite.Adapter) *Model {
+	m.adapters = adapters
+	return m.with(proto)
+}
+
+func (m *Model) isAdapter(name string) bool {
+	return slices.ContainsFunc(m.adapters, func(a rewrite.Adapter) bool { return a.A == name || a.B == name })
+}
+
+// Scaling standardises one input or output. Mean and Deviation broadcast against it.
+type Scaling struct {
+	Name            string
+	Mean, Deviation *tensor.Tensor
+}
+
+// WithScaling returns a model that takes and gives raw units, under the same names: an input x
+// becomes (x-Mean)/Deviation, and an output y becomes y*Deviation+Mean. An exported gradient graph
+// would no longer describe it, and is dropped.
+func (m *Model) WithScaling(scalings ...Scaling) (*Model, error) {
+	if len(scalings) == 0 {
+		return m, nil
+	}
+	proto := m.proto
+	for _, s := range scalings {
+		var err error
+		if proto, err = rewrite.Scale(proto, s.Name, s.Mean, s.Deviation); err != nil {
+			return nil, invalidInput("%w", err)
+		}
+	}
+	scaled := *m
+	scaled.exported = nil
+	return scaled.with(proto), nil
+}

@@ -1,0 +1,233 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// passAllOutputs differentiates every float output, only to find the blockers.
+const passAllOutputs Pass = -1
+
+// Compile builds the graph that a request asks for. It runs the model on a few rows of the example,
+// to learn its shapes.
+//
+// A request or an example that does not fit the model gives [ErrInvalidInput], and a model that
+// cannot be differentiated an [*UnsupportedError].
+func Compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Program, error) {
+	if request.Pass < PassPredict || request.Pass > PassCotangent {
+		return nil, invalidInput("the pass %d is unknown", request.Pass)
+	}
+	return compile(ctx, rt, m, request)
+}
+
+func compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Program, error) {
+	if rt == nil || m == nil {
+		return nil, invalidInput("compiling needs a runtime and a model")
+	}
+	t, err := newTask(rt, m, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.settleBatchSize(ctx); err != nil {
+		return nil, blame(ctx, err)
+	}
+	if few := t.fewRows(); few != nil {
+		program, err := t.build(ctx, few)
+		if refusal := (*UnsupportedError)(nil); errors.As(err, &refusal) || ctx.Err() != nil {
+			return nil, err
+		}
+		if err == nil && program.accepts(request.Example) {
+			return program, program.Check(request.Example)
+		}
+	}
+	program, err := t.build(ctx, t.onePiece())
+	if err != nil || request.Pass == passAllOutputs {
+		return nil, err
+	}
+	return program, program.Check(request.Example)
+}
+
+func (p *Program) accepts(b map[string]*tensor.Tensor) bool {
+	return !slices.ContainsFunc(p.Inputs, func(input tensor.Spec) bool { return !input.Accepts(b[input.Name]) })
+}
+
+// builder turns one reading of a model's graph into a program.
+type builder struct {
+	*task
+	// example is the batch that the graph is probed with.
+	example batch.Batch
+	g       *ir.Graph
+	engine  *autodiff.Engine
+	program *Program
+
+	// fed lists the graph's inputs that a batch supplies, and trained the parameters, with nil for
+	// one that the graph lacks.
+	fed, trained []*ir.Value
+	// modelOutputs lists the model's outputs that are tensors.
+	modelOutputs []ir.Output
+	// scores is the value that the loss applies to, or nil.
+	scores *ir.Value
+	// targetFollowsRows is true if the target is sure to have a row for each of the batch's.
+	targetFollowsRows bool
+	// results lists the program's outputs.
+	results []ir.Output
+	// rows is the number of real rows in a padded chunk, or nil if nothing is padded.
+	rows *ir.Value
+}
+
+func (t *task) build(ctx context.Context, example batch.Batch) (*Program, error) {
+	g, err := t.readTracked()
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{task: t, example: example, g: g, program: &Program{Chunk: t.chunk, wholeChunks: t.loss.Kind == loss.Output}}
+	if err := b.probe(ctx); err != nil {
+		return nil, blame(ctx, err)
+	}
+	seeds, err := b.addObjective()
+	if err != nil {
+		return nil, blame(ctx, err)
+	}
+	if err := b.addGradients(ctx, seeds); err != nil {
+		return nil, err
+	}
+	if len(b.engine.Blockers) > 0 {
+		return nil, unsupported(b.engine.Blockers)
+	}
+	if err := b.addStatistics(); err != nil {
+		return nil, err
+	}
+	b.addOutputs()
+	b.addInputs()
+	return b.program, b.encode()
+}
+
+// probe makes the weights inputs, sets the graph to the request's mode and learns its shapes.
+func (b *builder) probe(ctx context.Context) error {
+	if b.freeing != nil {
+		b.freeing.Apply(b.g)
+	}
+	b.fed = slices.DeleteFunc(slices.Clone(b.g.Inputs), func(v *ir.Value) bool { return b.Tracked[v.Name] != "" })
+	batch.Feed(b.g, b.example)
+	b.fixRows()
+	if err := b.chooseOutputs(); err != nil {
+		return err
+	}
+	flow := weights.Trace(b.g, operators())
+	for _, name := range b.Parameters {
+		weight := b.g.Value(name)
+		if b.trained = append(b.trained, weight); weight != nil {
+			b.g.Promote(weight)
+		}
+	}
+	for _, name := range sortedKeys(b.Tracked) {
+		b.g.Promote(b.g.Value(name))
+	}
+	var err error
+	if b.engine, err = autodiff.Prepare(ctx, blamingRuntime{b.runtime}, operators(), b.g, b.mode()); err != nil {
+		return err
+	}
+	b.modelOutputs = slices.DeleteFunc(b.modelOutputs, func(o ir.Output) bool { return o.Value.DType.Size() == 0 })
+	b.describeParameters(flow)
+	return nil
+}
+
+func (b *builder) mode() autodiff.Mode {
+	mode := autodiff.Mode{Training: b.differentiates(), NoDropout: b.NoDropout, BatchNorm: autodiff.BatchNormMode(b.BatchNorm)}
+	if b.model.exported != nil {
+		mode.BatchNorm = autodiff.BatchNormAsExported
+	}
+	if len(b.gradients) > 0 {
+		mode.NoDropout = false // the exported backward pass would still scale by the rate
+	}
+	return mode
+}
+
+func (b *builder) describeParameters(flow *weights.Flow) {
+	survey, _ := b.model.survey() // newTask has checked it
+	for i, name := range b.Parameters {
+		parameter := Parameter{Name: name, FanIn: 1, Shape: atLeastVector(b.model.storedShape(name))}
+		if b.trained[i] != nil {
+			parameter.Input, parameter.FanIn = name, flow.FanIn(b.trained[i])
+		}
+		b.program.Parameters = append(b.program.Parameters, parameter)
+		for _, warning := range survey.Warnings[name] {
+			b.warn(warning)
+		}
+	}
+}
+
+func (b *builder) warn(warning string) {
+	if !slices.Contains(b.program.Warnings, warning) {
+		b.program.Warnings = append(b.program.Warnings, warning)
+	}
+}
+
+// result makes a value an output of the program, and returns its name there.
+func (b *builder) result(kind, name string, v *ir.Value) string {
+	name = "onnxtrain/" + kind + "/" + name
+	if v.Shape != nil && v.Rank() == 0 {
+		v = v.ReshapeTo(1)
+	}
+	b.results = append(b.results, ir.Output{Name: name, Value: v})
+	return name
+}
+
+// largeConstant is the size in bytes from which a frozen weight is an input, and so is held once
+// however many programs read it. A smaller one is an initializer, which the runtime can repack.
+const largeConstant = 1 << 18
+
+// maxInlineKernels bounds the convolution kernels that are initializers whatever their size, which
+// makes them a third faster.
+const maxInlineKernels = 1 << 29
+
+func (b *builder) encode() error {
+	b.g.Outputs = b.results
+	kernels, inlined := map[*ir.Value]bool{}, 0
+	var large []*ir.Value
+	ir.Walk(b.g.Roots(), func(node *ir.Node) {
+		for i, input := range node.Inputs {
+			data := input.Constant()
+			if data == nil || len(data.Bytes()) < largeConstant || kernels[input.Source()] {
+				continue
+			}
+			if isKernel := i == 1 && (node.Op == "Conv" || node.Op == "ConvTranspose"); isKernel && inlined < maxInlineKernels {
+				kernels[input.Source()], inlined = true, inlined+len(data.Bytes())
+			} else {
+				large = append(large, input.Source())
+			}
+		}
+	})
+	b.program.Constants = map[string]*tensor.Tensor{}
+	for _, v := range large {
+		if v.Const != nil && !kernels[v] {
+			v.Name = "onnxtrain/constant/" + strconv.Itoa(len(b.program.Constants)) + "/" + v.Name
+			b.program.Constants[v.Name] = v.Const
+			b.g.Promote(v)
+		}
+	}
+	var err error
+	if b.program.ONNX, _, err = ir.Encode(b.g, 0); err != nil {
+		return invalidModel(err)
+	}
+	return nil
+}
+
+func atLeastVector(shape []int) []int {
+	if len(shape) == 0 {
+		return []int{1}
+	}
+	return slices.Clone(shape)
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,122 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// fixRows makes axis 0 static in a chunked graph, and in one for single examples, which then has
+// no sizes to work out at run time.
+func (b *builder) fixRows() {
+	for _, input := range b.fed {
+		if input.Rank() > 0 && input.Shape[0] == tensor.Dynamic && (b.chunk > 0 || b.singleRows()) {
+			input.Shape = slices.Clone(input.Shape)
+			input.Shape[0] = batch.Rows(input.Example)
+		}
+	}
+	if b.chunk > 1 {
+		b.rows = &ir.Value{Facts: ir.Facts{DType: tensor.Int64, Shape: []int{1}}}
+	}
+}
+
+func (b *builder) singleRows() bool {
+	return !slices.ContainsFunc(b.fed, func(input *ir.Value) bool {
+		return input.Rank() > 0 && input.Shape[0] == tensor.Dynamic && batch.Rows(input.Example) != 1
+	})
+}
+
+// trim cuts the padding off a chunk's value, along its first axis of the chunk's size.
+func (b *builder) trim(v *ir.Value) *ir.Value {
+	axis := slices.Index(v.Seen, b.chunk)
+	if b.rows == nil || axis < 0 {
+		return v
+	}
+	trimmed := ir.Op("Slice", v, ir.Ints(0), b.rows, ir.Ints(axis))
+	trimmed.Facts = ir.Facts{DType: v.DType, Shape: slices.Clone(v.Shape), Seen: v.Seen}
+	trimmed.Shape[axis] = tensor.Dynamic
+	return trimmed
+}
+
+// pad gives the gradient of a trimmed value zeros for the padding.
+func (b *builder) pad(gradient *ir.Value) *ir.Value {
+	if b.rows == nil {
+		return gradient
+	}
+	return ir.Op("Pad", gradient, ir.Concat(0, ir.Ints(0), ir.Ints(b.chunk).Sub(b.rows)), nil, ir.Ints(0))
+}
+
+// addInputs puts, before each of the graph's inputs, whatever turns the caller's tensor into it.
+func (b *builder) addInputs() {
+	fed := map[*ir.Value]bool{}
+	for _, input := range b.fed {
+		fed[input] = true
+	}
+	for i, input := range b.g.Inputs {
+		switch {
+		case fed[input]:
+			b.g.Inputs[i] = b.adapt(input)
+		case input.Rank() == 0: // a weight or a statistic
+			b.g.Inputs[i] = ir.Input(input.Name, input.DType, []int{1})
+			input.Become(ir.Op("Squeeze", b.g.Inputs[i]))
+		}
+	}
+	for _, input := range b.fed {
+		at := slices.IndexFunc(b.g.Inputs, func(v *ir.Value) bool { return v.Name == input.Name })
+		b.listInput(b.g.Inputs[at], input)
+	}
+}
+
+// adapt returns the input that takes the batch's own form of a value.
+func (b *builder) adapt(input *ir.Value) *ir.Value {
+	given := b.Example[input.Name]
+	if given == nil || input.Example == nil { // the loss has made this input to fit
+		return input
+	}
+	outer := ir.Input(input.Name, given.DType(), input.Shape)
+	v := outer.Cast(input.DType)
+	switch rank := len(given.Shape()); {
+	case input.Rank() == 0 && rank > 0:
+		outer.Shape = append([]int{tensor.Dynamic}, given.Shape()[1:]...)
+		v = ir.Op("Gather", ir.Op("Reshape", v, ir.Ints(-1)), ir.Int(0))
+		b.program.checks.scalars = append(b.program.checks.scalars, input.Name)
+	case rank > input.Rank():
+		outer.Shape, v = append(outer.Shape, 1), v.Squeeze(-1)
+	case rank < input.Rank():
+		outer.Shape, v = outer.Shape[:rank], v.Unsqueeze(-1)
+	}
+	if _, hasRows := b.mismatch.Axes[input.Name]; hasRows && b.rows != nil {
+		outer.Shape[0] = tensor.Dynamic
+		if b.rows.Producer == nil {
+			b.rows.Become(ir.Op("Shape", outer).With("end", 1))
+		}
+		v = v.Gather(0, ir.Op("Mod", ir.Ints(ir.Span(0, b.chunk)...), b.rows))
+	}
+	input.Become(v)
+	return outer
+}
+
+// listInput describes an input to the caller, and notes which inputs must have the same rows.
+func (b *builder) listInput(outer, inner *ir.Value) {
+	spec := tensor.Spec{Name: outer.Name, DType: outer.DType, Shape: append([]int{}, outer.Shape...)}
+	if len(inner.DimNames) == len(spec.Shape) {
+		spec.DimNames = inner.DimNames
+	}
+	_, inPieces := b.mismatch.Axes[spec.Name]
+	isTarget := spec.Name == b.program.checks.target
+	if inPieces = b.chunk > 0 && (inPieces || isTarget && len(spec.Shape) > 0); inPieces {
+		spec.Shape[0] = tensor.Dynamic
+	}
+	b.program.Inputs = append(b.program.Inputs, spec)
+
+	checks := &b.program.checks
+	switch {
+	case len(spec.Shape) == 0 || spec.Shape[0] != tensor.Dynamic || slices.Contains(checks.scalars, spec.Name):
+	case checks.rows == "":
+		checks.rows = spec.Name
+	case inPieces || isTarget && b.targetFollowsRows:
+		checks.sameRows = append(checks.sameRows, spec.Name)
+	}
+}

@@ -1,0 +1,296 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// task is a request that has been checked against its model.
+type task struct {
+	Request
+	runtime Runtime
+	model   *Model
+
+	// proto is the graph to compile: the model's own, a part of it, or its exported gradient graph.
+	proto *onnxpb.ModelProto
+	loss  loss.Settings
+	// output is the output that the loss applies to, or that is the loss.
+	output string
+	// gradients holds the exported gradient of each weight.
+	gradients map[string]string
+	// For a graph that computes its own loss, targetInput is the input that takes the target, and
+	// prediction the value that it is compared with. Either may be empty.
+	targetInput, prediction string
+
+	// inputs lists what the batch supplies to proto, under the batch's names.
+	inputs []tensor.Spec
+	// conformed is the example, with a graph's own target in the type and rank that it declares.
+	conformed batch.Batch
+
+	mismatch batch.Mismatch
+	freeing  *batch.Freeing
+	chunk    int
+}
+
+func newTask(rt Runtime, m *Model, request Request) (*task, error) {
+	t := &task{Request: request, runtime: rt, model: m, proto: m.working(), output: request.Loss.Output}
+	t.loss = loss.Settings{
+		Kind: string(request.Loss.Kind), ClassAxis: request.Loss.ClassAxis, ClassWeights: request.Loss.ClassWeights,
+		LabelSmoothing: request.Loss.LabelSmoothing, IgnoreLabel: request.Loss.IgnoreLabel, Delta: request.Loss.Delta,
+	}
+	for _, step := range []func() error{t.checkParameters, t.chooseGraph, t.matchExample} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func (t *task) hasLoss() bool { return t.Pass == PassEvaluate || t.Pass == PassGradient }
+
+func (t *task) differentiates() bool { return t.Pass != PassPredict && t.Pass != PassEvaluate }
+
+func (t *task) checkParameters() error {
+	all, err := t.model.verdicts()
+	if err != nil {
+		return err
+	}
+	verdicts := map[string]weights.Weight{}
+	for _, w := range all {
+		verdicts[w.Name] = w
+	}
+	listed := map[string]bool{}
+	for _, name := range t.Parameters {
+		switch w, ok := verdicts[name]; {
+		case !ok:
+			return matchesNothing(all, name)
+		case w.Verdict == weights.Impossible:
+			return invalidInput("%q cannot be trained (%s)", name, w.Reason)
+		case listed[name]:
+			return invalidInput("the parameter %q is listed twice", name)
+		case t.Tracked[name] != "":
+			return invalidInput("%q is both trained and tracked: freeze it", name)
+		}
+		listed[name] = true
+	}
+	if t.BatchNorm < BatchNormAsExported || t.BatchNorm > BatchNormTraining {
+		return invalidInput("the BatchNorm mode %d is unknown", t.BatchNorm)
+	}
+	return nil
+}
+
+func (t *task) chooseGraph() (err error) {
+	exported := t.model.exported
+	switch {
+	case exported != nil && len(t.Tracked) > 0:
+		return invalidInput("a model with an exported gradient graph cannot track statistics")
+	case exported != nil && !t.hasLoss():
+		t.loss, t.output = loss.Settings{}, ""
+		return nil
+	case exported != nil:
+		t.loss, t.output, t.targetInput = loss.Settings{Kind: loss.Output}, exported.loss, exported.target
+		if t.Pass == PassGradient {
+			t.gradients = exported.gradients
+		}
+		if t.proto, err = exported.bind(t.model); err != nil {
+			return err
+		}
+	case t.loss.Kind == "" && !t.hasLoss():
+		return nil
+	default:
+		if err := t.loss.Validate(); err != nil {
+			return invalidInput("%w", err)
+		}
+	}
+	if t.loss.Kind == loss.Output {
+		return t.findOwnLoss()
+	}
+	return nil
+}
+
+// findOwnLoss finds the target and the prediction within a graph that computes its loss. A pass
+// without a loss, whose batch has no target, gets the part of the graph up to the prediction.
+func (t *task) findOwnLoss() (err error) {
+	inputs := t.suppliedInputs()
+	if t.targetInput == "" {
+		t.targetInput = targetInput(inputs)
+	}
+	missing := slices.DeleteFunc(inputs, func(input tensor.Spec) bool { return t.Example[input.Name] != nil })
+	if t.targetInput == "" && len(missing) == 1 && (t.Example[Target] != nil || !t.hasLoss() && len(t.Example) > 0) {
+		t.targetInput = missing[0].Name
+	}
+	if t.output == "" {
+		t.output = onlyLossLike(t.model.Outputs())
+	}
+	if _, ok := findSpec(t.declaredOutputs(), t.output); !ok {
+		return invalidInput("name the output that is the loss; the model has %s", batch.List(t.declaredOutputs()))
+	}
+	if t.targetInput != "" {
+		t.prediction = rewrite.Prediction(t.proto, t.output, t.targetInput)
+	}
+	if t.hasLoss() || t.Pass == passAllOutputs || t.prediction == "" || t.Example[t.targetInput] != nil || t.Example[Target] != nil {
+		return nil
+	}
+	if t.proto, err = rewrite.Forward(t.proto, t.prediction); err != nil {
+		return invalidModel(err)
+	}
+	t.loss, t.output, t.targetInput, t.prediction = loss.Settings{}, "", "", ""
+	return nil
+}
+
+// onlyLossLike returns the only output, or else the only one that is a single number.
+func onlyLossLike(outputs []tensor.Spec) string {
+	if len(outputs) > 1 {
+		outputs = slices.DeleteFunc(outputs, func(o tensor.Spec) bool {
+			return o.Shape == nil || slices.ContainsFunc(o.Shape, func(dim int) bool { return dim != 1 })
+		})
+	}
+	if len(outputs) != 1 {
+		return ""
+	}
+	return outputs[0].Name
+}
+
+func (t *task) declaredOutputs() []tensor.Spec { return (&Model{proto: t.proto}).Outputs() }
+
+func (t *task) suppliedInputs() []tensor.Spec {
+	return slices.DeleteFunc(onnxfile.Inputs(t.proto.GetGraph()), func(input tensor.Spec) bool { return t.Tracked[input.Name] != "" })
+}
+
+// targetName is what the batch calls the graph's own target.
+func (t *task) targetName() string {
+	if t.Example[t.targetInput] == nil {
+		return Target
+	}
+	return t.targetInput
+}
+
+func (t *task) matchExample() (err error) {
+	t.inputs, t.conformed = t.suppliedInputs(), maps.Clone(t.Example)
+	for i, input := range t.inputs {
+		if input.Name == t.targetInput {
+			t.inputs[i].Name = t.targetName()
+			t.conformTarget(t.inputs[i])
+		} else if input.Name == Target && t.hasLoss() {
+			return invalidInput("the model has an input of its own named %q; if it computes its loss too, use the loss %q", Target, LossOutput)
+		}
+	}
+	if t.mismatch, err = batch.Match(t.inputs, t.conformed, Target, Cotangent); err != nil {
+		return invalidInput("%w", err)
+	}
+	if t.hasLoss() && t.loss.Kind != loss.Output && t.Example[Target] == nil {
+		return invalidInput("the batch has no %q, which the loss %s needs beside %s", Target, t.loss.Kind, batch.List(t.inputs))
+	}
+	return nil
+}
+
+// conformTarget allows a graph's own target any numeric type, and [N] for [N 1] or the reverse.
+// What still does not fit is left for the check that follows.
+func (t *task) conformTarget(want tensor.Spec) {
+	target := t.conformed[want.Name]
+	if target == nil {
+		return
+	}
+	if converted, err := target.Convert(want.DType); err == nil {
+		target = converted
+	}
+	switch shape := target.Shape(); {
+	case want.Shape == nil || len(shape) == 0:
+	case len(shape) == len(want.Shape)+1 && len(shape) > 1 && shape[len(shape)-1] == 1:
+		target, _ = target.Reshape(shape[:len(shape)-1]...)
+	case len(shape) == len(want.Shape)-1 && want.Shape[len(shape)] == 1:
+		target, _ = target.Reshape(append(shape, 1)...)
+	}
+	t.conformed[want.Name] = target
+}
+
+// read returns a fresh graph whose inputs have the batch's names.
+func (t *task) read() (*ir.Graph, error) {
+	g, err := read(t.proto)
+	if err == nil && t.targetInput != "" {
+		g.Value(t.targetInput).Name = t.targetName()
+	}
+	return g, err
+}
+
+// settleBatchSize frees a batch size that the model fixes, or else has the batch run in pieces.
+func (t *task) settleBatchSize(ctx context.Context) (err error) {
+	switch m := t.mismatch; {
+	case m.Fixed == 0:
+		return nil
+	case m.Rows == 0:
+		return invalidInput("the batch is empty")
+	case len(t.gradients) > 0 && m.Splits(): // its gradients have the size built in
+	default:
+		trials := trialsOf(t.runtime, t.proto)
+		trials.Read = t.readTracked
+		all, _ := t.model.verdicts()
+		parameters := namesOf(all, func(w weights.Weight) bool { return w.Verdict == weights.Parameter })
+		if t.freeing, err = trials.Resize(ctx, m, t.conformed, parameters); err != nil {
+			return fmt.Errorf("%w; the model expects %s", err, batch.List(t.inputs))
+		}
+	}
+	if t.freeing == nil {
+		t.chunk = t.mismatch.Fixed
+	}
+	return nil
+}
+
+// probeRows is few enough to be quick, and unlike 1 and 2 is rarely special to an operator.
+const probeRows = 3
+
+// fewRows returns the example with a number of rows that is cheap to probe with. It is nil unless
+// axis 0 looks like the batch throughout. A single row stays, as its gradient graph is leaner.
+func (t *task) fewRows() batch.Batch {
+	rows := 0
+	for _, input := range t.inputs {
+		_, freed := t.mismatch.Axes[input.Name]
+		size := batch.Rows(t.conformed[input.Name])
+		switch open := slices.Index(input.Shape, tensor.Dynamic); {
+		case open < 0 && !freed:
+		case freed && t.mismatch.Splits() || open == 0:
+			if rows > 0 && size != rows {
+				return nil
+			}
+			rows = size
+		default:
+			return nil
+		}
+	}
+	if t.chunk > 0 || t.Pass == passAllOutputs || rows <= probeRows && (rows != 1 || t.differentiates()) {
+		return nil
+	}
+	return t.resized(rows, probeRows)
+}
+
+// onePiece returns as much of the example as one run takes.
+func (t *task) onePiece() batch.Batch {
+	if t.chunk == 0 {
+		return t.conformed
+	}
+	return t.resized(t.mismatch.Rows, t.chunk)
+}
+
+func (t *task) resized(from, to int) batch.Batch {
+	b := maps.Clone(t.conformed)
+	for name, value := range b {
+		input, isInput := findSpec(t.inputs, name)
+		_, fixed := t.mismatch.Axes[name]
+		hasRows := !isInput || fixed || len(input.Shape) > 0 && input.Shape[0] == tensor.Dynamic
+		if hasRows && len(value.Shape()) > 0 && batch.Rows(value) == from {
+			b[name] = batch.Take(value, 0, ir.Span(0, to))
+		}
+	}
+	return b
+}

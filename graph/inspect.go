@@ -1,0 +1,83 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Activation says how an output is already normalised, in whatever way the model spells it:
+// "softmax", "log_softmax", "sigmoid", or "" for none of those.
+func (m *Model) Activation(output string) string {
+	g, err := weights.Read(m.proto)
+	if err != nil {
+		return ""
+	}
+	at := slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Name == output })
+	if at < 0 {
+		return ""
+	}
+	return loss.FindEnding(g.Outputs[at].Value).Activation
+}
+
+// MakeInputs returns random inputs on which the model runs, for trying it out without data. They
+// have the given number of rows unless the model fixes it, and small sizes for other open dimensions.
+func MakeInputs(ctx context.Context, rt Runtime, m *Model, rows int, seed uint64) (map[string]*tensor.Tensor, error) {
+	if rows < 1 {
+		return nil, invalidInput("a batch needs at least one row, got %d", rows)
+	}
+	inputs, err := trialsOf(rt, m.working()).Make(ctx, rows, seed)
+	return inputs, blame(ctx, err)
+}
+
+func trialsOf(rt Runtime, proto *onnxpb.ModelProto) batch.Trials {
+	return batch.Trials{Runtime: blamingRuntime{rt}, Table: operators(), Read: func() (*ir.Graph, error) { return read(proto) }}
+}
+
+func read(proto *onnxpb.ModelProto) (*ir.Graph, error) {
+	g, err := weights.Read(proto)
+	if err != nil {
+		return nil, invalidModel(err)
+	}
+	return g, nil
+}
+
+// Blockers lists everything that keeps a model from being trained, and is empty if nothing does.
+// The request may leave out its parameters, its loss and its example: the defaults are every
+// trainable weight, every float output, and made-up inputs.
+func Blockers(ctx context.Context, rt Runtime, m *Model, request Request) ([]Blocker, error) {
+	err := tryGradient(ctx, rt, m, request)
+	if refusal := (*UnsupportedError)(nil); errors.As(err, &refusal) {
+		return refusal.Blockers, nil
+	}
+	return nil, err
+}
+
+func tryGradient(ctx context.Context, rt Runtime, m *Model, request Request) (err error) {
+	if request.Parameters == nil {
+		if request.Parameters, err = m.Select(nil, nil); err != nil {
+			return err
+		}
+	}
+	if m.exported != nil && len(m.exported.gradients) > 0 {
+		return nil
+	}
+	if request.Example == nil {
+		if request.Example, err = MakeInputs(ctx, rt, m, 2, 0); err != nil {
+			return err
+		}
+		for name := range request.Tracked {
+			delete(request.Example, name)
+		}
+	}
+	request.Pass = passAllOutputs
+	_, err = compile(ctx, rt, m, request)
+	return err
+}

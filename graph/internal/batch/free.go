@@ -1,0 +1,93 @@
+package batch
+
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// Freeing is the edits that take a fixed batch size out of a graph. They are guesses, which
+// [Trials.Resize] tests.
+type Freeing struct {
+	axes map[string]int
+	// shapes holds the new target of each Reshape, by its place among the graph's nodes.
+	shapes map[int][]int
+}
+
+// planFreeing takes the nodes as they were listed before the graph was probed.
+func planFreeing(m Mismatch, inputs []*ir.Value, nodes []*ir.Node) *Freeing {
+	f := &Freeing{axes: m.Axes, shapes: map[int][]int{}}
+	batched := map[*ir.Value]bool{}
+	for _, input := range inputs {
+		_, batched[input] = m.Axes[input.Name]
+	}
+	for i, node := range nodes {
+		if !slices.ContainsFunc(node.Reads(), func(v *ir.Value) bool { return batched[v] }) {
+			continue
+		}
+		for _, output := range node.Outputs {
+			batched[output] = output != nil && node.Op != "Shape"
+		}
+		if target, ok := node.In(1).ConstInts(); ok && node.Operator() == "Reshape" && len(target) > 0 {
+			f.shapes[i] = freedShape(target, node.In(0), node.Outputs[0], m.Fixed)
+		}
+	}
+	return f
+}
+
+func freedShape(target []int, input, output *ir.Value, fixed int) []int {
+	seen := output.Seen
+	if len(seen) != len(target) || input.Rank() == 0 {
+		return target
+	}
+	axis := slices.Index(seen, fixed)
+	if open := slices.Index(target, -1); open >= 0 && (axis < 0 || seen[open] == fixed && open < axis) {
+		return target
+	}
+	if axis < 0 {
+		axis = max(0, slices.IndexFunc(seen, func(dim int) bool { return dim%fixed == 0 }))
+	}
+	freed := slices.Clone(target)
+	if !output.Static() && axis == 0 && input.Seen[0] == fixed {
+		freed[0] = 0 // another axis needs the -1
+		return freed
+	}
+	copy(freed, seen)
+	freed[axis] = -1
+	return freed
+}
+
+// Apply edits a graph that has just been read.
+func (f *Freeing) Apply(g *ir.Graph) {
+	for i, node := range g.Nodes() {
+		if shape, ok := f.shapes[i]; ok {
+			node.Inputs[1] = ir.Ints(shape...)
+			delete(node.Attributes, "allowzero")
+		}
+		if op := node.Operator(); op == "RNN" || op == "GRU" || op == "LSTM" {
+			dropZeroStates(node)
+		}
+	}
+	for _, input := range g.Inputs {
+		if axis, ok := f.axes[input.Name]; ok {
+			input.Shape = slices.Clone(input.Shape)
+			input.Shape[axis] = tensor.Dynamic
+		}
+	}
+}
+
+// dropZeroStates leaves out first states of zeros, which hold the batch size and are the default.
+func dropZeroStates(node *ir.Node) {
+	const firstState, lastState = 5, 6
+	for i := firstState; i <= lastState; i++ {
+		state := node.In(i)
+		if state != nil && state.From("Expand") != nil {
+			state = state.From("Expand").In(0)
+		}
+		if data := state.Constant(); data != nil && data.Len() > 0 && data.At(0) == 0 && rewrite.Uniform(data) {
+			node.Inputs[i] = nil
+		}
+	}
+}

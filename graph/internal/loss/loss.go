@@ -1,0 +1,179 @@
+// Package loss adds a loss to a graph. Each loss comes with its gradient in closed form, which is
+// both leaner and more stable than what differentiating its formula would give.
+package loss
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// The kinds of loss.
+const (
+	CrossEntropy = "cross_entropy"
+	MSE          = "mse"
+	L1           = "l1"
+	Huber        = "huber"
+	BCE          = "bce_with_logits"
+	Output       = "output"
+)
+
+// Settings is a loss and its options.
+type Settings struct {
+	Kind           string
+	ClassAxis      *int
+	ClassWeights   []float32
+	LabelSmoothing float64
+	IgnoreLabel    *int64
+	Delta          float64
+}
+
+// TakesLogits reports whether the loss applies its own activation.
+func (s Settings) TakesLogits() bool { return s.Kind == CrossEntropy || s.Kind == BCE }
+
+// Validate checks the options that need no model.
+func (s Settings) Validate() error {
+	kinds := []string{CrossEntropy, MSE, L1, Huber, BCE, Output}
+	badWeight := func(w float32) bool { return !(w >= 0) || math.IsInf(float64(w), 0) }
+	switch {
+	case !slices.Contains(kinds, s.Kind):
+		return fmt.Errorf("the loss is %q, which is none of %q", s.Kind, kinds)
+	case s.Kind == Huber && (!(s.Delta > 0) || s.Delta > math.MaxFloat32):
+		return fmt.Errorf("the Huber loss needs a positive, finite delta, got %v", s.Delta)
+	case !(s.LabelSmoothing >= 0 && s.LabelSmoothing <= 1):
+		return fmt.Errorf("label smoothing must be from 0 to 1, got %v", s.LabelSmoothing)
+	case slices.ContainsFunc(s.ClassWeights, badWeight):
+		return fmt.Errorf("class weights must be finite and not negative, got %v", s.ClassWeights)
+	case !s.TakesLogits() && (s.LabelSmoothing != 0 || len(s.ClassWeights) > 0):
+		return fmt.Errorf("class weights and label smoothing apply to %s and %s, not to %s", CrossEntropy, BCE, s.Kind)
+	case s.Kind == Output && s.IgnoreLabel != nil:
+		return errors.New("a loss that the model computes itself cannot ignore a label")
+	}
+	return nil
+}
+
+// Scores is what a loss applies to. It must have been probed.
+type Scores struct {
+	*ir.Value
+	// Name is the model's name for the output.
+	Name string
+	// NormalizedAxis is the axis of the model's own final Softmax, or -1.
+	NormalizedAxis int
+	// InputsVary is true if an input has a dynamic dimension besides its batch.
+	InputsVary bool
+}
+
+func (s Scores) String() string { return fmt.Sprintf("the output %q of shape %v", s.Name, s.Seen) }
+
+// Objective is a loss within a graph.
+type Objective struct {
+	// Target is the input that takes the target.
+	Target *ir.Value
+	// Loss is float32 [3]: the mean, its number of terms, and its floor.
+	Loss *ir.Value
+	// Gradient is that of the mean, by the scores.
+	Gradient  *ir.Value
+	ClassAxis int
+	Rule      Rule
+}
+
+// Build returns the loss of scores against targets that have the type and shape of example.
+func Build(s Settings, scores Scores, name string, example *tensor.Tensor) (*Objective, error) {
+	if s.Kind == CrossEntropy {
+		return crossEntropy(s, scores, name, example)
+	}
+	return elementwise(s, scores, name, example)
+}
+
+// Computed returns the objective of a model whose output is a loss already. Terms has one element.
+func Computed(output, terms *ir.Value) *Objective {
+	share := ir.Floats(1).Div(count(output, -1))
+	if output.Static() {
+		share = ir.Floats(1 / float64(product(output.Shape)))
+	}
+	return &Objective{
+		Loss:     ir.Concat(0, reduceAll("ReduceMean", output), terms, ir.Floats(0)),
+		Gradient: share.Scalar().Expand(output.Dims()),
+	}
+}
+
+// average turns sums over terms into means.
+type average struct {
+	// terms is float32 [1].
+	terms *ir.Value
+	// mayBeEmpty is true if every term could be ignored, which gives 0 and not NaN.
+	mayBeEmpty bool
+}
+
+// smallest is about the least normal float32. It stands in for 0 in a divisor or a logarithm.
+const smallest = 1.2e-38
+
+// of returns v times factor, over the number of terms.
+func (a average) of(v *ir.Value, factor float64) *ir.Value {
+	if terms, ok := a.terms.ConstFloat(); ok {
+		return v.Scale(factor / terms)
+	}
+	if a.mayBeEmpty {
+		return v.Scale(factor).Div(a.terms.Max(ir.Float(smallest)))
+	}
+	return v.Scale(factor).Div(a.terms)
+}
+
+// report packs factor times the mean of losses, and the mean of floors, which may be nil.
+func (a average) report(losses *ir.Value, factor float64, floors *ir.Value) *ir.Value {
+	floor := ir.Floats(0)
+	if floors != nil {
+		floor = a.of(reduceAll("ReduceSum", floors), 1)
+	}
+	return ir.Concat(0, a.of(reduceAll("ReduceSum", losses), factor), a.terms, floor)
+}
+
+// weighted is the average over terms that each count for their weight.
+func weighted(weights *ir.Value) average {
+	return average{terms: reduceAll("ReduceSum", weights), mayBeEmpty: true}
+}
+
+// reduceAll reduces every axis, and gives the shape [1].
+func reduceAll(op string, v *ir.Value) *ir.Value {
+	switch {
+	case v.Static() && product(v.Shape) == 1:
+		return v.ReshapeTo(1)
+	case v.Shape != nil && v.Rank() == 1:
+		return ir.Op(op, v).ReshapeTo(1) // a model's squeeze may leave it no axes at a batch of 1
+	default:
+		return ir.Op(op, v.ReshapeTo(-1))
+	}
+}
+
+// Count returns the number of v's elements as float32 [1].
+func Count(v *ir.Value) *ir.Value { return count(v, -1) }
+
+// count is like [Count], but does not count along the skipped axis.
+func count(v *ir.Value, skipped int) *ir.Value {
+	fixed, axes := 1, []int(nil)
+	for axis, dim := range v.Shape {
+		if axis != skipped && dim == tensor.Dynamic {
+			axes = append(axes, axis)
+		} else if axis != skipped {
+			fixed *= dim
+		}
+	}
+	switch {
+	case len(axes) == 0:
+		return ir.Floats(float64(fixed))
+	case skipped < 0:
+		return ir.Op("Size", v).Float().ReshapeTo(1)
+	default:
+		return v.Count(axes...).Float().Scale(float64(fixed))
+	}
+}
+
+// entropyTerms returns -weights*log(weights/total), which is 0 where a weight is.
+func entropyTerms(weights, total *ir.Value) *ir.Value {
+	logOf := func(v *ir.Value) *ir.Value { return v.Max(ir.Float(smallest)).Log() }
+	return weights.Mul(logOf(total).Sub(logOf(weights)))
+}
