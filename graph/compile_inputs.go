@@ -50,23 +50,19 @@ func (b *builder) pad(gradient *ir.Value) *ir.Value {
 
 // addInputs puts, before each of the graph's inputs, whatever turns the caller's tensor into it.
 func (b *builder) addInputs() {
-	fed := map[*ir.Value]bool{}
-	for _, input := range b.fed {
-		fed[input] = true
-	}
-	for i, input := range b.g.Inputs {
-		switch {
-		case fed[input]:
-			b.g.Inputs[i] = b.adapt(input)
-		case input.Rank() == 0: // a weight or a statistic
-			b.g.Inputs[i] = ir.Input(input.Name, input.DType, []int{1})
-			input.Become(ir.Op("Squeeze", b.g.Inputs[i]))
+	inputs := slices.DeleteFunc(b.g.Inputs, func(v *ir.Value) bool { return slices.Contains(b.fed, v) })
+	for i, state := range inputs {
+		if state.Rank() == 0 { // a weight or a statistic
+			inputs[i] = ir.Input(state.Name, state.DType, []int{1})
+			state.Become(ir.Op("Squeeze", inputs[i]))
 		}
 	}
 	for _, input := range b.fed {
-		at := slices.IndexFunc(b.g.Inputs, func(v *ir.Value) bool { return v.Name == input.Name })
-		b.listInput(b.g.Inputs[at], input)
+		outer := b.adapt(input)
+		b.listInput(outer, input)
+		inputs = append(inputs, outer)
 	}
+	b.g.Inputs = inputs
 }
 
 // adapt returns the input that takes the batch's own form of a value.

@@ -139,7 +139,7 @@ func (b *builder) addTarget(target *ir.Value, scores loss.Scores) {
 		b.targetFollowsRows = (given == nil || batch.Rows(given) == scores.Seen[0]) && (!scores.InputsVary || scores.SameDim(0, b.fed[at], 0))
 	}
 	b.program.checks.target = target.Name
-	b.g.Inputs, b.fed = append(b.g.Inputs, target), append(b.fed, target)
+	b.fed = append(b.fed, target)
 }
 
 // addOwnLoss takes the loss from the graph. Its terms are the target's elements, or else the rows.

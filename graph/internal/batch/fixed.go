@@ -26,7 +26,7 @@ func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameter
 	if err != nil {
 		return nil, err
 	}
-	nodes := g.Nodes()
+	reshapes := fixedReshapes(m, g)
 	original, err := t.prepare(ctx, g, m.take(whole, ir.Span(0, m.Fixed)))
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameter
 		}
 	}
 
-	freeing := planFreeing(m, g.Inputs, nodes)
+	freeing := planFreeing(m, reshapes)
 	if t.agreesWhenFreed(ctx, freeing, parameters, whole, want) {
 		return freeing, nil
 	}

@@ -16,21 +16,35 @@ type Freeing struct {
 	shapes map[int][]int
 }
 
-// planFreeing takes the nodes as they were listed before the graph was probed.
-func planFreeing(m Mismatch, inputs []*ir.Value, nodes []*ir.Node) *Freeing {
-	f := &Freeing{axes: m.Axes, shapes: map[int][]int{}}
-	batched := map[*ir.Value]bool{}
-	for _, input := range inputs {
+// fixedReshapes returns, by their place among the graph's nodes, the Reshapes that give a part of
+// the batch a shape that does not follow the inputs. The graph must not have been probed.
+func fixedReshapes(m Mismatch, g *ir.Graph) map[int]*ir.Node {
+	reshapes := map[int]*ir.Node{}
+	// The values whose elements follow the batch, and those that follow it at least in their shape.
+	batched, dependent := map[*ir.Value]bool{}, map[*ir.Value]bool{}
+	for _, input := range g.Inputs {
 		_, batched[input] = m.Axes[input.Name]
+		dependent[input] = batched[input]
 	}
-	for i, node := range nodes {
-		if !slices.ContainsFunc(node.Reads(), func(v *ir.Value) bool { return batched[v] }) {
-			continue
+	for i, node := range g.Nodes() {
+		reads := func(set map[*ir.Value]bool) bool {
+			return slices.ContainsFunc(node.Reads(), func(v *ir.Value) bool { return v != nil && set[v] })
 		}
 		for _, output := range node.Outputs {
-			batched[output] = output != nil && node.Op != "Shape"
+			batched[output], dependent[output] = reads(batched) && node.Op != "Shape", reads(dependent)
 		}
-		if target, ok := node.In(1).ConstInts(); ok && node.Operator() == "Reshape" && len(target) > 0 {
+		if node.Operator() == "Reshape" && node.In(1) != nil && batched[node.In(0)] && !dependent[node.In(1)] {
+			reshapes[i] = node
+		}
+	}
+	return reshapes
+}
+
+// planFreeing takes the Reshapes once their graph has been probed.
+func planFreeing(m Mismatch, reshapes map[int]*ir.Node) *Freeing {
+	f := &Freeing{axes: m.Axes, shapes: map[int][]int{}}
+	for i, node := range reshapes {
+		if target, ok := node.In(1).ConstInts(); ok && len(target) > 0 {
 			f.shapes[i] = freedShape(target, node.In(0), node.Outputs[0], m.Fixed)
 		}
 	}
