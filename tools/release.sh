@@ -16,7 +16,7 @@ go build -trimpath -ldflags "-s -w -X github.com/onnxtrain/onnxtrain/internal/cl
 	-o "$stage/" ./cmd/trainer
 
 # trainer looks for the library in lib/ beside itself. The folder also holds the library's licence.
-library=$("$stage/trainer" runtime install)
+library=$("$stage/trainer" runtime install | sed -n 's/^library: *//p')
 cp "$(dirname "$library")"/* "$stage/lib/"
 test -s "$stage/lib/LICENSE"
 
