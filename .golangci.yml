@@ -37,7 +37,7 @@ linters:
           deny: *this-module
         graph:
           list-mode: lax
-          files: ["${config-path}/graph/**", "!$test"]
+          files: ["${config-path}/graph/**", "!${config-path}/graph/internal/gradcheck/**", "!$test"]
           allow:
             - github.com/onnxtrain/onnxtrain/graph
             - github.com/onnxtrain/onnxtrain/tensor

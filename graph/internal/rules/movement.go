@@ -29,7 +29,7 @@ var movement = autodiff.Table{
 		return ir.Op("DepthToSpace", c.DY).With("blocksize", c.Int("blocksize", 1))
 	}),
 	"DepthToSpace": gradient(depthToSpace),
-	"Col2Im":       gradient(imageToColumns),
+	"Col2Im":       noted("Dilated only in two dimensions.", gradient(imageToColumns)),
 
 	"Range": {Settings: []int{1}, Gradient: func(c *call) []*ir.Value {
 		byStep := c.DY.Mul(ir.Iota(c.Y.Dim(0)).Float())
@@ -118,6 +118,10 @@ func depthToSpace(c *call) *ir.Value {
 // imageToColumns gathers, on each spatial axis in turn, every tap of every block.
 func imageToColumns(c *call) *ir.Value {
 	spatial := c.Y.Rank() - 2
+	if spatial != 2 && slices.ContainsFunc(c.Ints("dilations"), func(d int) bool { return d != 1 }) {
+		c.Refuse("ONNX Runtime computes it wrongly with dilation, except in two dimensions")
+		return nil
+	}
 	setting := func(name string, i int) int {
 		if values := c.Ints(name); i < len(values) {
 			return values[i]
