@@ -25,6 +25,17 @@ def generate_artifacts(folder: Path, loss: artifacts.LossType) -> None:
         optimizer=artifacts.OptimType.AdamW,
         artifact_directory=folder,
     )
+    use_pytorchs_adam(folder / "optimizer_model.onnx")
+
+
+def use_pytorchs_adam(path: Path) -> None:
+    """The default adds a larger epsilon in another place, and so takes other steps."""
+    model = onnx.load(path)
+    settings = {"adam_mode": 0, "epsilon": 1e-8, "weight_decay": 0.0}
+    for attribute in model.graph.node[-1].attribute:
+        if attribute.name in settings:
+            attribute.CopyFrom(onnx.helper.make_attribute(attribute.name, settings[attribute.name]))
+    onnx.save(model, path)
 
 
 def training_step(folder: Path) -> Callable[[int], float]:
