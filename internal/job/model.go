@@ -12,38 +12,39 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// openModel sets s.Model. It returns the exported gradient graph, if the config names one.
-func (s *Setup) openModel(ctx context.Context) (joint *graph.Model, err error) {
+// openModel sets s.Model.
+func (s *Setup) openModel(ctx context.Context) (err error) {
+	var joint *graph.Model
 	settings := s.Config.Model
 	var weights map[string]*tensor.Tensor
 	if settings.Weights != "" {
 		if weights, s.trainable, err = ReadWeights(string(settings.Weights)); err != nil {
-			return nil, fmt.Errorf("model.weights: %w", err)
+			return fmt.Errorf("model.weights: %w", err)
 		}
 	}
 	if settings.Gradient != "" {
 		if joint, err = graph.Open(string(settings.Gradient)); err != nil {
-			return nil, fmt.Errorf("model.gradient: %w", err)
+			return fmt.Errorf("model.gradient: %w", err)
 		}
 	}
 	names := graph.GradientNames(settings.GradientNames)
 	if settings.Path == "" {
 		s.Model, err = graph.FromGradientGraph(joint, weights, names)
-		return joint, inKey("model.gradient", err)
+		return inKey("model.gradient", err)
 	}
 	if s.Model, err = graph.Open(string(settings.Path)); err != nil {
-		return nil, fmt.Errorf("model.path: %w", err)
+		return fmt.Errorf("model.path: %w", err)
 	}
 	if weights != nil {
 		if s.Model, err = s.Model.WithValues(weights); err != nil {
-			return nil, fmt.Errorf("model.weights: %w", err)
+			return fmt.Errorf("model.weights: %w", err)
 		}
 	}
 	if joint != nil {
 		s.Model, err = s.Model.WithGradientGraph(joint, names)
-		return joint, inKey("model.gradient", err)
+		return inKey("model.gradient", err)
 	}
-	return nil, s.adaptModel(ctx)
+	return s.adaptModel(ctx)
 }
 
 // adaptModel attaches the new head and the LoRA adapters.

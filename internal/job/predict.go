@@ -98,7 +98,7 @@ func (s *Setup) Predictions(out io.Writer, style prediction.Style, schema *datas
 		outputs = append(outputs, output.Name)
 	}
 	return prediction.NewWriter(out, style, prediction.Model{
-		Task: s.Task, Schema: schema, Outputs: outputs,
+		Task: s.Task, Schema: schema, Outputs: outputs, Activation: s.Model.Activation(s.Task.Output.Name),
 	})
 }
 

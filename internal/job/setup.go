@@ -61,11 +61,11 @@ type Setup struct {
 // Prepare opens the model and resolves the config against it.
 func Prepare(ctx context.Context, cfg *config.Config, options Options) (*Setup, error) {
 	s := &Setup{Options: options, Config: cfg, Data: cfg.Data.Options(), folder: folder(cfg.Run.Dir)}
-	joint, err := s.openModel(ctx)
+	err := s.openModel(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if s.Task, err = s.describeTask(joint); err != nil {
+	if s.Task, err = s.describeTask(); err != nil {
 		return nil, err
 	}
 	// A new head has classes of its own, so the labels that the model came with no longer hold.

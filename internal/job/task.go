@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -20,8 +19,8 @@ var targetKinds = map[graph.LossKind]dataset.Kind{
 	graph.LossOutput:       dataset.None,
 }
 
-// describeTask says what the data must supply. Joint is the exported gradient graph, or nil.
-func (s *Setup) describeTask(joint *graph.Model) (dataset.Task, error) {
+// describeTask says what the data must supply.
+func (s *Setup) describeTask() (dataset.Task, error) {
 	loss := s.Config.Loss
 	task := dataset.Task{Kind: targetKinds[loss.Kind], ClassAxis: loss.ClassAxis, IgnoreLabel: loss.IgnoreLabel}
 	for _, input := range s.Model.Inputs() {
@@ -31,8 +30,8 @@ func (s *Setup) describeTask(joint *graph.Model) (dataset.Task, error) {
 	}
 	var err error
 	switch {
-	case joint != nil:
-		task.Kind, task.Output = s.exportedTarget(joint)
+	case s.Config.Model.Gradient != "":
+		task.Kind, task.Output = s.exportedTarget()
 	case task.Kind != dataset.None:
 		task.Output, err = s.scoredOutput()
 	}
@@ -40,8 +39,8 @@ func (s *Setup) describeTask(joint *graph.Model) (dataset.Task, error) {
 }
 
 // exportedTarget describes the target of an exported gradient graph, by the input that takes it.
-func (s *Setup) exportedTarget(joint *graph.Model) (dataset.Kind, tensor.Spec) {
-	target, ok := findSpec(joint.Inputs(), cmp.Or(s.Config.Model.GradientNames.Target, graph.Target))
+func (s *Setup) exportedTarget() (dataset.Kind, tensor.Spec) {
+	target, ok := s.Model.Target()
 	output, _ := s.scoredOutput() // The graph has its loss already, so it needs no output named.
 	if !ok {
 		return dataset.None, output
