@@ -2,6 +2,7 @@ package goengine
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -147,6 +148,8 @@ func TestOnnxGoReadsAnExport(t *testing.T) {
 			t.Errorf("onnx-go reads other values for %q (%v)", name, err)
 		}
 	}
+	// Untrimmed, onnx-go also makes up a tensor for every value whose type is declared.
+	maps.DeleteFunc(weights, func(name string, _ value) bool { return producers[name] != nil })
 	delete(batch.Tensors, graph.Target)
 	want, err := trainer.Predict(t.Context(), batch.Tensors)
 	check(t, err)
