@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -20,7 +21,7 @@ func linearFisher(input, scores *tensor.Tensor, curvature func(row []float32, cl
 		for class := range classes {
 			c := curvature(scores.Float32s()[example*classes:][:classes], class)
 			for i := range inputs {
-				fisher[class*inputs+i] += c * math.Pow(input.At(example*inputs+i), 2)
+				fisher[i*classes+class] += c * math.Pow(input.At(example*inputs+i), 2)
 			}
 			fisher[classes*inputs+class] += c
 		}
@@ -30,18 +31,20 @@ func linearFisher(input, scores *tensor.Tensor, curvature func(row []float32, cl
 
 func TestFisherInformationMatchesTheClosedForm(t *testing.T) {
 	batch := corpusBatch(linearCase)
-	shape := batch["target"].Shape()
+	model := must(corpusModel(linearCase).WithHead(t.Context(), orttest.Runtime(t), graph.Head{Outputs: 3}))
+	features := corpusTensors(linearCase, "expected")["output"]
+	zeros := must(tensor.Zeros(tensor.Float32, 5, 3))
 	for name, c := range map[string]struct {
 		loss      graph.Loss
 		target    *tensor.Tensor
 		curvature func([]float32, int) float64
 	}{
-		"gaussian": {graph.MSE(), batch["target"], func([]float32, int) float64 { return 1 }},
-		"bernoulli": {graph.BCEWithLogits(), must(tensor.Zeros(tensor.Float32, shape...)), func(row []float32, class int) float64 {
+		"gaussian": {graph.MSE(), zeros, func([]float32, int) float64 { return 1 }},
+		"bernoulli": {graph.BCEWithLogits(), zeros, func(row []float32, class int) float64 {
 			p := 1 / (1 + math.Exp(-float64(row[class])))
 			return p * (1 - p)
 		}},
-		"softmax": {graph.CrossEntropy(), tensor.Vector[int64](0, 1, 1, 0, 1), func(row []float32, class int) float64 {
+		"softmax": {graph.CrossEntropy(), tensor.Vector[int64](0, 1, 2, 0, 1), func(row []float32, class int) float64 {
 			total := 0.0
 			for _, score := range row {
 				total += math.Exp(float64(score))
@@ -53,7 +56,7 @@ func TestFisherInformationMatchesTheClosedForm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			batch := train.Batch{"input": batch["input"], "target": c.target}
 			step := func(watcher *spy, times int, each func()) train.Result {
-				trainer := newTrainer(t, corpusModel(linearCase), train.Config{Loss: c.loss, Optimizer: watcher})
+				trainer := newTrainer(t, model, train.Config{Loss: c.loss, Train: []string{"head.*"}, Optimizer: watcher})
 				var result train.Result
 				for range times {
 					result = must(trainer.Step(t.Context(), batch))
@@ -62,7 +65,7 @@ func TestFisherInformationMatchesTheClosedForm(t *testing.T) {
 				return result
 			}
 			plain := &spy{}
-			want := linearFisher(batch["input"], step(plain, 1, func() {}).Scores, c.curvature)
+			want := linearFisher(features, step(plain, 1, func() {}).Scores, c.curvature)
 
 			exact := &spy{demands: optimizer.Demands{Fisher: optimizer.FisherExact, FisherFactor: true}}
 			step(exact, 2, func() {})
