@@ -159,8 +159,8 @@ func TestBatchNormStatisticsLearnAndAreExported(t *testing.T) {
 			trainer := newTrainer(t, model, config)
 			large := train.Batch{}
 			for name, value := range batch { // so large that the biased and unbiased variances agree
-				shape := slices.Concat([]int{5 * 400}, value.Shape()[1:])
-				large[name] = must(tensor.FromBytes(value.DType(), slices.Repeat(value.Bytes(), 400), shape...))
+				shape := slices.Concat([]int{5 * 60}, value.Shape()[1:])
+				large[name] = must(tensor.FromBytes(value.DType(), slices.Repeat(value.Bytes(), 60), shape...))
 			}
 			var inTraining train.Result
 			for range 90 {
@@ -178,4 +178,26 @@ func TestBatchNormStatisticsLearnAndAreExported(t *testing.T) {
 	frozen := newTrainer(t, model, train.Config{Loss: graph.CrossEntropy(), BatchNorm: graph.BatchNormFrozen})
 	must(frozen.Step(t.Context(), batch))
 	wantClose(t, "a frozen mean", must(must(frozen.Model()).Value("1.running_mean")), must(model.Value("1.running_mean")), 0)
+}
+
+func TestATrackedOutputIsFedBack(t *testing.T) {
+	const name = "autoencoder-legacy" // its output has its input's shape
+	config := train.Config{Loss: graph.MSE(), Optimizer: &spy{}}
+	plain := newTrainer(t, corpusModel(name), config)
+	config.Tracked = map[string]string{"input": "output"}
+	tracking, path := newTrainer(t, corpusModel(name), config), filepath.Join(t.TempDir(), "state.ckpt")
+	batch := train.Batch{"target": corpusBatch(name)["target"]}
+
+	estimate := must(tensor.Zeros(tensor.Float32, batch["target"].Shape()...))
+	for range 3 {
+		want := must(plain.Predict(t.Context(), train.Batch{"input": estimate}))["output"]
+		wantClose(t, "output", must(tracking.Step(t.Context(), batch)).Outputs["output"], want, 1e-6)
+		for i, observed := range want.Float32s() {
+			estimate.Float32s()[i] += 0.1 * (observed - estimate.Float32s()[i])
+		}
+		check(t, tracking.Save(path))
+		tracking = newTrainer(t, corpusModel(name), config)
+		check(t, tracking.Restore(path))
+	}
+	wantClose(t, "the exported estimate", must(must(tracking.Model()).Value("input")), estimate, 1e-6)
 }
