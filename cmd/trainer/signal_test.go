@@ -1,0 +1,97 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// endless is a run that ends only by a signal or by run.max_steps.
+const endless = "train run.epochs=1e6 optimizer.schedule.kind=step optimizer.schedule.every=20 optimizer.schedule.factor=0.99"
+
+func TestASignalSavesAndTheRunContinues(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		w := randomized(t)
+		p := w.start(endless + " --json run.checkpoint_every=7")
+		p.untilItSaves("run")
+		w.check(p.command.Process.Signal(signal))
+		stopped := p.ends(130, "saved ", "interrupted").summary()
+		if !stopped.Interrupted || w.savedStep("run") != stopped.Steps {
+			t.Errorf("%v: got %+v, and a checkpoint of step %d", signal, stopped, w.savedStep("run"))
+		}
+		w.continuesAsIfNeverStopped(endless, stopped.Steps)
+	}
+}
+
+func (w *workspace) continuesAsIfNeverStopped(train string, step int64) {
+	w.Helper()
+	train += fmt.Sprint(" run.max_steps=", step+13)
+	w.sameRuns("run", "straight", w.succeeds(train, "continuing from"), w.succeeds(train+" run.dir=straight"))
+}
+
+func (p *process) untilItSaves(dir string) {
+	p.w.Helper()
+	before := p.w.savedStep(dir)
+	p.until("a checkpoint", func() bool { return p.w.savedStep(dir) > before })
+}
+
+var stepInName = regexp.MustCompile(`step-(\d+)\.ckpt$`)
+
+// savedStep returns the step of the newest checkpoint, by the files' names, or 0.
+func (w *workspace) savedStep(dir string) int64 {
+	w.Helper()
+	newest := int64(0)
+	for _, path := range w.glob(dir + "/checkpoints/*.ckpt") {
+		step, err := strconv.ParseInt(stepInName.FindStringSubmatch(path)[1], 10, 64)
+		w.check(err)
+		newest = max(newest, step)
+	}
+	return newest
+}
+
+// With a checkpoint at every step, most kills land within a write, a sync or a rename.
+func TestFiftyKillsLoseNothing(t *testing.T) {
+	w := randomized(t)
+	random := rand.New(rand.NewPCG(5, 0))
+	const train = endless + " run.checkpoint_every=1"
+	for kill := range 50 {
+		p := w.start(train)
+		if kill%5 != 4 { // Every fifth comes while it starts and restores.
+			p.untilItSaves("run")
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
+		acknowledged := w.savedStep("run")
+		w.check(p.command.Process.Kill())
+		p.ends(-1)
+		w.latest("run")
+		if step := w.savedStep("run"); step < acknowledged {
+			t.Fatalf("kill %d: step %d was saved, and only step %d is left", kill, acknowledged, step)
+		}
+	}
+	w.continuesAsIfNeverStopped(endless, w.savedStep("run"))
+	if got, want := fmt.Sprint(steps(w.points("run", "validation"))), fmt.Sprint(steps(w.points("straight", "validation"))); got != want {
+		t.Errorf("metrics.jsonl validates at steps %s, want %s", got, want)
+	}
+	if left := w.glob("run/checkpoints/*ckpt*"); len(left) > 3 {
+		t.Errorf("the kills left files behind: %v", left)
+	}
+}
+
+func TestASecondProcessIsRefusedButMayRead(t *testing.T) {
+	w := classifier(t)
+	first := w.start(endless + " run.checkpoint_every=50")
+	first.untilItSaves("run")
+	w.fails(endless, 1, "another trainer")
+	w.fails(endless+" --fresh", 1, "another trainer")
+	w.succeeds("eval")
+	w.succeeds("export --out early.onnx")
+	w.check(first.command.Process.Kill())
+	first.ends(-1)
+	w.succeeds("train run.epochs=1 --fresh")
+}
