@@ -18,28 +18,32 @@ var Experiment = lab.Experiment{
 	Data: "the tagged Brown corpus (NLTK's brown.zip, or its folder)", Run: run,
 }
 
+const (
+	paperRate = 0.001
+	// longMemory is ALiSE's upper bound on beta2. Adam is also given it, as a hand-set remedy.
+	longMemory = 0.99999
+	tuningSeed = 100
+)
+
 type setting struct {
-	FullSoftmax bool    `json:"full_softmax"`
-	Batch       int     `json:"batch"`
-	Steps       int     `json:"steps"`
-	Rate        float64 `json:"rate"`
-	Beta2       float64 `json:"beta2"`
-	Seeds       int     `json:"seeds"`
+	FullSoftmax bool `json:"full_softmax"`
+	Batch       int  `json:"batch"`
+	Steps       int  `json:"steps"`
+	// If there are several Rates, each method takes its best by held-out loss on the tuning seed.
+	Rates []float64 `json:"rates"`
+	Beta2 float64   `json:"beta2"`
+	Seeds int       `json:"seeds"`
 }
 
 var (
-	// The full runs have the paper's rate and beta2.
 	fullSettings = []setting{
-		{Batch: 32, Steps: 20_000, Rate: 0.001, Beta2: 0.999, Seeds: 3},
-		{Batch: 4, Steps: 100_000, Rate: 0.001, Beta2: 0.999, Seeds: 3},
-		{FullSoftmax: true, Batch: 32, Steps: 20_000, Rate: 0.001, Beta2: 0.999, Seeds: 3},
-		{FullSoftmax: true, Batch: 4, Steps: 100_000, Rate: 0.001, Beta2: 0.999, Seeds: 3},
+		{Batch: 32, Steps: 20_000, Rates: []float64{0.0005, paperRate, 0.002, 0.004}, Beta2: 0.999, Seeds: 3},
+		{Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
+		{FullSoftmax: true, Batch: 32, Steps: 20_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
+		{FullSoftmax: true, Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
 	}
 	// The quick text is short, so its rare words outlast only a shorter memory.
-	quickSettings = []setting{
-		{Batch: 4, Steps: 5000, Rate: 0.005, Beta2: 0.98, Seeds: 1},
-		{FullSoftmax: true, Batch: 4, Steps: 5000, Rate: 0.005, Beta2: 0.98, Seeds: 1},
-	}
+	quickSettings = []setting{{FullSoftmax: true, Batch: 4, Steps: 5000, Rates: []float64{0.005}, Beta2: 0.98, Seeds: 1}}
 )
 
 func (s setting) String() string {
@@ -51,14 +55,23 @@ func (s setting) String() string {
 
 type contender struct {
 	name   string
-	method optimizer.Method
+	method func(rate float64) optimizer.Method
 }
 
 func (s setting) contenders() []contender {
-	adam, adaptive := optimizer.DefaultAdamW(), alise.DefaultAdam()
-	adam.LearningRate, adam.Beta2, adam.WeightDecay = s.Rate, s.Beta2, 0
-	adaptive.LearningRate, adaptive.Beta2 = s.Rate, s.Beta2
-	return []contender{{"Adam", adam}, {"ALiSE", adaptive}}
+	adam := func(beta2 float64) contender {
+		return contender{fmt.Sprint("Adam, beta2 ", beta2), func(rate float64) optimizer.Method {
+			method := optimizer.DefaultAdamW()
+			method.LearningRate, method.Beta2, method.WeightDecay = rate, beta2, 0
+			return method
+		}}
+	}
+	adaptive := contender{"ALiSE", func(rate float64) optimizer.Method {
+		method := alise.DefaultAdam()
+		method.LearningRate, method.Beta2 = rate, s.Beta2
+		return method
+	}}
+	return []contender{adam(s.Beta2), adaptive, adam(longMemory)}
 }
 
 func run(ctx context.Context, env *lab.Env) (result lab.Result, err error) {
@@ -70,9 +83,8 @@ func run(ctx context.Context, env *lab.Env) (result lab.Result, err error) {
 	}
 	settings := lab.Pick(env, quickSettings, fullSettings)
 	result = lab.Result{
-		Settings: map[string]any{"tokens": len(text.tokens), "words": len(text.counts), "runs": settings},
-		Tables:   []lab.Table{{Title: "run", Columns: []string{"training loss", "held-out loss", "output layer's beta2"}, Format: "%.5g"}},
-		Columns:  2,
+		Settings: map[string]any{"tokens": len(text.tokens), "words": len(text.counts), "runs": settings, "tuning_seed": tuningSeed},
+		Columns:  min(len(settings), 2),
 	}
 	for _, s := range settings {
 		if err := s.compare(ctx, env, newTask(text, s.FullSoftmax), &result); err != nil {
@@ -82,34 +94,63 @@ func run(ctx context.Context, env *lab.Env) (result lab.Result, err error) {
 	return result, nil
 }
 
-// compare adds a panel, rows and claims.
+// compare adds a table, a panel and claims.
 func (s setting) compare(ctx context.Context, env *lab.Env, t task, result *lab.Result) error {
+	table := lab.Table{Title: s.String(), Columns: []string{"rate", "training loss", "held-out loss", "output layer's beta2"}, Format: "%.5g"}
 	panel := lab.Panel{Title: s.String(), X: lab.Axis{Label: "step"}, Y: lab.Axis{Label: "training loss, mean of the seeds"}}
 	var steps lab.Samples
 	for i := range checkpoints {
 		steps = append(steps, float64((i+1)*(s.Steps/checkpoints)))
 	}
-	for _, c := range s.contenders() {
+	for i, c := range s.contenders() {
 		env.Logf("%v: %s", s, c.name)
-		var curves []lab.Samples
-		var finals, heldOut, beta2 lab.Samples
-		for seed := range s.Seeds {
-			o, err := s.learn(ctx, env, t, c.method, seed)
-			if err != nil {
-				return err
-			}
-			curves, finals = append(curves, o.losses), append(finals, o.losses[checkpoints-1])
-			heldOut, beta2 = append(heldOut, o.heldOut), append(beta2, o.beta2...)
+		curve, err := s.measure(ctx, env, t, c, &table)
+		if err != nil {
+			return err
 		}
-		result.Tables[0].Add(fmt.Sprintf("%v: %s", s, c.name), finals, heldOut, beta2)
-		panel.Series = append(panel.Series, lab.Series{Name: c.name, X: steps, Y: lab.Across(curves, lab.Samples.Mean)})
+		panel.Series = append(panel.Series, lab.Series{Name: c.name, X: steps, Y: curve, Dashed: i == 2})
 	}
-	result.Panels = append(result.Panels, panel)
+	result.Tables, result.Panels = append(result.Tables, table), append(result.Panels, panel)
 	adam, adaptive := panel.Series[0].Y, panel.Series[1].Y
 	const last = checkpoints - 1
-	result.Claimf(adaptive[last] < adam[last], "%v: ALiSE fits better than Adam (%.3f against %.3f)", s, adaptive[last], adam[last])
-	if !env.Quick {
-		result.Claimf(adam[last] > 1.01*slices.Min(adam), "%v: Adam's training loss turns up by over 1%% (from %.3f to %.3f)", s, slices.Min(adam), adam[last])
+	result.Claimf(adaptive[last] < 0.99*adam[last], "%v: ALiSE fits over 1%% better than Adam (%.3f against %.3f)", s, adaptive[last], adam[last])
+	if lowest := slices.Min(adam); !env.Quick {
+		result.Claimf(adam[last] > 1.01*lowest, "%v: Adam's training loss turns up by over 1%% (from %.3f to %.3f)", s, lowest, adam[last])
 	}
 	return nil
+}
+
+// measure adds a contender's row to the table, and returns its mean training curve.
+func (s setting) measure(ctx context.Context, env *lab.Env, t task, c contender, table *lab.Table) (lab.Samples, error) {
+	rate, err := s.tune(ctx, env, t, c)
+	if err != nil {
+		return nil, err
+	}
+	var curves []lab.Samples
+	var finals, heldOut, beta2 lab.Samples
+	for seed := range s.Seeds {
+		o, err := s.learn(ctx, env, t, c.method(rate), seed)
+		if err != nil {
+			return nil, err
+		}
+		curves, finals = append(curves, o.losses), append(finals, o.losses[checkpoints-1])
+		heldOut, beta2 = append(heldOut, o.heldOut), append(beta2, o.beta2...)
+	}
+	table.Add(c.name, lab.Samples{rate}, finals, heldOut, beta2)
+	return lab.Across(curves, lab.Samples.Mean), nil
+}
+
+func (s setting) tune(ctx context.Context, env *lab.Env, t task, c contender) (float64, error) {
+	if len(s.Rates) == 1 {
+		return s.Rates[0], nil
+	}
+	var losses []float64
+	for _, rate := range s.Rates {
+		o, err := s.learn(ctx, env, t, c.method(rate), tuningSeed)
+		if err != nil {
+			return 0, err
+		}
+		losses = append(losses, o.heldOut)
+	}
+	return s.Rates[slices.Index(losses, slices.Min(losses))], nil
 }

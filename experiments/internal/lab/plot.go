@@ -77,8 +77,7 @@ func writePlot(path string, panels []Panel, columns int) error {
 		p.Draw(tiles.At(draw.New(page), i%columns, i/columns))
 	}
 	var encoded bytes.Buffer
-	encoder := png.Encoder{CompressionLevel: png.BestCompression}
-	if err := encoder.Encode(&encoded, page.Image()); err != nil {
+	if err := png.Encode(&encoded, page.Image()); err != nil {
 		return err
 	}
 	return os.WriteFile(path, encoded.Bytes(), 0o644)

@@ -47,7 +47,7 @@ func synthetic() people {
 		group := indicator(random.Float64() < 1.0/3)
 		row[0] += 2 * group
 		p.groups = append(p.groups, group)
-		p.labels = append(p.labels, indicator(float64(row[0]+row[1])+random.NormFloat64() > 1))
+		p.labels = append(p.labels, indicator(float64(row[0]/4+2*row[1])+random.NormFloat64() > 1))
 	}
 	return p
 }

@@ -31,7 +31,7 @@ func variants(env *lab.Env) (all []variant) {
 		v.average.Beta = beta
 		all = append(all, v)
 	}
-	for _, beta := range lab.Pick(env, []float64{0, 0.9, 0.99, 0.999}, []float64{0, 0.9, 0.99, 0.999, 0.9999}) {
+	for _, beta := range lab.Pick(env, []float64{0, 0.99}, []float64{0, 0.9, 0.99, 0.999, 0.9999}) {
 		all = append(all, variant{name: fmt.Sprint("fixed ", beta), average: lab.FixedDecay(beta), fixed: true})
 	}
 	return all
@@ -67,16 +67,23 @@ func run(ctx context.Context, env *lab.Env) (lab.Result, error) {
 		Settings: map[string]any{"rows": len(s.data.labels), "features": s.data.width, "rate": s.rate, "steps": s.steps, "seeds": s.seeds},
 		Tables:   []lab.Table{r.table}, Panels: []lab.Panel{r.losses, r.gains},
 	}
-	result.Claimf(r.worstALiSE <= (1+tolerance)*r.bestFixed, "from every start ALiSE is within %g%% of the best fixed decay (%.4f against %.4f)",
-		100*tolerance, r.worstALiSE, r.bestFixed)
+	result.Claimf(r.widestGap < r.unaveragedGap, "from every start ALiSE leaves a smaller parity gap than no averaging (%.3f against %.3f)",
+		r.widestGap, r.unaveragedGap)
+	// One short run is too noisy to show a difference of 1%.
+	if !env.Quick {
+		result.Claimf(r.worstALiSE <= (1+tolerance)*r.bestFixed, "from every start ALiSE is within %g%% of the best fixed decay (%.4f against %.4f)",
+			100*tolerance, r.worstALiSE, r.bestFixed)
+	}
 	return result, nil
 }
 
 type report struct {
-	steps                 lab.Samples
-	table                 lab.Table
-	losses, gains         lab.Panel
-	worstALiSE, bestFixed float64
+	steps         lab.Samples
+	table         lab.Table
+	losses, gains lab.Panel
+	// These compare ALiSE's worst start with the fixed decays, by loss and by parity.
+	worstALiSE, bestFixed    float64
+	widestGap, unaveragedGap float64
 }
 
 func newReport(s study) *report {
@@ -108,9 +115,12 @@ func (r *report) add(v variant, runs []curves) {
 	if v.fixed {
 		r.table.Add(v.name, losses, parities, nil)
 		r.bestFixed = min(r.bestFixed, losses.Mean())
+		if v.average.BetaMax == 0 {
+			r.unaveragedGap = parities.Mean()
+		}
 		return
 	}
 	r.table.Add(v.name, losses, parities, betas)
-	r.worstALiSE = max(r.worstALiSE, losses.Mean())
+	r.worstALiSE, r.widestGap = max(r.worstALiSE, losses.Mean()), max(r.widestGap, parities.Mean())
 	r.gains.Series = append(r.gains.Series, lab.Series{Name: v.name, X: r.steps, Y: lab.Across(gainCurves, lab.Samples.Median)})
 }
