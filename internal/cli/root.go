@@ -52,6 +52,7 @@ To try an example instead:   trainer init --example && trainer train`,
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.AddCommand(
 		a.trainCommand(),
+		a.streamCommand(),
 		a.evalCommand(),
 		a.predictCommand(),
 		a.exportCommand(),

@@ -69,19 +69,20 @@ func (d Data) validate() error {
 
 // Stream holds the settings that only "trainer stream" reads.
 type Stream struct {
-	Predictions Path    `key:"predictions"`
-	BatchSize   int     `key:"batch_size" min:"1"`
-	Window      int     `key:"window" min:"1" resume:"free"`
-	Warmup      int     `key:"warmup" min:"0"`
-	Replay      int     `key:"replay" min:"0"`
-	ReplayData  Path    `key:"replay_data"`
-	MaxBadRows  int64   `key:"max_bad_rows" min:"-1" resume:"free"`
-	TimeUnit    float64 `key:"time_unit" min:"0"`
-	ReportEvery int64   `key:"report_every" min:"1" resume:"free"`
+	Predictions  Path    `key:"predictions"`
+	BatchSize    int     `key:"batch_size" min:"1"`
+	Window       int     `key:"window" min:"1" resume:"free"`
+	Warmup       int     `key:"warmup" min:"0"`
+	Replay       int     `key:"replay" min:"0"`
+	ReplayData   Path    `key:"replay_data"`
+	MaxBadRows   int64   `key:"max_bad_rows" min:"-1" resume:"free"`
+	OutlierRatio float64 `key:"outlier_ratio" min:"0" resume:"free"`
+	TimeUnit     float64 `key:"time_unit" min:"0"`
+	ReportEvery  int64   `key:"report_every" min:"1" resume:"free"`
 }
 
 func defaultStream() Stream {
-	return Stream{BatchSize: 1, Window: 1000, Warmup: 30, MaxBadRows: 100, TimeUnit: 1, ReportEvery: 1000}
+	return Stream{BatchSize: 1, Window: 1000, Warmup: 30, MaxBadRows: 100, OutlierRatio: 1e6, TimeUnit: 1, ReportEvery: 1000}
 }
 
 func (s Stream) validate() error {

@@ -113,7 +113,7 @@ func (f *fitter) chooseFeatures() error {
 	}
 	if f.options.Time != "" {
 		clock, err := f.pick("data.time", []string{f.options.Time})
-		if err != nil {
+		if err != nil && f.streamed { // only a stream has a use for the column
 			return err
 		}
 		dropped = append(dropped, clock...)

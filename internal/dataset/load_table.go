@@ -45,7 +45,7 @@ func (s *Set) loadTable(ctx context.Context, src *source, task Task, o Options) 
 
 // keeping returns options that hold on to the labels of a run that was trained on another kind of data.
 func (o Options) keeping(schema *Schema) Options {
-	if schema != nil && len(schema.Labels) > 0 {
+	if schema != nil && len(schema.Inputs) == 0 && len(schema.Labels) > 0 {
 		o.Classes = schema.Labels
 	}
 	return o

@@ -21,6 +21,7 @@ type Stream struct {
 	encoder *encoder
 	notes   []string
 	clock   int
+	place   Place
 	batch   Batch
 	out     [][]byte
 }
@@ -95,6 +96,9 @@ func (s *Stream) prepare(f *fitter, schema *Schema) (err error) {
 	for _, note := range slices.Concat(f.table.Notes, f.notes) {
 		s.notes = append(s.notes, fault.Printable(f.table.File)+": "+note)
 	}
+	if n := len(schema.Labels); 0 < n && n < f.task.classes() && len(f.options.Classes) == 0 {
+		schema.OpenLabels = true // the model has classes to spare
+	}
 	if s.encoder, err = newEncoder(f.table, f.task, f.options, schema); err != nil {
 		return err
 	}
@@ -121,6 +125,9 @@ func (s *Stream) Schema() *Schema { return s.encoder.schema }
 // Notes returns what the user should know about how the data is read.
 func (s *Stream) Notes() []string { return s.notes }
 
+// Form returns a batch of one row, for its names, types and shapes.
+func (s *Stream) Form() Batch { return s.batch }
+
 // Name returns what messages call the stream.
 func (s *Stream) Name() string { return s.encoder.table.File }
 
@@ -128,7 +135,7 @@ func (s *Stream) Name() string { return s.encoder.table.File }
 // which [IsBadRow] holds the stream goes on, unchanged by that row.
 func (s *Stream) Next() (Record, error) {
 	e := s.encoder
-	row, err := e.table.Next()
+	row, err := s.nextRow()
 	if err != nil {
 		return Record{}, err
 	}
@@ -149,20 +156,6 @@ func (s *Stream) readTime(cell string) (float64, error) {
 		return s.encoder.table.Numbers.Parse(s.clock, cell)
 	}
 	return table.ParseTime(cell)
-}
-
-// Skip passes over rows, good or bad, and returns how many there were.
-func (s *Stream) Skip(ctx context.Context, rows int64) (int64, error) {
-	for n := range rows {
-		if _, err := s.encoder.table.Next(); errors.Is(err, io.EOF) {
-			return n, nil
-		} else if err != nil && !IsBadRow(err) {
-			return n, err
-		} else if ctx.Err() != nil {
-			return n, ctx.Err()
-		}
-	}
-	return rows, nil
 }
 
 // Close closes the file.

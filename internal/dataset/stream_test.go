@@ -65,11 +65,11 @@ func TestJSONMayStartWithoutLabels(t *testing.T) {
 	})
 }
 
-func TestStreamTimesAndSkipping(t *testing.T) {
-	const text = "at,a,target\n1,1,1\nbroken\n1970-01-02 00:00:01.5,2,2\n01/02/2024,3,3\n"
+func TestStreamTimes(t *testing.T) {
+	const text = "at,a,target\n1,1,1\n\n1970-01-02 00:00:01.5,2,2\n01/02/2024,3,3\n"
 	openBothWays(t, text, dense(Values, 1, 1), Options{Time: "at"}, func(t *testing.T, s *Stream) {
-		if n, err := s.Skip(t.Context(), 2); n != 2 || err != nil {
-			t.Fatalf("skipped %d rows: %v", n, err)
+		if record, err := s.Next(); err != nil || record.Time != 1 {
+			t.Errorf("the time is %v (%v)", record.Time, err)
 		}
 		if record, err := s.Next(); err != nil || record.Time != 86401.5 {
 			t.Errorf("the time is %v (%v)", record.Time, err)

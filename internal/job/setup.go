@@ -35,6 +35,8 @@ type Options struct {
 	Runtime *onnxrt.Runtime
 	// Version is trainer's own, for the report.
 	Version string
+	// JSON says that standard output is for JSON alone.
+	JSON bool
 	// Fresh moves an earlier run aside. AllowChanges continues it although settings or data differ.
 	Fresh, AllowChanges bool
 	// Group joins the processes of a data-parallel run. It is nil for one process.

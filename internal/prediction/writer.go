@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
@@ -42,6 +43,8 @@ type Style struct {
 	Format Format
 	// Probabilities adds every class's probability. Raw gives the model's outputs as they are instead.
 	Probabilities, Raw bool
+	// Continued leaves out a table's header, which an earlier writer gave.
+	Continued bool
 }
 
 // Writer writes one record for each example.
@@ -70,15 +73,26 @@ func NewWriter(out io.Writer, style Style, model Model) *Writer {
 
 // Write adds the records of a batch of rows examples. Files is empty, or names each one's picture.
 func (w *Writer) Write(outputs map[string]*tensor.Tensor, rows int, files []string) error {
+	return w.write(outputs, rows, func(row int) {
+		if len(files) > 0 {
+			w.record.addText("file", "", files[row])
+		}
+	})
+}
+
+// WriteLine adds the record of one example of a stream, with the line that it came from.
+func (w *Writer) WriteLine(outputs map[string]*tensor.Tensor, line int) error {
+	return w.write(outputs, 1, func(int) { w.record.addNumber("line", "", strconv.Itoa(line)) })
+}
+
+func (w *Writer) write(outputs map[string]*tensor.Tensor, rows int, identify func(row int)) error {
 	answer, err := w.model.answers(outputs, rows, w.style)
 	if err != nil {
 		return err
 	}
 	for row := range rows {
 		w.record = w.record[:0]
-		if len(files) > 0 {
-			w.record.addText("file", "", files[row])
-		}
+		identify(row)
 		answer(&w.record, row)
 		if w.table != nil {
 			err = w.writeRow()
@@ -94,7 +108,7 @@ func (w *Writer) Write(outputs map[string]*tensor.Tensor, rows int, files []stri
 }
 
 func (w *Writer) writeRow() error {
-	if w.written == 0 {
+	if w.written == 0 && !w.style.Continued {
 		if err := w.writeCells(cell.name); err != nil {
 			return err
 		}
