@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx
 import torch
+from onnxscript import ir
 from onnxscript.optimizer import fold_constants
 from safetensors.torch import save_file
 
@@ -48,7 +49,11 @@ def simplify_for_peers(path: Path) -> None:
     model = onnx.load(path)
     del model.graph.input[1:]  # listing the weights only served to stop the exporter from merging equal ones
     weights = {weight.name for weight in model.graph.initializer}
-    fold_constants(model, onnx_shape_inference=True, input_size_limit=8)  # smaller than any weight that could fold
+
+    def should_fold(node: ir.Node) -> bool:
+        return not any(value is not None and value.name in weights for value in node.inputs)
+
+    fold_constants(model, onnx_shape_inference=True, should_fold=should_fold)
     for folded in [value for value in model.graph.initializer if value.name not in weights]:
         model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [folded.name], value=folded))
         model.graph.initializer.remove(folded)  # the peers would train it
