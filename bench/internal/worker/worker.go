@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -51,6 +52,19 @@ func Serve(step Step) error {
 
 // Batch is one step's data.
 type Batch struct{ Input, Target *tensor.Tensor }
+
+// Named returns the batch as onnxtrain takes it.
+func (b Batch) Named() map[string]*tensor.Tensor {
+	return map[string]*tensor.Tensor{"input": b.Input, graph.Target: b.Target}
+}
+
+// Loss returns the loss that suits the target.
+func (b Batch) Loss() graph.Loss {
+	if b.Target.DType().IsFloat() {
+		return graph.MSE()
+	}
+	return graph.CrossEntropy()
+}
 
 // Batches reads what python/prepare.py wrote. Step i takes the batch at i modulo their number.
 func Batches(folder string) ([]Batch, error) {

@@ -66,12 +66,9 @@ func trainingStep(method optimizer.Method, folder string) (worker.Step, error) {
 	}
 	batches := make([]train.Batch, len(data))
 	for i, batch := range data {
-		batches[i] = train.Batch{"input": batch.Input, graph.Target: batch.Target}
+		batches[i] = batch.Named()
 	}
-	config := train.Config{Loss: graph.CrossEntropy(), Optimizer: method, BatchNorm: graph.BatchNormTraining, ReuseOutputs: true}
-	if data[0].Target.DType().IsFloat() {
-		config.Loss = graph.MSE()
-	}
+	config := train.Config{Loss: data[0].Loss(), Optimizer: method, BatchNorm: graph.BatchNormTraining, ReuseOutputs: true}
 	rt, err := onnxrt.Open(onnxrt.Config{})
 	if err != nil {
 		return nil, err
