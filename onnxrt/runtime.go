@@ -67,6 +67,9 @@ func (r *Runtime) Version() string { return r.library.Version }
 // Library returns the path of the loaded library.
 func (r *Runtime) Library() string { return r.library.Path }
 
+// Provider returns the execution provider that [Runtime.Load] uses, as [Runtime.Providers] spells it.
+func (r *Runtime) Provider() string { return cmp.Or(r.options.Provider, "CPU") }
+
 // Providers lists the execution providers that the library was built with, such as "CPU".
 func (r *Runtime) Providers() []string { return slices.Clone(r.providers) }
 

@@ -130,8 +130,8 @@ func TestBadTensorsAreRejectedByName(t *testing.T) {
 
 func TestProviders(t *testing.T) {
 	shared := orttest.Runtime(t)
-	if !slices.Contains(shared.Providers(), "CPU") {
-		t.Errorf("the providers are %v", shared.Providers())
+	if shared.Provider() != "CPU" || !slices.Contains(shared.Providers(), "CPU") {
+		t.Errorf("the provider is %s, of %v", shared.Provider(), shared.Providers())
 	}
 	for _, name := range []string{"cpu", "CPUExecutionProvider"} {
 		rt, err := onnxrt.Open(onnxrt.Config{Provider: name, Library: shared.Library()})
