@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"slices"
+
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
@@ -17,6 +19,28 @@ type batchChecks struct {
 	sameRows []string
 	// scalars names the inputs that the batch repeats for each example.
 	scalars []string
+	// leaner lists the batches that Compile gives a gradient graph of their own, by the sizes that
+	// some of their axes all have.
+	leaner [][]inputSize
+}
+
+type inputSize struct {
+	name       string
+	axis, size int
+}
+
+// Fits reports whether [Compile] would give this same program for a batch. Choosing programs by it
+// makes a step's result depend on its batch alone, and not on which batch came first.
+func (p *Program) Fits(b map[string]*tensor.Tensor) bool {
+	if !p.accepts(b) {
+		return false
+	}
+	differs := func(s inputSize) bool { return b[s.name].Shape()[s.axis] != s.size }
+	return !slices.ContainsFunc(p.checks.leaner, func(sizes []inputSize) bool { return !slices.ContainsFunc(sizes, differs) })
+}
+
+func (p *Program) accepts(b map[string]*tensor.Tensor) bool {
+	return !slices.ContainsFunc(p.Inputs, func(input tensor.Spec) bool { return !input.Accepts(b[input.Name]) })
 }
 
 // Check reports what is wrong with a batch, such as a label that is out of range, as

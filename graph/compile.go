@@ -57,10 +57,6 @@ func compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Progr
 	return program, program.Check(request.Example)
 }
 
-func (p *Program) accepts(b map[string]*tensor.Tensor) bool {
-	return !slices.ContainsFunc(p.Inputs, func(input tensor.Spec) bool { return !input.Accepts(b[input.Name]) })
-}
-
 // builder turns one reading of a model's graph into a program.
 type builder struct {
 	*task
@@ -109,6 +105,7 @@ func (t *task) build(ctx context.Context, example batch.Batch) (*Program, error)
 	}
 	b.addOutputs()
 	b.addInputs()
+	b.noteLeanerBatches()
 	return b.program, b.encode()
 }
 

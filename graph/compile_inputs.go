@@ -116,3 +116,21 @@ func (b *builder) listInput(outer, inner *ir.Value) {
 		checks.sameRows = append(checks.sameRows, spec.Name)
 	}
 }
+
+// noteLeanerBatches records that a single row, and the model's own fixed size, get other programs.
+func (b *builder) noteLeanerBatches() {
+	var single, fixed []inputSize
+	for _, input := range b.fed {
+		if axis, ok := b.mismatch.Axes[input.Name]; ok {
+			fixed = append(fixed, inputSize{input.Name, axis, b.mismatch.Fixed})
+		}
+		if b.chunk == 0 && input.Example != nil && input.Rank() > 0 && input.Shape[0] == tensor.Dynamic {
+			single = append(single, inputSize{input.Name, 0, 1})
+		}
+	}
+	for _, sizes := range [][]inputSize{single, fixed} {
+		if len(sizes) > 0 && b.differentiates() {
+			b.program.checks.leaner = append(b.program.checks.leaner, sizes)
+		}
+	}
+}

@@ -66,6 +66,9 @@ func (t *task) checkParameters() error {
 	if err != nil {
 		return err
 	}
+	if survey, _ := t.model.survey(); len(survey.Foreign) > 0 {
+		return unsupported(survey.Foreign)
+	}
 	verdicts := map[string]weights.Weight{}
 	for _, w := range all {
 		verdicts[w.Name] = w

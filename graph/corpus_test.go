@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 const corpusFolder = "../testdata/corpus"
@@ -110,6 +112,25 @@ func TestWarnsOfMergedAndUntiedWeights(t *testing.T) {
 		got := strings.Join(compile(t, c.model, c.request()).Warnings, "\n")
 		if !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got the warnings %q, want one with %q", name, got, want)
+		}
+	}
+}
+
+// A run that resumes may start on any batch, and must still compute the same bits.
+func TestOneProgramServesEveryBatchSize(t *testing.T) {
+	for _, name := range corpusNames(t) {
+		c := loadCase(name)
+		if c.model.Inputs()[0].Shape[0] != tensor.Dynamic || c.Exporter == "legacy" && name != "lstm-legacy" {
+			continue
+		}
+		request := c.request()
+		five := compile(t, c.model, request)
+		request.Example = firstRows(c.batch, 2)
+		if two := compile(t, c.model, request); !bytes.Equal(two.ONNX, five.ONNX) || !two.Fits(c.batch) {
+			t.Errorf("%s: batches of 2 and 5 rows get different programs", name)
+		}
+		if five.Fits(firstRows(c.batch, 1)) {
+			t.Errorf("%s: the general program claims a single row, which has a leaner one", name)
 		}
 	}
 }

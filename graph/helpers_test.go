@@ -206,3 +206,13 @@ func refused(t *testing.T, err, kind error, words ...string) {
 		}
 	}
 }
+
+func rowsOf(b batch, start, end int) batch {
+	part := batch{}
+	for name, value := range b {
+		part[name] = must(value.Slice(start, end))
+	}
+	return part
+}
+
+func firstRows(b batch, count int) batch { return rowsOf(b, 0, count) }

@@ -61,6 +61,9 @@ func Blockers(ctx context.Context, rt Runtime, m *Model, request Request) ([]Blo
 }
 
 func tryGradient(ctx context.Context, rt Runtime, m *Model, request Request) (err error) {
+	if survey, err := m.survey(); err == nil && len(survey.Foreign) > 0 {
+		return unsupported(survey.Foreign)
+	}
 	if request.Parameters == nil {
 		if request.Parameters, err = m.Select(nil, nil); err != nil {
 			return err

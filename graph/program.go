@@ -26,8 +26,8 @@ type Runtime interface {
 type Program struct {
 	// ONNX is the serialised graph.
 	ONNX []byte
-	// Inputs lists what a batch must supply, the target included. A batch whose shapes these do
-	// not accept needs a program of its own.
+	// Inputs lists what a batch must supply, the target included. A batch that these do not
+	// accept needs a program of its own: see [Program.Fits].
 	Inputs []tensor.Spec
 	// Chunk, if above 0, is the number of rows at which the model's batch is fixed. A batch must then
 	// be run in pieces: see [Program.Piece].

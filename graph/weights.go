@@ -19,18 +19,25 @@ type Weight struct {
 	Trainable bool
 	// Reason says why, or why not. It starts with "a guess" where the graph cannot tell.
 	Reason string
+	// Warnings says what to know before training it, such as that the exporter merged it with another.
+	Warnings []string
 }
 
 // Weights lists the model's float tensors and its quantised weights. Shapes and indices are left
 // out. It is empty if the graph cannot be read, and [Model.Select] then says why.
 func (m *Model) Weights() []Weight {
-	surveyed, _ := m.verdicts()
+	surveyed, err := m.verdicts()
+	if err != nil {
+		return nil
+	}
+	survey, _ := m.survey()
 	var list []Weight
 	for _, w := range surveyed {
 		described := Weight{Name: w.Name, DType: tensor.DType(w.Tensor.GetDataType()), Shape: onnxfile.Shape(w.Tensor), Reason: w.Reason}
 		if described.Trainable = m.trainsByDefault(w); !described.Trainable && w.Verdict == weights.Parameter {
 			described.Reason = "frozen, as the model has adapters"
 		}
+		described.Warnings = slices.Clone(survey.Warnings[w.Name])
 		list = append(list, described)
 	}
 	return list

@@ -42,12 +42,7 @@ func (p *plan) accepts(batch Batch) bool {
 			return false
 		}
 	}
-	for _, input := range p.Inputs {
-		if !input.Accepts(batch[input.Name]) {
-			return false
-		}
-	}
-	return true
+	return p.Fits(batch)
 }
 
 func (p *plan) release() error {

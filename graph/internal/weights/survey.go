@@ -29,6 +29,9 @@ type Survey struct {
 	Warnings map[string][]string
 	// Obstacles says why there may be nothing to train.
 	Obstacles []autodiff.Blocker
+	// Foreign lists the nodes of domains that ONNX Runtime does not know. A model with one cannot be
+	// loaded, so no probe can find them all.
+	Foreign []autodiff.Blocker
 }
 
 // evidence is what all of a model's candidates share.
@@ -51,7 +54,7 @@ func Take(model *onnxpb.ModelProto, table autodiff.Table) (*Survey, error) {
 	}
 	slots := onnxfile.Slots(model)
 	shared := gather(model, slots, Trace(g, table))
-	s := &Survey{Obstacles: shared.flow.obstacles()}
+	s := &Survey{Obstacles: shared.flow.obstacles(), Foreign: shared.flow.foreign()}
 	var parameters []candidate
 	for _, slot := range slots {
 		c := candidate{evidence: shared, name: slot.Name, value: g.Value(slot.Name), constantNode: slot.Node != nil}
@@ -123,6 +126,18 @@ func (f *Flow) obstacles() []autodiff.Blocker {
 		}
 		if reason != "" && !slices.ContainsFunc(found, func(b autodiff.Blocker) bool { return b.Reason == reason }) {
 			found = append(found, autodiff.Blocker{Node: node.Label(), Operator: node.Operator(), Reason: reason})
+		}
+	}
+	return found
+}
+
+func (f *Flow) foreign() []autodiff.Blocker {
+	var found []autodiff.Blocker
+	for _, node := range f.nodes {
+		if node.Domain != "" && node.Domain != "ai.onnx.ml" && !strings.HasPrefix(node.Domain, "com.microsoft") {
+			found = append(found, autodiff.Blocker{
+				Node: node.Label(), Operator: node.Operator(), Reason: "it is a custom operator, which has neither a kernel nor a gradient",
+			})
 		}
 	}
 	return found
