@@ -30,7 +30,9 @@ const (
 	Wrong
 )
 
-func (o Outcome) String() string { return []string{"ok", "too small to measure", "unclear", "WRONG"}[o] }
+func (o Outcome) String() string {
+	return []string{"ok", "too small to measure", "unclear", "WRONG"}[o]
+}
 
 // MarshalText gives the outcome in words.
 func (o Outcome) MarshalText() ([]byte, error) {
