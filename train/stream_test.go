@@ -183,6 +183,7 @@ func TestBatchNormStatisticsLearnAndAreExported(t *testing.T) {
 func TestATrackedOutputIsFedBack(t *testing.T) {
 	const name = "autoencoder-legacy" // its output has its input's shape
 	config := train.Config{Loss: graph.MSE(), Optimizer: &spy{}}
+	config.Loss.Output = "output"
 	plain := newTrainer(t, corpusModel(name), config)
 	config.Tracked = map[string]string{"input": "output"}
 	tracking, path := newTrainer(t, corpusModel(name), config), filepath.Join(t.TempDir(), "state.ckpt")
