@@ -1,10 +1,9 @@
 package layers
 
 import (
-	"slices"
-
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // batchNorm names the inputs of a BatchNormalization node.
@@ -50,7 +49,11 @@ func setBatchNormMode(c *call) []*ir.Value {
 		return []*ir.Value{b.node().Out(0), b.mean, b.variance}
 	}
 
-	y, batchMean, batchVariance := b.overBatch()
+	normalize := b.overBatch
+	if widensPointwise(b.x) {
+		normalize = b.overBatchFolded
+	}
+	y, batchMean, batchVariance := normalize()
 	unbiased := b.count().Div(b.count().Plus(-1).Max(ir.Float(1)))
 	c.Track(mean, batchMean, decay)
 	c.Track(variance, batchVariance.Mul(unbiased), decay)
@@ -68,13 +71,13 @@ func beforeCasts(v *ir.Value) *ir.Value {
 
 // overBatch normalises by the batch's mean and biased variance, and returns those too.
 //
-// ONNX Runtime writes them over the node's mean and variance inputs. Those are therefore zeros
-// computed from x, in two ways, so that no optimiser can fold them or share them with other nodes.
+// ONNX Runtime writes them over the node's mean and variance inputs. Those are therefore
+// placeholders computed from x, so that no optimiser can fold them or share them with other nodes.
 func (b batchNorm) overBatch() (y, mean, variance *ir.Value) {
 	axes := append([]int{0}, spatialAxes(b.x)...)
 	sample := ir.Op("Slice", b.x, ir.Ints(repeated(0, len(axes))...), ir.Ints(repeated(1, len(axes))...), ir.Ints(axes...))
 	sample = sample.Squeeze(axes...)
-	b.mean, b.variance = sample.Sub(sample), sample.Mul(ir.Float(0))
+	b.mean, b.variance = above(sample, 0), above(sample, 1)
 	outputs := b.node().With("training_mode", 1).With("momentum", 0.0).Outs(3)
 	return outputs[0].Like(b.x), outputs[1].Like(b.scale), outputs[2].Like(b.scale)
 }
@@ -85,27 +88,35 @@ func batchNormGradient(c *call) []*ir.Value {
 		b.mean, b.variance = c.Out(1), c.Out(2)
 	}
 	inverse := b.variance.Plus(b.epsilon).Sqrt().Reciprocal()
-	gain := b.scale.Mul(inverse)
-
+	gain, zeros := b.scale.Mul(inverse), ir.ZerosLike(b.scale)
 	dBias := channelSum(c.DY, b.x.Rank())
-	dScale := b.centredDot(c.DY, dBias).Mul(inverse)
-	dMean := gain.Mul(dBias).Neg()
-	dVariance := gain.Mul(inverse).Mul(dScale).Scale(-0.5)
-	dx := scaleAndShift(c.DY, gain, ir.ZerosLike(b.scale))
+	dScale := channelDot(c.DY, b.x).Sub(b.mean.Mul(dBias)).Mul(inverse)
 	if !overBatch {
-		return []*ir.Value{dx, dScale, dBias, dMean, dVariance}
+		dMean, dVariance := gain.Mul(dBias).Neg(), gain.Mul(inverse).Mul(dScale).Scale(-0.5)
+		return []*ir.Value{scaleAndShift(c.DY, gain, zeros), dScale, dBias, dMean, dVariance}
 	}
 
-	// The slope of the mean is 1/n, and that of the variance 2(x-mean)/n.
-	slope := dVariance.Add(c.Grad(2)).Scale(2).Div(b.count())
-	shift := dMean.Add(c.Grad(1)).Div(b.count()).Sub(slope.Mul(b.mean))
-	unused := ir.ZerosLike(b.scale)
-	return []*ir.Value{dx.Add(scaleAndShift(b.x, slope, shift)), dScale, dBias, unused, unused}
+	// throughMoments is the gradient of x, given those of its mean and of half its variance.
+	throughMoments := func(dMean, dHalfVariance *ir.Value) *ir.Value {
+		slope := dHalfVariance.Div(b.count())
+		return scaleAndShift(b.x, slope, dMean.Div(b.count()).Sub(slope.Mul(b.mean)))
+	}
+	dx := scaleAndShift(c.DY.Add(throughMoments(dBias.Neg(), dScale.Mul(inverse).Neg())), gain, zeros)
+	if c.HasGrad(1) || c.HasGrad(2) {
+		dx = dx.Add(throughMoments(c.Grad(1), c.Grad(2).Scale(2)))
+	}
+	return []*ir.Value{dx, dScale, dBias}
 }
 
-// centredDot returns the sum of dy*(x-mean) in each channel, given the sum of dy.
-func (b batchNorm) centredDot(dy, sum *ir.Value) *ir.Value {
-	return channelSum(dy.Mul(b.x), b.x.Rank()).Sub(b.mean.Mul(sum))
+// channelDot returns the sum of a*x in each channel. On long maps, a row times a column for each
+// map saves writing the products.
+func channelDot(a, x *ir.Value) *ir.Value {
+	const longMap = 128
+	if typical(x, 2, x.Rank()) < longMap {
+		return channelSum(a.Mul(x), x.Rank())
+	}
+	rows := func(v *ir.Value) *ir.Value { return ir.Op("Flatten", v).With("axis", 2).Unsqueeze(1) }
+	return transposedProduct(rows(a), rows(x)).Reshape(x.DimRange(0, 2)).Sum(0)
 }
 
 // scaleAndShift returns v*scale + shift for each channel, in one pass over v.
@@ -114,27 +125,20 @@ func scaleAndShift(v, scale, shift *ir.Value) *ir.Value {
 	return batchNorm{x: v, scale: scale, bias: shift, mean: ir.Full(channels, 0), variance: ir.Full(channels, 1)}.node().Out(0)
 }
 
-// foldIntoConv moves a normalisation by fixed statistics into the weights of the trained
-// convolution before it, which saves three passes over its output.
-func foldIntoConv(c *call) []*ir.Value {
-	b, conv := batchNormOf(c), c.X.From("Conv")
-	if conv == nil || c.Int("training_mode", 0) != 0 || c.Wants(3) || c.Wants(4) {
-		return nil
+// splitScale returns the operands of a scaleAndShift that does not shift, or else nils.
+func splitScale(v *ir.Value) (scaled, scale *ir.Value) {
+	node := v.From("BatchNormalization")
+	if node == nil || node.Float("epsilon", 1) != 0 || !filledWith(node.In(2), 0) || !filledWith(node.In(3), 0) || !filledWith(node.In(4), 1) {
+		return nil, nil
 	}
-	weight, rank := conv.In(1), c.X.Rank()
-	if !c.Varies(weight) || typical(weight, 0, rank) > typical(c.X, 0, rank) || readsData(b.mean, b.variance) {
-		return nil
-	}
-	gain := b.scale.Div(b.variance.Plus(b.epsilon).Sqrt())
-	offset := b.mean.Neg()
-	if bias := conv.In(2); bias != nil {
-		offset = bias.Sub(b.mean)
-	}
-	scaled := weight.Mul(gain.Unsqueeze(ir.Span(1, rank)...))
-	return []*ir.Value{conv.Apply(conv.In(0), scaled, offset.Mul(gain).Add(b.bias)).Out(0)}
+	return node.In(0), node.In(1)
 }
 
-// readsData reports whether any of the statistics is computed rather than stored.
-func readsData(statistics ...*ir.Value) bool {
-	return slices.ContainsFunc(statistics, func(v *ir.Value) bool { return beforeCasts(v).Producer != nil })
+func filledWith(v *ir.Value, want float64) bool {
+	node := v.From("ConstantOfShape")
+	if node == nil {
+		return false
+	}
+	fill, ok := node.Attributes["value"].(*tensor.Tensor)
+	return ok && fill.At(0) == want
 }

@@ -14,6 +14,8 @@ type convolution struct {
 	inputs, outputs, groups int
 	// positions is the typical number of result positions of one example, and batch that of examples.
 	positions, batch int
+	// block is the size of the runtime's channel blocks, or 0.
+	block int
 }
 
 func newConvolution(c *call, w window, result *ir.Value) convolution {
@@ -25,6 +27,7 @@ func newConvolution(c *call, w window, result *ir.Value) convolution {
 		groups:    groups,
 		positions: typical(result, 2, result.Rank()),
 		batch:     typical(result, 0, 1),
+		block:     channelBlock(c),
 	}
 }
 
@@ -32,11 +35,30 @@ func kernelOf(c *call) []int { return pinned(c, c.In(1), 2, c.In(1).Rank()) }
 
 func convGradient(c *call) []*ir.Value {
 	conv := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
-	return []*ir.Value{
-		conv.sourceGradient(c.DY, c.In(1)),
-		conv.weightGradient(c.X, c.DY),
-		channelSum(c.DY, c.Y.Rank()),
+	weight, bias, rank := c.In(1), c.In(2), c.Y.Rank()
+	dBias := channelSum(c.DY, rank)
+
+	// A norm's gradient ends by scaling each channel. Scaling the weights instead saves a pass over dy.
+	dy, gain := splitScale(c.DY)
+	if gain == nil || 2*typical(weight, 0, rank) > typical(c.Y, 0, rank) {
+		dy, gain = c.DY, nil
 	}
+	if fast, ok := newWinograd(conv); ok {
+		y, dx, dWeight := fast.differentiate(c.X, weight, c.DY)
+		if bias != nil {
+			y = y.Add(perChannel(bias, rank))
+		}
+		c.Replace(y)
+		return []*ir.Value{dx, dWeight, dBias}
+	}
+	if weight.Constant() == nil {
+		c.Replace(conv.blockedForward(c.X, weight, bias))
+	}
+	if gain == nil {
+		return []*ir.Value{conv.sourceGradient(dy, weight), conv.weightGradient(c.X, dy), dBias}
+	}
+	rows := gain.Unsqueeze(ir.Span(1, rank)...)
+	return []*ir.Value{conv.sourceGradient(dy, weight.Mul(rows)), conv.weightGradient(c.X, dy).Mul(rows), channelSum(dy, rank).Mul(gain)}
 }
 
 func convTransposeGradient(c *call) []*ir.Value {
@@ -59,7 +81,7 @@ func convTransposeGradient(c *call) []*ir.Value {
 	}
 	conv := newConvolution(c, w, c.X)
 	return []*ir.Value{
-		conv.convolve(dy, c.In(1), conv.groups),
+		conv.forward(dy, c.In(1)),
 		conv.weightGradient(dy, c.X),
 		channelSum(c.DY, c.Y.Rank()),
 	}
@@ -71,10 +93,19 @@ func (k convolution) weightShape() []int {
 
 // sourceGradient prefers an ordinary convolution, which the runtime computes faster.
 func (k convolution) sourceGradient(dy, weight *ir.Value) *ir.Value {
-	if reversed, ok := k.reversed(); ok {
-		return reversed.convolve(dy, k.reverseWeight(weight), k.groups)
+	back, ok := k, false
+	if back.window, ok = k.reversed(); !ok {
+		return k.spread(dy, weight, k.groups)
 	}
-	return k.spread(dy, weight, k.groups)
+	back.inputs, back.outputs = k.outputs, k.inputs
+	return back.forward(dy, k.reverseWeight(weight))
+}
+
+func (k convolution) forward(source, weight *ir.Value) *ir.Value {
+	if blocked := k.blockedForward(source, weight, nil); blocked != nil {
+		return blocked
+	}
+	return k.convolve(source, weight, k.groups)
 }
 
 // reversed returns the window that maps results to the source with reversed weights, if there is one.

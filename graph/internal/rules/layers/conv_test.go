@@ -15,6 +15,8 @@ var convCases = gradcheck.Cases{
 	"Conv/pointwise": func(d *draw) *ir.Value {
 		return conv(d, 1, d.Int(1, 12), d.Int(1, 12), 1, func(*draw, *ir.Value, int) {})
 	},
+	"Conv/blockedDepthwise": func(d *draw) *ir.Value { return blockedConv(d, pick(d, 4, 16, 20, 32), 1, 1) },
+	"Conv/blockedDense":     func(d *draw) *ir.Value { return blockedConv(d, 1, pick(d, 1, 3, 8, 16, 32), pick(d, 16, 32)) },
 
 	"ConvTranspose": func(d *draw) *ir.Value {
 		y, rank := convTranspose(d)
@@ -62,6 +64,18 @@ func conv(d *draw, groups, inputs, outputs, widest int, pad func(*draw, *ir.Valu
 		y.With("strides", d.Ints(rank, 1, 3))
 	}
 	pad(d, y, rank)
+	return y
+}
+
+// blockedConv draws a convolution that is large enough for the runtime's blocked layout.
+func blockedConv(d *draw, groups, inputs, outputs int) *ir.Value {
+	x := d.WeightIn(-1, 1, d.Batch(), groups*inputs, d.Free(5, 7), d.Size(5, 7))
+	weight := d.WeightIn(-1, 1, groups*outputs, inputs, d.Int(1, 3), d.Int(2, 3))
+	y := ir.Op("Conv", x, weight, maybeWeight(d, groups*outputs)).With("group", groups)
+	if d.Bool() {
+		y.With("strides", d.Ints(2, 1, 3))
+	}
+	explicitPads(d, y, 2)
 	return y
 }
 

@@ -2,6 +2,10 @@ package layers
 
 import "github.com/onnxtrain/onnxtrain/graph/internal/ir"
 
+// narrowProduct is the width up to which a factor is better on the right of a matrix product: the
+// runtime copies that side into its own layout.
+const narrowProduct = 128
+
 // weightGradient multiplies dy by the source's values under each tap. The runtime's Gather copies
 // whole rows, so the forms differ in which axis they put last to make those rows long.
 func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
@@ -9,6 +13,8 @@ func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
 	switch {
 	case allEqual(k.kernel, 1) && k.groups == 1 && k.unpadded():
 		gradient = k.pointwiseWeightGradient(source, dy)
+	case k.blocksDepthwise():
+		gradient = k.blockedWeightGradient(source, dy)
 	case k.groups == 1 && k.inputs >= k.batch:
 		gradient = k.channelsLastWeightGradient(source, dy)
 	default:
@@ -25,6 +31,9 @@ func (k convolution) pointwiseWeightGradient(source, dy *ir.Value) *ir.Value {
 	}
 	source, dy = source.ReshapeTo(0, 0, -1), dy.ReshapeTo(0, 0, -1)
 	if k.inputs*k.outputs <= k.positions*(k.inputs+k.outputs) {
+		if k.outputs < k.inputs {
+			return transposedProduct(source, dy).Sum(0).Transpose(1, 0)
+		}
 		return transposedProduct(dy, source).Sum(0)
 	}
 	byChannel := func(v *ir.Value) *ir.Value { return v.Transpose(1, 0, 2).ReshapeTo(0, -1) }
@@ -35,6 +44,9 @@ func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value 
 	padded := padSpatial(channelsLast(source, k.rank()), k.before, k.after, 1, k.rank()).ReshapeTo(0, -1, k.inputs)
 	columns := padded.Gather(1, k.taps().Transpose(1, 0)).ReshapeTo(-1, product(k.kernel)*k.inputs)
 	rows := channelsLast(dy, k.rank()).ReshapeTo(-1, k.outputs)
+	if k.outputs <= narrowProduct {
+		return ir.Gemm(columns, rows, true, false).ReshapeTo(-1, k.inputs, k.outputs).Transpose(2, 1, 0)
+	}
 	return ir.Gemm(rows, columns, true, false).ReshapeTo(k.outputs, -1, k.inputs).Transpose(0, 2, 1)
 }
 

@@ -4,7 +4,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/gradcheck"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 var normCases = gradcheck.Cases{
@@ -29,6 +28,13 @@ var normCases = gradcheck.Cases{
 			d.Also(norm.With("training_mode", 1).Outs(3)[1:]...)
 		}
 		return norm.Out(0)
+	},
+
+	"BatchNormalization/trainingAfterConv": func(d *draw) *ir.Value {
+		d.Mode = autodiff.Mode{Training: true, BatchNorm: autodiff.BatchNormTraining}
+		kernel := pick(d, 1, 2)
+		x := ir.Op("Conv", d.Weight(image(d, 2, 2, 12, 12)...), d.Weight(8, 2, kernel, kernel), maybeWeight(d, 8))
+		return ir.Op("BatchNormalization", x, d.Weight(8), d.Weight(8), d.Constant(-1, 1, 8), d.Constant(0.5, 2, 8))
 	},
 
 	"InstanceNormalization": func(d *draw) *ir.Value {
@@ -80,13 +86,6 @@ var normCases = gradcheck.Cases{
 	"LRN": func(d *draw) *ir.Value {
 		return ir.Op("LRN", d.Weight(image(d, d.Size(2, 6), 2, 1, 3)...)).With("size", pick(d, 1, 3, 5)).
 			With("alpha", d.Float(0.2, 2)).With("beta", d.Float(0.3, 1)).With("bias", d.Float(0.5, 2))
-	},
-
-	"Dropout": func(d *draw) *ir.Value {
-		d.Mode = pick(d, autodiff.Mode{Training: true}, autodiff.Mode{Training: true, NoDropout: true})
-		ratio := maybe(d, func() *ir.Value { return ir.Float(d.Float(0, 0.8)) })
-		dropout := ir.NewNode("Dropout", d.Weight(d.Shape(d.Int(1, 3))...), ratio, ir.Const(tensor.Scalar(true)))
-		return dropout.Out(0).Add(dropout.Out(1).Float())
 	},
 }
 

@@ -5,13 +5,46 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
+// poolBeforeRelu swaps the two, which gives the same values and gradients, and leaves the
+// activation a smaller map to work on.
+func poolBeforeRelu(c *call) []*ir.Value {
+	relu := c.X.From("Relu")
+	if relu == nil || len(c.Outputs) > 1 {
+		return nil
+	}
+	return []*ir.Value{ir.Op("Relu", c.Apply(relu.In(0)).Out(0))}
+}
+
 // maxPoolGradient adds each gradient at its maximum's index. MaxUnpool would not do: it
 // overwrites where overlapping windows share a maximum.
 func maxPoolGradient(c *call) []*ir.Value {
+	if dx := tiledMaxPoolGradient(c); dx != nil {
+		return []*ir.Value{dx}
+	}
 	indexed := c.Apply(c.X).With("storage_order", 0)
 	c.Replace(indexed.Out(0))
-	dx := scatterAdd(c.X.Count(ir.Span(0, c.X.Rank())...), 0, indexed.Out(1).ReshapeTo(-1), c.DY.ReshapeTo(-1))
+	dx := scatterAdd(elements(c.X), 0, indexed.Out(1).ReshapeTo(-1), c.DY.ReshapeTo(-1))
 	return []*ir.Value{dx.ReshapeLike(c.X)}
+}
+
+// tiledMaxPoolGradient serves windows that lie side by side, and returns nil for others. Pooling
+// is many times slower when it returns indices, so this finds them by pooling again: over codes
+// that fall with the position, and are zero except at the maxima.
+func tiledMaxPoolGradient(c *call) *ir.Value {
+	const exactInFloat32 = 1 << 24
+	w := slidingWindow(c, c.Ints("kernel_shape"))
+	source, fixed := w.source.ConstInts()
+	if !w.tiles() || !fixed || c.Int("ceil_mode", 0) != 0 || product(source) >= exactInFloat32 {
+		return nil
+	}
+	size := product(source)
+	codes := ir.Op("Range", ir.Float(float64(size)), ir.Float(0), ir.Float(-1)).ReshapeTo(source...)
+	atMaxima := c.X.Equal(fitToSource(w, repeatSpatial(c.Y, w.kernel))).Float().Mul(codes)
+	first := c.Apply(atMaxima).Out(0).Max(ir.Float(1)).Cast(tensor.Int64) // a window of NaNs has no maximum
+
+	planes := c.X.Count(0, 1)
+	ends := ir.Iota(planes).Add(ir.Int(1)).Mul(ir.Int(size)).Reshape(shape(c.X.DimRange(0, 2), w.ones()))
+	return ir.Op("MaxUnpool", c.DY, ends.Sub(first), c.X.Dims()).With("kernel_shape", w.kernel).With("strides", w.kernel)
 }
 
 // maxUnpoolGradient gives nothing to a value that a later one with the same index overwrote.

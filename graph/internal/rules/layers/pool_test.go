@@ -6,8 +6,13 @@ import (
 )
 
 var poolCases = gradcheck.Cases{
-	"MaxPool":           func(d *draw) *ir.Value { return slidingPool(d, "MaxPool").With("storage_order", d.Int(0, 1)) },
-	"MaxPool/tiled":     func(d *draw) *ir.Value { return tiledPool(d, "MaxPool") },
+	"MaxPool":       func(d *draw) *ir.Value { return slidingPool(d, "MaxPool").With("storage_order", d.Int(0, 1)) },
+	"MaxPool/tiled": func(d *draw) *ir.Value { return tiledPool(d, "MaxPool") },
+	"MaxPool/afterRelu": func(d *draw) *ir.Value {
+		y := tiledPool(d, "MaxPool")
+		y.Producer.Inputs[0] = ir.Op("Relu", y.Producer.In(0).Plus(-1.03))
+		return y
+	},
 	"MaxPool/automatic": func(d *draw) *ir.Value { return automaticPool(d, "MaxPool") },
 
 	"AveragePool": func(d *draw) *ir.Value {

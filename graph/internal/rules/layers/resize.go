@@ -48,7 +48,7 @@ func repeatFactors(c *call) ([]int, bool) {
 
 // undoNearest resamples the input's positions, counted from 1 so that 0 stands for extrapolation.
 func undoNearest(c *call) *ir.Value {
-	slots := c.X.Count(ir.Span(0, c.X.Rank())...).Add(ir.Ints(1))
+	slots := elements(c.X).Add(ir.Ints(1))
 	one := ir.Const(tensor.Scalar(int32(1)))
 	positions := ir.Op("Range", one, slots.Cast(tensor.Int32).Scalar(), one).ReshapeLike(c.X)
 	sources := c.Apply(positions, c.In(1), c.In(2), c.In(3)).With("extrapolation_value", 0.0).Out(0)

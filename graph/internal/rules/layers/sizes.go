@@ -99,6 +99,9 @@ func shape(parts ...any) *ir.Value {
 	return ir.Concat(0, vectors...)
 }
 
+// elements returns the number of elements of v, as a vector.
+func elements(v *ir.Value) *ir.Value { return v.Count(ir.Span(0, v.Rank())...) }
+
 // spatialAxes returns the axes of x after its batch and channels.
 func spatialAxes(x *ir.Value) []int { return ir.Span(2, x.Rank()) }
 

@@ -20,7 +20,7 @@ func Table() autodiff.Table {
 		"GlobalLpPool":      {Gradient: globalLpPoolGradient},
 		"GlobalMaxPool":     {Gradient: globalMaxPoolGradient, Note: firstMaximum},
 		"LpPool":            {Gradient: lpPoolGradient},
-		"MaxPool":           {Gradient: maxPoolGradient, Note: firstMaximum},
+		"MaxPool":           {Lower: poolBeforeRelu, Gradient: maxPoolGradient, Note: firstMaximum},
 		"MaxUnpool":         {Gradient: maxUnpoolGradient, Note: "The last of the values with one index gets the gradient."},
 
 		"BatchNormalization": {
@@ -43,6 +43,11 @@ func Table() autodiff.Table {
 			Rewrite: setDropoutMode,
 			Note:    "Driven by the run's seed. It is the identity unless its training_mode input is true.",
 		},
+		"Bernoulli": seeded(drawBernoulli),
+		"RandomNormal": seeded(drawNormal),
+		"RandomNormalLike": seeded(drawNormal),
+		"RandomUniform": seeded(drawUniform),
+		"RandomUniformLike": seeded(drawUniform),
 
 		"AffineGrid": {Gradient: affineGridGradient},
 		"GridSample": {Lower: lowerGridSample},
