@@ -35,8 +35,9 @@ func Model(opset int, inputs, outputs []*ir.Value) (*onnxpb.ModelProto, error) {
 // Derived is a model with its backward pass. Output i is seeded by the input "cotangent" + i, and
 // the gradient of each weight is the output "gradient/" + its name.
 type Derived struct {
-	Graph    *ir.Graph
-	Blockers []autodiff.Blocker
+	Graph      *ir.Graph
+	Blockers   []autodiff.Blocker
+	Statistics []autodiff.Statistic
 }
 
 // Derive differentiates a model that was made by [Model].
@@ -78,7 +79,7 @@ func Derive(ctx context.Context, runtime autodiff.Runtime, model *onnxpb.ModelPr
 		}
 		g.Outputs = append(g.Outputs, ir.Output{Name: gradientName(weights[i]), Value: gradient.Dense})
 	}
-	return Derived{Graph: g, Blockers: engine.Blockers}, nil
+	return Derived{Graph: g, Blockers: engine.Blockers, Statistics: engine.Statistics}, nil
 }
 
 // derive returns the drawn model and its gradient graph.

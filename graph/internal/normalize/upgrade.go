@@ -23,7 +23,7 @@ var (
 	explicitBroadcast = []step{{7, 2, alignOperand}}
 	reduction         = []step{{18, 1, moveInts("axes", 1)}}
 	flattening        = []step{{13, 1, flattenSoftmax}}
-	recurrence        = []step{{7, 0, drop("output_sequence")}}
+	recurrence        = []step{{7, 0, drop("output_sequence")}, {always, 1, putSequenceFirst}}
 )
 
 // upgrades lists, oldest first, the changes of form or meaning up to the working opset.

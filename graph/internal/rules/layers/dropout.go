@@ -36,4 +36,3 @@ func isZero(v *ir.Value) bool {
 	value, ok := v.ConstFloat()
 	return ok && value == 0
 }
-

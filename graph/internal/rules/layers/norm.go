@@ -55,7 +55,7 @@ func layerNormGradient(c *call) []*ir.Value {
 // flattensAxes reports whether a scale or a bias holds several normalised axes as one, which ONNX
 // Runtime allows beside broadcasting.
 func flattensAxes(x, parameter *ir.Value, axes []int) bool {
-	return len(axes) > 1 && parameter.Rank() == 1 && parameter.Seen[0] == product(x.Seen[axes[0]:])
+	return len(axes) > 1 && parameter.Rank() == 1 && parameter.Seen[0] > x.Seen[x.Rank()-1]
 }
 
 func alignedWith(x, parameter *ir.Value, axes []int) *ir.Value {

@@ -20,10 +20,10 @@ var randomCases = gradcheck.Cases{
 		dropout := ir.NewNode("Dropout", d.Weight(d.Shape(d.Int(1, 3))...), ratio, ir.Const(tensor.Scalar(true)))
 		return dropout.Out(0).Add(dropout.Out(1).Float())
 	},
-	"Bernoulli": timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("Bernoulli", ir.Full(x.Dims(), 0.6)) }),
-	"RandomNormal": timesNoise(func(*ir.Value) *ir.Value { return ir.Op("RandomNormal").With("shape", []int{3}) }),
-	"RandomNormalLike": timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("RandomNormalLike", x) }),
-	"RandomUniform": timesNoise(func(*ir.Value) *ir.Value { return ir.Op("RandomUniform").With("shape", []int{1, 3}) }),
+	"Bernoulli":         timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("Bernoulli", ir.Full(x.Dims(), 0.6)) }),
+	"RandomNormal":      timesNoise(func(*ir.Value) *ir.Value { return ir.Op("RandomNormal").With("shape", []int{3}) }),
+	"RandomNormalLike":  timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("RandomNormalLike", x) }),
+	"RandomUniform":     timesNoise(func(*ir.Value) *ir.Value { return ir.Op("RandomUniform").With("shape", []int{1, 3}) }),
 	"RandomUniformLike": timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("RandomUniformLike", x) }),
 }
 
@@ -43,10 +43,10 @@ const (
 
 // drawing derives outputs from an input of ones, and returns a function from a seed to their values.
 func drawing(t *testing.T, mode autodiff.Mode, build func(ones *ir.Value) []*ir.Value) func(seed int64) [][]float64 {
-	x := ir.Input("x", tensor.Float32, []int{tensor.Dynamic, 512})
-	inputs := feeds{"x": tensor.MustNew(slices.Repeat([]float32{1}, samples), samples/512, 512)}
-	outputs := build(x)
-	run := derive(t, mode, []*ir.Value{x}, outputs, inputs)
+	f := newFixture(t, mode)
+	outputs := build(f.input("x", tensor.MustNew(slices.Repeat([]float32{1}, samples), samples/512, 512)))
+	f.weights = nil
+	run := f.load(f.derive(outputs...))
 	return func(seed int64) [][]float64 {
 		results := run(feeds{autodiff.SeedInput: tensor.Vector(seed)})
 		values := make([][]float64, len(outputs))
