@@ -3,7 +3,8 @@ package models
 
 import "embed"
 
-// Files holds digits_cnn.onnx, digits_mlp.onnx, digits.csv, and README.md, which describes them and credits the data's authors.
+// Files holds digits_cnn.onnx, digits_mlp.onnx, digits.csv, the drifting stream with its config, and
+// README.md, which describes them and credits the data's authors.
 //
-//go:embed digits_cnn.onnx digits_mlp.onnx digits.csv README.md
+//go:embed digits_cnn.onnx digits_mlp.onnx digits.csv digits_drift.csv.gz drift.yaml README.md
 var Files embed.FS

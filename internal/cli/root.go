@@ -51,6 +51,7 @@ To try an example instead:   trainer init --example && trainer train`,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as one JSON object")
 	root.AddCommand(
+		a.initCommand(),
 		a.trainCommand(),
 		a.streamCommand(),
 		a.evalCommand(),

@@ -73,7 +73,7 @@ func (f *fitter) survey() (err error) {
 		return nil
 	}
 	keep := slices.Clone(f.categorical)
-	if f.task.classes() > 0 || f.task.Kind == Classes {
+	if f.task.Classes() > 0 || f.task.Kind == Classes {
 		keep = append(keep, f.likelyTargets()...)
 	}
 	if f.profile, err = f.scan(scan{keep: keep, streamed: f.streamed}); err == nil && f.profile.rows == 0 && !f.streamed {
@@ -155,7 +155,7 @@ func (f *fitter) chooseLabels() (err error) {
 	}
 	c := &f.profile.columns[f.targets[0]]
 	seen := c.values
-	if !c.textual() || f.options.Missing == MissingSkip || len(seen) != f.task.classes() {
+	if !c.textual() || f.options.Missing == MissingSkip || len(seen) != f.task.Classes() {
 		seen = c.present()
 	}
 	if f.schema.Labels, err = fitLabels(seen, f.task, f.options, f.streamed); err != nil {

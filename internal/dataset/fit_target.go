@@ -83,7 +83,7 @@ func (f *fitter) guessTargets() ([]int, error) {
 }
 
 func (f *fitter) holdsLabels(column int) bool {
-	c, classes := &f.profile.columns[column], f.task.classes()
+	c, classes := &f.profile.columns[column], f.task.Classes()
 	seen := c.present().merged()
 	if len(seen) < 2 || len(seen) > classes || c.fractions {
 		return false

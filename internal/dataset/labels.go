@@ -12,7 +12,7 @@ import (
 // fitLabels returns the label of each class, or nothing if the labels are class numbers as they stand.
 // With lenient, labels beyond the model's classes are left out, rarest first, instead of being an error.
 func fitLabels(seen tally, task Task, o Options, lenient bool) ([]string, error) {
-	classes := task.classes()
+	classes := task.Classes()
 	if len(o.Classes) > 0 {
 		if classes > 0 && len(o.Classes) > classes {
 			return nil, fmt.Errorf("data.classes lists %d labels, and the model's output %v has %d classes", len(o.Classes), task.Output, classes)
@@ -162,7 +162,7 @@ func (l *labeller) class(label string, parse func(string) (float64, error)) (flo
 
 func (l *labeller) checkNumber(number float64) error {
 	const advice = "; if the labels have a scheme of their own, list them in data.classes"
-	classes := l.task.classes()
+	classes := l.task.Classes()
 	switch {
 	case l.task.Kind == Binary && (number < 0 || number > 1):
 		return fmt.Errorf("the label %v is out of range: it must be from 0 to 1"+advice, number)
@@ -188,9 +188,9 @@ func (l *labeller) admit(label string) (float64, error) {
 	class := slices.Index(labels, "")
 	switch {
 	case class >= 0:
-	case len(labels) == 0 && l.task.classes() == 2 && affirms(label):
+	case len(labels) == 0 && l.task.Classes() == 2 && affirms(label):
 		labels, class = make([]string, 2), 1
-	case len(labels) < l.task.classes():
+	case len(labels) < l.task.Classes():
 		labels, class = append(labels, ""), len(labels)
 	default:
 		return 0, l.unknown(label)

@@ -5,13 +5,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
 	"github.com/onnxtrain/onnxtrain/internal/dataset/table"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Target is the name under which a batch holds its labels or regression targets.
-const Target = "target"
+const Target = graph.Target
 
 // Batch holds tensors by the name of the model's input, and the [Target].
 type Batch = map[string]*tensor.Tensor
@@ -29,6 +30,20 @@ const (
 	Values  Kind = "values"  // numbers
 	None    Kind = "none"    // the model computes its own loss from its inputs
 )
+
+// KindOf returns the kind of target that a loss takes.
+func KindOf(loss graph.LossKind) Kind {
+	switch loss {
+	case graph.LossCrossEntropy:
+		return Classes
+	case graph.LossBCE:
+		return Binary
+	case graph.LossOutput:
+		return None
+	default:
+		return Values
+	}
+}
 
 // Task describes the model that the data must fit.
 type Task struct {

@@ -42,13 +42,18 @@ func (c *columnProfile) empty() bool { return c.numbers+c.words+c.placeholders =
 type scan struct {
 	// keep lists the columns whose numbers are tallied like words.
 	keep []int
+	// fewNumbers tallies no more numbers than could be labels.
+	fewNumbers bool
 	// complete lists the columns in which a missing value makes the row count for nothing.
 	complete []int
 	// streamed passes over damaged rows, and reads no more than the top of a long file.
 	streamed bool
 }
 
-const streamProfileRows = 200_000
+const (
+	streamProfileRows = 200_000
+	fewNumbers        = 1024
+)
 
 // profile is what one pass over a table learns.
 type profile struct {
@@ -57,6 +62,7 @@ type profile struct {
 	// partial says that there may be more rows, with values that were not seen.
 	partial bool
 
+	fewNumbers         bool
 	values, valueBytes int
 }
 
@@ -70,6 +76,7 @@ func newProfile(columns int, keep []int) *profile {
 
 func (s scan) run(ctx context.Context, r *table.Reader) (*profile, error) {
 	p := newProfile(len(r.Columns), s.keep)
+	p.fewNumbers = s.fewNumbers
 	for !p.partial {
 		row, err := r.Next()
 		switch {
@@ -100,7 +107,7 @@ func (p *profile) add(row table.Row, numbers *table.Numbers) {
 		switch {
 		case err == nil || table.IsNumber(cell):
 			c.addNumber(value, err == nil)
-			if !c.keepsNumbers {
+			if !c.keepsNumbers || p.fewNumbers && len(c.values) > fewNumbers {
 				continue
 			}
 		case table.IsMissing(cell):

@@ -50,7 +50,7 @@ func (s *Set) Fingerprint() string {
 	for _, f := range s.fields {
 		sum = bits.RotateLeft32(sum, 5) ^ f.checksum
 	}
-	return fmt.Sprintf("%d rows, checksum %08x", s.stored, sum)
+	return fmt.Sprintf("%08x", sum)
 }
 
 // Files names each row's picture, or is nil for other data. It describes the set before any split.

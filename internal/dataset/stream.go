@@ -96,7 +96,7 @@ func (s *Stream) prepare(f *fitter, schema *Schema) (err error) {
 	for _, note := range slices.Concat(f.table.Notes, f.notes) {
 		s.notes = append(s.notes, fault.Printable(f.table.File)+": "+note)
 	}
-	if n := len(schema.Labels); 0 < n && n < f.task.classes() && len(f.options.Classes) == 0 {
+	if n := len(schema.Labels); 0 < n && n < f.task.Classes() && len(f.options.Classes) == 0 {
 		schema.OpenLabels = true // the model has classes to spare
 	}
 	if s.encoder, err = newEncoder(f.table, f.task, f.options, schema); err != nil {

@@ -30,8 +30,8 @@ func (t Task) classAxis() int {
 	return found
 }
 
-// classes returns how many classes the model tells apart, or 0 if that is unknown.
-func (t Task) classes() int {
+// Classes returns how many classes the model tells apart, or 0 if that is unknown.
+func (t Task) Classes() int {
 	if t.Kind == Binary {
 		return 2
 	}

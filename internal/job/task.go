@@ -10,19 +10,10 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-var targetKinds = map[graph.LossKind]dataset.Kind{
-	graph.LossCrossEntropy: dataset.Classes,
-	graph.LossBCE:          dataset.Binary,
-	graph.LossMSE:          dataset.Values,
-	graph.LossL1:           dataset.Values,
-	graph.LossHuber:        dataset.Values,
-	graph.LossOutput:       dataset.None,
-}
-
 // describeTask says what the data must supply.
 func (s *Setup) describeTask() (dataset.Task, error) {
 	loss := s.Config.Loss
-	task := dataset.Task{Kind: targetKinds[loss.Kind], ClassAxis: loss.ClassAxis, IgnoreLabel: loss.IgnoreLabel}
+	task := dataset.Task{Kind: dataset.KindOf(loss.Kind), ClassAxis: loss.ClassAxis, IgnoreLabel: loss.IgnoreLabel}
 	for _, input := range s.Model.Inputs() {
 		if _, tracked := s.Config.Model.Tracked[input.Name]; !tracked {
 			task.Inputs = append(task.Inputs, input)

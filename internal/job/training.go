@@ -50,7 +50,7 @@ func (s *Setup) standardize() train.Standardize {
 		return train.Standardize{}
 	}
 	standardize := train.Standardize{
-		Target: targetKinds[cfg.Loss.Kind] == dataset.Values && cfg.Model.Gradient == "",
+		Target: dataset.KindOf(cfg.Loss.Kind) == dataset.Values && cfg.Model.Gradient == "",
 		Fixed:  s.Command != CommandStream,
 	}
 	if standardize.Target && !standardize.Fixed {

@@ -1,0 +1,136 @@
+package scaffold
+
+import (
+	"context"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/onnxtrain/onnxtrain/internal/dataset"
+	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+const (
+	batchSize = 32
+	// A model of more weights than this has most likely been trained before.
+	largeModel = 1_000_000
+	smallModel = 100_000
+)
+
+func (p *planner) weights() int {
+	total := 0
+	for _, weight := range p.model.Weights() {
+		if size := 1; weight.Trainable {
+			for _, dim := range weight.Shape {
+				size *= dim
+			}
+			total += size
+		}
+	}
+	return total
+}
+
+// describeData passes on what the reader found.
+func (p *planner) describeData(set *dataset.Set) {
+	var notes []string
+	for _, note := range set.Notes() {
+		note = strings.TrimPrefix(note, fault.Printable(p.request.Data)+": ")
+		notes = append(notes, strings.ToUpper(note[:1])+note[1:]+".")
+	}
+	name, _ := p.doc.find("data.train")
+	name.HeadComment = strings.TrimSpace(wrap(strconv.Itoa(set.Len())+" rows. "+strings.Join(notes, " ")) + "\n" + name.HeadComment)
+	schema := set.Schema()
+	if image := schema.Image; image != nil {
+		p.doc.set("data.image.mean", image.Mean, "Pixels go from 0 to 1, and then become (pixel - mean) / std. A pretrained model needs the values that it was trained with.")
+		p.doc.set("data.image.std", image.Std, "")
+	}
+	if labels, classes := len(schema.Labels), p.task.Classes(); labels > 0 && labels < classes {
+		p.doubt("The model has %d classes and the data %d labels; for a new last layer, set model.head.outputs and model.head.value.", classes, labels)
+	}
+}
+
+// chooseScaling standardises numbers that are far from the size that fresh weights expect.
+func (p *planner) chooseScaling(set *dataset.Set) error {
+	const sampleRows, largest, smallest = 512, 20, 0.05
+	if set.Schema().Image != nil {
+		return nil
+	}
+	if p.options.Inherited != nil {
+		p.doc.set("data.standardize", false, "This model was exported by trainer, so it already takes raw values.")
+		return nil
+	}
+	epoch := set.Epoch(dataset.Order{BatchSize: sampleRows, Shuffle: true})
+	defer epoch.Close()
+	batch, err := epoch.Next()
+	if err != nil {
+		return err
+	}
+	names := []string{}
+	for _, input := range p.task.Inputs {
+		names = append(names, input.Name)
+	}
+	if p.task.Kind == dataset.Values {
+		names = append(names, dataset.Target)
+	}
+	for _, name := range names {
+		if size := magnitude(batch[name]); p.task.Kind != dataset.None && (size > largest || 0 < size && size < smallest) {
+			p.doc.set("data.standardize", true, "The values of %q reach %.3g, which is far from 1. The exported model still takes and gives raw values. "+
+				"Turn this off for a pretrained model that expects them as they are.", name, size)
+			return nil
+		}
+	}
+	p.doc.set("data.standardize", false, "The values are of a size that trains well as they are.")
+	return nil
+}
+
+func magnitude(t *tensor.Tensor) float64 {
+	size := 0.0
+	for i := 0; t.DType() == tensor.Float32 && i < t.Len(); i++ {
+		if value := math.Abs(t.At(i)); !math.IsInf(value, 0) {
+			size = max(size, value)
+		}
+	}
+	return size
+}
+
+func (p *planner) checkValidation(ctx context.Context, train *dataset.Set) error {
+	if p.request.Validation == "" {
+		return nil
+	}
+	set, err := dataset.Open(ctx, p.request.Validation, p.task, p.options, train.Schema())
+	if err != nil {
+		return err
+	}
+	return set.Close()
+}
+
+func (p *planner) chooseSchedule(rows int) {
+	const fewRows, heldOut, fewestEpochs, mostEpochs = 20, 0.2, 5, 150
+	switch {
+	case p.request.Validation != "":
+		p.doc.set("data.validation", p.relative(p.request.Validation), "Scored after each epoch, and never learned from.")
+	case rows >= fewRows && p.given.Data.Validation == "":
+		p.doc.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch.")
+		rows = int(float64(rows) * (1 - heldOut))
+	}
+	p.doc.set("data.batch_size", batchSize, "")
+
+	rate, steps, why := 0.001, 2000, "The usual rate."
+	if weights := p.weights(); weights > largeModel {
+		rate, steps, why = 0.0001, 200, "A gentle rate, since a model of this size has most likely been trained before."
+	} else if weights < smallModel {
+		rate, why = 0.003, "A brisk rate, which suits a small model."
+	}
+	p.doc.set("optimizer.name", "alise", "Adam that learns its own memory. The others are vekf, which needs no rate, adamw, sgd, multiscale and full_ekf.")
+	if !p.given.Given("optimizer.name") {
+		p.doc.set("optimizer.learning_rate", rate, "%s", why)
+	}
+	name := strings.TrimSuffix(filepath.Base(p.request.Model), filepath.Ext(p.request.Model))
+	perEpoch := (rows + batchSize - 1) / batchSize
+	epochs := min(max(steps/perEpoch, fewestEpochs), mostEpochs)
+	p.doc.set("run.dir", "runs/"+name, "Takes the trained model.onnx, checkpoints, metrics.jsonl and report.html.")
+	p.doc.set("run.epochs", epochs, "Passes over the data. Raise it and run again to go on from where the run ended.")
+	p.doc.set("run.seed", 1, "")
+}
