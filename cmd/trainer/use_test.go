@@ -100,6 +100,15 @@ func TestPredictGivesRawUnitsOnEitherEngine(t *testing.T) {
 	check("predict --engine go")
 }
 
+func TestAnExportIsNotStandardisedTwice(t *testing.T) {
+	w := regression(t)
+	first := w.succeeds("train data.standardize=yes optimizer.name=sgd run.epochs=12")
+	second := w.succeeds("train data.standardize=yes model.path=run/model.onnx run.dir=more optimizer.learning_rate=1e-9", "scaling built in")
+	if math.Abs(second.Validation["mae"]-first.Validation["mae"]) > 0.01 {
+		t.Errorf("the export scores %v, and had %v", second.Validation, first.Validation)
+	}
+}
+
 func TestCompletionKnowsTheKeys(t *testing.T) {
 	w := newWorkspace(t)
 	for typed, want := range map[string]string{"run.ep": "run.epochs=\n", "optimizer.name=": "optimizer.name=vekf\n"} {

@@ -96,7 +96,11 @@ func (a *app) printSummary(summary job.Summary) error {
 				fmt.Fprintf(w, "%-12s%s\n", name, console.Printable(fmt.Sprintf(format, args...)))
 			}
 		}
-		line("done", true, "%d steps, %d examples, %.1f s", summary.Steps, summary.Examples, summary.Seconds)
+		state := "done"
+		if summary.Interrupted {
+			state = "stopped"
+		}
+		line(state, true, "%d steps, %d examples, %.1f s", summary.Steps, summary.Examples, summary.Seconds)
 		line("ranks", summary.Ranks > 0, "%d, with %.1f s of communication", summary.Ranks, summary.CommunicationSeconds)
 		line("best epoch", summary.BestEpoch > 0, "%d", summary.BestEpoch)
 		line("train", summary.Train != nil, "%v", summary.Train)

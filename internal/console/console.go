@@ -16,8 +16,12 @@ import (
 	"golang.org/x/term"
 )
 
-// logInterval is the time between progress lines in a log.
-const logInterval = 10 * time.Second
+const (
+	// logInterval is the time between progress lines in a log.
+	logInterval = 10 * time.Second
+	// barColumns is the width of a bar without its status.
+	barColumns = 27
+)
 
 // Console is safe for concurrent use.
 type Console struct {
@@ -64,9 +68,9 @@ func (c *Console) Progress(done, total int64, status string) {
 	switch {
 	case c.terminal:
 		if c.bar == nil {
-			c.bar = newBar(c.out, done, total)
+			c.bar = newBar(c.out, total)
 		}
-		c.bar.Describe(Printable(status))
+		c.bar.Describe(fitted(Printable(status), c.columns()-barColumns))
 		_ = c.bar.Set64(done) // A bar that cannot be drawn is no reason to stop.
 	case time.Since(c.lastLine) < logInterval:
 	case total > 0:
@@ -92,20 +96,37 @@ func (c *Console) writeLine(line string) {
 	c.lastLine = time.Now()
 }
 
-func newBar(out io.Writer, done, total int64) *progressbar.ProgressBar {
-	if total <= 0 {
-		total = -1 // Draws a spinner.
-	}
-	bar := progressbar.NewOptions64(total,
+func newBar(out io.Writer, total int64) *progressbar.ProgressBar {
+	options := []progressbar.Option{
 		progressbar.OptionSetWriter(out),
-		progressbar.OptionSetWidth(20),
-		progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(14),
+		progressbar.OptionSetPredictTime(false), // It would count a resumed run's earlier steps as done just now.
 		progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionSetSpinnerChangeInterval(0),
 		progressbar.OptionClearOnFinish(),
-	)
-	_ = bar.Set64(done)
-	return bar
+	}
+	if total <= 0 {
+		return progressbar.NewOptions64(-1, append(options, progressbar.OptionShowCount())...) // A spinner.
+	}
+	return progressbar.NewOptions64(total, options...)
+}
+
+func (c *Console) columns() int {
+	if file, ok := c.out.(*os.File); ok {
+		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
+			return columns
+		}
+	}
+	return 80
+}
+
+// fitted drops a status's last parts until it has room. A bar that wraps would leave a line behind
+// each time it is drawn.
+func fitted(status string, room int) string {
+	for status != "" && len(status) > room {
+		status = status[:max(strings.LastIndex(status, "  "), 0)]
+	}
+	return status
 }
 
 // Printable escapes control characters other than newline and tab, so that a name from a user's

@@ -22,9 +22,9 @@ func TestALogGetsPlainLinesAfterASilence(t *testing.T) {
 func TestATerminalGetsABarBelowTheLines(t *testing.T) {
 	var screen strings.Builder
 	c := &Console{out: &screen, terminal: true}
-	c.Progress(5, 10, "loss 1")
-	if text := screen.String(); !strings.Contains(text, "50%") || !strings.Contains(text, "loss 1") || strings.Contains(text, "\n") {
-		t.Errorf("got %q, want a bar at 50%%", text)
+	c.Progress(5, 10, "loss 1  "+strings.Repeat("x", 60))
+	if text := screen.String(); !strings.Contains(text, "50%") || !strings.Contains(text, "loss 1") || strings.ContainsAny(text, "x\n") {
+		t.Errorf("got %q, want a bar at 50%% that fits one line", text)
 	}
 	c.Printf("a line")
 	if !strings.HasSuffix(screen.String(), "\ra line\n") {

@@ -15,6 +15,8 @@ const (
 // display remembers when the user was last told something, as time since the run's clock started.
 type display struct {
 	drawn, epochShown time.Duration
+	// firstStep is the step that this process started from.
+	firstStep int64
 }
 
 func (e *epochs) announce(resumed bool) {
@@ -26,27 +28,34 @@ func (e *epochs) announce(resumed bool) {
 	if e.Group != nil {
 		ranks = fmt.Sprintf(", over %d ranks", e.Group.Size())
 	}
-	weights := 0
-	names, _ := e.Model.Select(e.Training.Train, e.Training.Freeze) // The trainer has done this without error.
-	for _, weight := range e.Model.Weights() {
-		if slices.Contains(names, weight.Name) {
-			weights += elements(weight.Shape)
-		}
-	}
-	e.Console.Printf("training %d weights with %s on %d rows%s: %d epochs of %d steps%s",
-		weights, cfg.Optimizer.Name, e.trainSet.Len(), held, cfg.Run.Epochs, e.updates, ranks)
+	e.Console.Printf("training %d weights with %s on %s%s: %s of %s%s", e.trainedWeights(), cfg.Optimizer.Name,
+		counted(e.trainSet.Len(), "row"), held, counted(cfg.Run.Epochs, "epoch"), counted(e.updates, "step"), ranks)
 	if resumed && cfg.Optimizer.Schedule.SpansRun() && e.Planned != cfg.Run.Epochs {
 		e.Console.Printf("note: the %s schedule now spans %d epochs instead of %d", cfg.Optimizer.Schedule.Kind, cfg.Run.Epochs, e.Planned)
 	}
-	e.Planned = cfg.Run.Epochs
+	e.Planned, e.display.firstStep = cfg.Run.Epochs, e.steps
 }
 
-func elements(shape []int) int {
-	count := 1
-	for _, size := range shape {
-		count *= size
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
 	}
-	return count
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (s *Setup) trainedWeights() int {
+	names, _ := s.Model.Select(s.Training.Train, s.Training.Freeze) // The trainer has done this without error.
+	total := 0
+	for _, weight := range s.Model.Weights() {
+		if slices.Contains(names, weight.Name) {
+			elements := 1
+			for _, size := range weight.Shape {
+				elements *= size
+			}
+			total += elements
+		}
+	}
+	return total
 }
 
 func (e *epochs) showProgress() {
@@ -61,7 +70,8 @@ func (e *epochs) showProgress() {
 	if limits.MaxSteps > 0 {
 		total = min(total, limits.MaxSteps)
 	}
-	e.Console.Progress(e.steps, total, fmt.Sprintf("epoch %d/%d  %v", e.Epoch+1, limits.Epochs, e.Totals.Scores()))
+	left := time.Duration(float64(now) * float64(total-e.steps) / float64(e.steps-e.display.firstStep))
+	e.Console.Progress(e.steps, total, fmt.Sprintf("epoch %d/%d  %v left  %v", e.Epoch+1, limits.Epochs, left.Round(time.Second), e.Totals.Scores()))
 }
 
 func (e *epochs) showEpoch() {

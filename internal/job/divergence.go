@@ -74,7 +74,7 @@ func (e *epochs) checkHealth(ctx context.Context) error {
 	return fmt.Errorf("%w, from %.3g at the start to %.3g at step %d", errExploded, e.FirstLoss, loss, e.steps)
 }
 
-// Diverged adds to the cause of a divergence what is left of the run, and what to try.
+// Diverged writes the report, and adds to the cause of a divergence what is left of the run, and what to try.
 func (r *Run) Diverged(cause error) error {
 	cfg := r.Config
 	var remedies []string
@@ -93,8 +93,13 @@ func (r *Run) Diverged(cause error) error {
 	}
 	remedies = append(remedies, "look for extreme values in the data")
 	kept := "Nothing was saved."
-	if r.lastSaved != "" {
+	if !r.leads() {
+		kept = "Rank 0 keeps the last good checkpoint, if it has saved one."
+	} else if r.lastSaved != "" {
 		kept = fmt.Sprintf("The last good checkpoint is kept: %s. Add --allow-changes to go on from it, or --fresh.", r.lastSaved)
+	}
+	if r.leads() && r.writeReport(nil) == nil {
+		kept += "\nThe curves up to here are in " + r.folder.path(reportName) + "."
 	}
 	return fmt.Errorf("training diverged: %w\n%s\nThings to try:\n  %s", cause, kept, strings.Join(remedies, "\n  "))
 }

@@ -2,23 +2,12 @@ package job
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"path/filepath"
 	"runtime"
-	"strconv"
 
-	"github.com/onnxtrain/onnxtrain/graph"
-	"github.com/onnxtrain/onnxtrain/internal/config"
-	"github.com/onnxtrain/onnxtrain/internal/dataset"
 	"github.com/onnxtrain/onnxtrain/internal/metric"
 	"github.com/onnxtrain/onnxtrain/internal/report"
-	"github.com/onnxtrain/onnxtrain/train"
 )
-
-// lossKey is where an exported model keeps the loss's settings, so that eval and predict can use
-// it without a config.
-const lossKey = "onnxtrain.loss"
 
 // Summary is a command's result, as --json prints it.
 type Summary struct {
@@ -55,13 +44,13 @@ func (r *Run) Finish(confusion [][]int64) (Summary, error) {
 	if err := r.export(r.Trainer, r.Schema, summary.Model); err != nil {
 		return Summary{}, err
 	}
-	if err := r.log.Flush(); err != nil {
-		return Summary{}, err
-	}
-	return summary, report.Write(string(r.folder), r.describe(confusion))
+	return summary, r.writeReport(confusion)
 }
 
-func (r *Run) describe(confusion [][]int64) report.Run {
+func (r *Run) writeReport(confusion [][]int64) error {
+	if err := r.log.Flush(); err != nil {
+		return err
+	}
 	run := report.Run{
 		Title:  filepath.Base(string(cmp.Or(r.Config.Model.Path, r.Config.Model.Gradient))),
 		Config: r.Config.YAML(),
@@ -74,37 +63,5 @@ func (r *Run) describe(confusion [][]int64) report.Run {
 	for class := range confusion {
 		run.Labels = append(run.Labels, r.Schema.Label(class))
 	}
-	return run
-}
-
-func (s *Setup) export(trainer *train.Trainer, schema *dataset.Schema, path string) error {
-	model, err := s.exported(trainer, schema)
-	if err == nil {
-		err = model.Save(path)
-	}
-	if err != nil {
-		return fmt.Errorf("exporting the model: %w", err)
-	}
-	return nil
-}
-
-// exported returns the trained model, with what a reader needs to use it in the user's own terms.
-func (s *Setup) exported(trainer *train.Trainer, schema *dataset.Schema) (*graph.Model, error) {
-	model, err := trainer.Model()
-	if err != nil || schema == nil {
-		return model, err
-	}
-	fixed := s.Config.Fixed()
-	loss := config.Snapshot{}
-	for _, key := range []string{"loss.kind", "loss.output", "loss.ignore_label"} {
-		loss[key] = fixed[key]
-	}
-	if s.Config.Model.Gradient != "" && s.Task.Kind == dataset.Values && !s.Config.Given("loss.kind") {
-		loss["loss.kind"] = string(graph.LossMSE) // The default would have the outputs read as classes.
-	}
-	if s.Task.ClassAxis != nil {
-		loss["loss.class_axis"] = strconv.Itoa(*s.Task.ClassAxis)
-	}
-	text, err := json.Marshal(loss)
-	return model.WithMetadata(dataset.SchemaKey, schema.String()).WithMetadata(lossKey, string(text)), err
+	return report.Write(string(r.folder), run)
 }

@@ -91,6 +91,14 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// makeRoom creates the folder for a file that the user has named.
+func makeRoom(output string) error {
+	if info, err := os.Stat(output); err == nil && info.IsDir() {
+		return usererr.Errorf("%s is a folder: name a file to write", output)
+	}
+	return usererr.Mark(os.MkdirAll(filepath.Dir(output), 0o777))
+}
+
 // checkNotInput refuses to write over a file that the config reads.
 func checkNotInput(output string, cfg *config.Config) error {
 	inputs := map[string]config.Path{

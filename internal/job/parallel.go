@@ -62,7 +62,5 @@ func (r *Run) receiveCheckpoint() error {
 	if err != nil {
 		return err
 	}
-	err = r.restore(earlier)
-	r.lastSaved = "" // It names rank 0's file, not this copy.
-	return err
+	return r.restore(earlier)
 }

@@ -50,31 +50,40 @@ func Predict(ctx context.Context, cfg *config.Config, options Options, request P
 	defer set.Close()
 
 	start := time.Now()
-	write := func(out io.Writer) error {
-		answers, files := t.Predictions(out, request.Style, set.Schema()), set.Files()
-		err := eachBatch(ctx, set, t.order(t.inferenceBatch(set)), func(batch train.Batch) error {
-			outputs, err := predict(ctx, batch)
-			if err != nil {
-				return err
-			}
-			rows := rowsOf(batch)
-			names := files[:min(rows, len(files))]
-			files = files[len(names):]
-			return answers.Write(outputs, rows, names)
-		})
-		if err != nil {
-			return err
-		}
-		return answers.Close()
-	}
-	if request.Out == "" {
-		err = write(request.Stdout)
-	} else {
-		err = atomicfile.Write(request.Out, write)
-	}
+	err = request.deliver(func(out io.Writer) error {
+		return t.answer(ctx, set, predict, t.Predictions(out, request.Style, set.Schema()))
+	})
 	return Summary{
 		Steps: t.trainer.Progress().Steps, Examples: int64(set.Len()), Seconds: time.Since(start).Seconds(),
 	}, err
+}
+
+func (t *trained) answer(ctx context.Context, set *dataset.Set, predict predictor, answers *prediction.Writer) error {
+	files := set.Files()
+	err := eachBatch(ctx, set, t.order(t.inferenceBatch(set)), func(batch train.Batch, rows int) error {
+		outputs, err := predict(ctx, batch)
+		if err != nil {
+			return err
+		}
+		names := files[:min(rows, len(files))]
+		files = files[len(names):]
+		return answers.Write(outputs, rows, names)
+	})
+	if err != nil {
+		return err
+	}
+	return answers.Close()
+}
+
+// deliver gives write the place for the answers. A file appears whole or not at all.
+func (o PredictOptions) deliver(write func(io.Writer) error) error {
+	if o.Out == "" {
+		return write(o.Stdout)
+	}
+	if err := makeRoom(o.Out); err != nil {
+		return err
+	}
+	return atomicfile.Write(o.Out, write)
 }
 
 func (o PredictOptions) check(cfg *config.Config) error {
@@ -82,13 +91,6 @@ func (o PredictOptions) check(cfg *config.Config) error {
 		return usererr.Errorf("writing %s would replace the data", o.Out)
 	}
 	return checkNotInput(o.Out, cfg)
-}
-
-func rowsOf(batch train.Batch) int {
-	for _, value := range batch {
-		return value.Shape()[0]
-	}
-	return 0
 }
 
 // Predictions returns a writer that turns the model's outputs into answers in the user's terms.

@@ -76,6 +76,10 @@ func Prepare(ctx context.Context, cfg *config.Config, options Options) (*Setup, 
 			return nil, err
 		}
 	}
+	if cfg.Data.Standardize && s.Model.Metadata()[standardizedKey] != "" {
+		s.Console.Printf("note: %s was exported with its scaling built in, so data.standardize is left off", cfg.Model.Path)
+		cfg.Data.Standardize = false
+	}
 	s.Training, err = s.trainingConfig()
 	return s, err
 }

@@ -32,7 +32,7 @@ func (e *epochs) start(ctx context.Context) error {
 	}
 	e.useBest = cfg.Run.EarlyStopping.Patience > 0 && e.Best.Epoch > 0
 	if !resumed && cfg.Data.Standardize {
-		if err := eachBatch(ctx, e.trainSet, dataset.Order{BatchSize: max(cfg.Data.BatchSize, 32)}, e.Trainer.Calibrate); err != nil {
+		if err := e.calibrate(ctx, e.trainSet); err != nil {
 			return err
 		}
 	}
@@ -125,14 +125,20 @@ func (e *epochs) checkStoppingMetric() error {
 	return nil
 }
 
+// calibrate shows the trainer's scaler a whole set.
+func (r *Run) calibrate(ctx context.Context, set *dataset.Set) error {
+	order := dataset.Order{BatchSize: max(r.Config.Data.BatchSize, 32)}
+	return eachBatch(ctx, set, order, func(batch train.Batch, _ int) error { return r.Trainer.Calibrate(batch) })
+}
+
 // eachBatch makes one pass over a set, without the batches of which this rank has no share.
-func eachBatch(ctx context.Context, set *dataset.Set, order dataset.Order, use func(train.Batch) error) error {
+func eachBatch(ctx context.Context, set *dataset.Set, order dataset.Order, use func(batch train.Batch, rows int) error) error {
 	pass := set.Epoch(order)
 	defer pass.Close()
 	for ctx.Err() == nil {
 		batch, err := pass.Next()
 		if err == nil && batch != nil {
-			err = use(batch)
+			err = use(batch, pass.Rows())
 		}
 		if errors.Is(err, io.EOF) {
 			return nil

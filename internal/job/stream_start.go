@@ -59,7 +59,7 @@ func (s *stream) remember(ctx context.Context, path string) error {
 	s.Schema = set.Schema()
 	order := dataset.Order{BatchSize: s.Config.Data.BatchSize}
 	if s.Config.Data.Standardize {
-		if err := eachBatch(ctx, set, order, s.Trainer.Calibrate); err != nil {
+		if err := s.calibrate(ctx, set); err != nil {
 			return err
 		}
 		s.Targets = set.Len()
@@ -69,7 +69,7 @@ func (s *stream) remember(ctx context.Context, path string) error {
 		return nil
 	}
 	s.Console.Printf("filling the reservoir of %d from %d rows of %s", s.Config.Stream.Replay, set.Len(), path)
-	return eachBatch(ctx, set, order, func(batch train.Batch) error { return s.Trainer.Remember(ctx, batch) })
+	return eachBatch(ctx, set, order, func(batch train.Batch, _ int) error { return s.Trainer.Remember(ctx, batch) })
 }
 
 // openRows continues a file at the saved row. A pipe, or a file of other rows, is read from its start.

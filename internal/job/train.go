@@ -154,7 +154,7 @@ func (e *epochs) finished() string {
 	limits := e.Config.Run
 	switch {
 	case e.Epoch >= limits.Epochs:
-		return fmt.Sprintf("the run has done %d epochs. Raise run.epochs", e.Epoch)
+		return fmt.Sprintf("the run has done %s. Raise run.epochs", counted(e.Epoch, "epoch"))
 	case e.outOfSteps():
 		return fmt.Sprintf("the run has done %d steps. Raise run.max_steps", e.steps)
 	case e.stoppedEarly():

@@ -7,9 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
-	"time"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/config"
@@ -53,6 +50,7 @@ func openTrained(ctx context.Context, cfg *config.Config, options Options) (*tra
 	if earlier.path == "" || options.Runtime == nil && cfg.Model.Head.Outputs > 0 {
 		cfg.Model = config.Default().Model
 		cfg.Model.Path = config.Path(dir.path(modelName))
+		options.Console.Printf("using %s", cfg.Model.Path)
 		return openExported(ctx, cfg, options)
 	}
 	options.Command = earlier.Command
@@ -118,67 +116,4 @@ func newTrained(ctx context.Context, cfg *config.Config, options Options) (*trai
 	}
 	trainer, err := train.New(options.Runtime, setup.Model, setup.Training)
 	return &trained{Setup: setup, trainer: trainer}, err
-}
-
-// Eval scores a run's model on a file, or for "" on the run's validation data.
-func Eval(ctx context.Context, cfg *config.Config, options Options, data string) (Summary, error) {
-	t, err := openTrained(ctx, cfg, options)
-	if err != nil {
-		return Summary{}, err
-	}
-	defer t.trainer.Close()
-	set, closeSet, err := t.evalData(ctx, cmp.Or(data, string(cfg.Data.Validation)))
-	if err != nil {
-		return Summary{}, err
-	}
-	defer closeSet()
-	start := time.Now()
-	totals, _, err := t.evaluate(ctx, t.trainer, set, t.inferenceBatch(set))
-	if err != nil {
-		return Summary{}, err
-	}
-	if !totals.Finite() {
-		return Summary{}, errors.New("the loss is not finite on this data: look for extreme values in it")
-	}
-	return Summary{
-		Steps: t.trainer.Progress().Steps, Examples: int64(set.Len()), Seconds: time.Since(start).Seconds(),
-		Validation: totals.Scores(),
-	}, nil
-}
-
-func (t *trained) evalData(ctx context.Context, path string) (set *dataset.Set, closeSet func() error, err error) {
-	data := t.Config.Data
-	if path == "" && (data.ValidationSplit == 0 || data.Train == "") {
-		return nil, nil, usererr.Errorf("the config has no validation data, so name a file with --data")
-	}
-	whole, err := t.openData(ctx, cmp.Or(path, string(data.Train)), t.schema)
-	if err != nil {
-		return nil, nil, err
-	}
-	if path != "" {
-		return whole, whole.Close, nil
-	}
-	if _, set, err = whole.Split(data.ValidationSplit, t.Config.Run.Seed); err != nil {
-		return nil, nil, errors.Join(err, whole.Close())
-	}
-	return set, whole.Close, nil
-}
-
-// Export writes a run's model to a file, or for "" to its place in the run folder.
-func Export(ctx context.Context, cfg *config.Config, options Options, out string) (Summary, error) {
-	out = cmp.Or(out, folder(cfg.Run.Dir).path(modelName))
-	if err := checkNotInput(out, cfg); err != nil {
-		return Summary{}, err
-	}
-	t, err := openTrained(ctx, cfg, options)
-	if err != nil {
-		return Summary{}, err
-	}
-	defer t.trainer.Close()
-	start, progress := time.Now(), t.trainer.Progress()
-	if err := os.MkdirAll(filepath.Dir(out), 0o777); err != nil {
-		return Summary{}, usererr.Mark(err)
-	}
-	err = t.export(t.trainer, t.schema, out)
-	return Summary{Steps: progress.Steps, Examples: progress.Examples, Seconds: time.Since(start).Seconds(), Model: out}, err
 }

@@ -36,9 +36,6 @@ func (s *Setup) trainingConfig() (train.Config, error) {
 		training.Train = s.trainable
 	}
 	if s.Command == CommandStream {
-		if schedule := cfg.Optimizer.Schedule; schedule.SpansRun() {
-			return training, usererr.Errorf("a stream has no length, so a %s schedule needs optimizer.schedule.steps", schedule.Kind)
-		}
 		training.Prequential, training.ManualClock, training.Replay = true, cfg.Data.Time != "", cfg.Stream.Replay
 	}
 	return training, nil

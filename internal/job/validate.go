@@ -33,7 +33,7 @@ func (s *Setup) evaluate(ctx context.Context, trainer *train.Trainer, set *datas
 	meter := metric.NewMeter(s.Task)
 	meter.CountConfusion()
 	var totals metric.Totals
-	err := eachBatch(ctx, set, s.order(batchSize), func(batch train.Batch) error {
+	err := eachBatch(ctx, set, s.order(batchSize), func(batch train.Batch, _ int) error {
 		result, err := trainer.Evaluate(ctx, batch)
 		if err == nil {
 			totals = totals.Add(meter.Measure(result, batch[graph.Target]))

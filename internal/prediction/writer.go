@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"io"
 	"path/filepath"
 	"strconv"
@@ -55,6 +56,7 @@ type Writer struct {
 	table *csv.Writer
 	// written counts records.
 	written int
+	skipped []int
 	record  record
 	texts   []string
 }
@@ -94,37 +96,59 @@ func (w *Writer) write(outputs map[string]*tensor.Tensor, rows int, identify fun
 		w.record = w.record[:0]
 		identify(row)
 		answer(&w.record, row)
-		if w.table != nil {
-			err = w.writeRow()
-		} else {
-			err = w.writeObject()
-		}
-		if err != nil {
+		if err := errors.Join(w.fillGaps(), w.writeRecord(w.record)); err != nil {
 			return err
 		}
-		w.written++
 	}
 	return nil
 }
 
-func (w *Writer) writeRow() error {
-	if w.written == 0 && !w.style.Continued {
-		if err := w.writeCells(cell.name); err != nil {
+// Skip names, in rising order and counted from 0, the rows of the input that will get no answer.
+// Each gets a record of NA or null, so that records and rows still line up.
+func (w *Writer) Skip(rows []int) { w.skipped = rows }
+
+// fillGaps writes the records of skipped rows that come next, under the latest answer's names.
+func (w *Writer) fillGaps() error {
+	for ; len(w.skipped) > 0 && w.skipped[0] == w.written; w.skipped = w.skipped[1:] {
+		var gap record
+		for _, c := range w.record {
+			gap.addNumber(c.column, c.part, "NA")
+		}
+		if err := w.writeRecord(gap); err != nil {
 			return err
 		}
 	}
-	return w.writeCells(func(c cell) string { return c.text })
+	return nil
 }
 
-func (w *Writer) writeCells(text func(cell) string) error {
+func (w *Writer) writeRecord(r record) (err error) {
+	if w.table != nil {
+		err = w.writeRow(r)
+	} else {
+		err = w.writeObject(r)
+	}
+	w.written++
+	return err
+}
+
+func (w *Writer) writeRow(r record) error {
+	if w.written == 0 && !w.style.Continued {
+		if err := w.writeCells(r, cell.name); err != nil {
+			return err
+		}
+	}
+	return w.writeCells(r, func(c cell) string { return c.text })
+}
+
+func (w *Writer) writeCells(r record, text func(cell) string) error {
 	w.texts = w.texts[:0]
-	for _, c := range w.record {
+	for _, c := range r {
 		w.texts = append(w.texts, dataset.SafeCell(text(c)))
 	}
 	return w.table.Write(w.texts)
 }
 
-func (w *Writer) writeObject() error {
+func (w *Writer) writeObject(r record) error {
 	var line []byte
 	switch {
 	case w.style.Format == JSON && w.written == 0:
@@ -133,7 +157,7 @@ func (w *Writer) writeObject() error {
 		line = append(line, ",\n"...)
 	}
 	line = append(line, '{')
-	for i, c := range w.record {
+	for i, c := range r {
 		if i > 0 {
 			line = append(line, ',')
 		}
@@ -171,6 +195,9 @@ func (w *Writer) Flush() error {
 
 // Close ends the output and flushes it. It does not close the underlying writer.
 func (w *Writer) Close() error {
+	if err := w.fillGaps(); err != nil {
+		return err
+	}
 	if w.style.Format == JSON {
 		end := "\n]\n"
 		if w.written == 0 {

@@ -1,6 +1,7 @@
 package prediction
 
 import (
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -72,5 +73,21 @@ func TestOneValueIsNoChoiceOfClass(t *testing.T) {
 	err := w.Write(map[string]*tensor.Tensor{"out": tensor.MustNew([]float32{1, 2}, 2, 1)}, 2, nil)
 	if err == nil || !strings.Contains(err.Error(), "loss.kind") {
 		t.Errorf("got %v, want advice to set loss.kind", err)
+	}
+}
+
+func TestSkippedRowsKeepTheirPlace(t *testing.T) {
+	for format, want := range map[Format]string{
+		CSV:       "prediction NA 1 NA NA 2 NA",
+		JSONLines: "null 1 null null 2 null",
+	} {
+		var text strings.Builder
+		w := NewWriter(&text, Style{Format: format}, model(dataset.Values, "", dataset.Schema{}))
+		w.Skip([]int{0, 2, 3, 5})
+		err := errors.Join(w.Write(map[string]*tensor.Tensor{"out": tensor.Vector[float32](1, 2)}, 2, nil), w.Close())
+		got := strings.NewReplacer(`{"prediction":`, "", "}", "", "\n", " ").Replace(text.String())
+		if err != nil || got != want+" " {
+			t.Errorf("%s: got %q and %v, want %q", format, got, err, want)
+		}
 	}
 }
