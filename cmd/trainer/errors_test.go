@@ -15,6 +15,7 @@ func TestBadInputExitsWithTwoAndNamesTheCause(t *testing.T) {
 	w.write("ragged.csv", data+"1,2,3\n")
 	w.write("escape.yaml", "run:\n  \"\\e[2J\": 1\n")
 	w.check(os.CopyFS(w.path("own"), os.DirFS(corpus("mlp-legacy", ""))))
+	w.check(os.CopyFS(w.path("joint"), os.DirFS(corpus("mlp-joint", ""))))
 
 	for line, phrases := range map[string][]string{
 		"trian":                                {"unknown command", "train"},
@@ -29,7 +30,8 @@ func TestBadInputExitsWithTwoAndNamesTheCause(t *testing.T) {
 		"train model.path=absent.onnx":         {"model.path", "absent.onnx"},
 		"train model.path=own":                 {"model.path", "own"},
 		"train model.weights=data.csv":         {"model.weights", "data.csv"},
-		"train model.train=fc*":                {"fc*", "0.weight"},
+		"train model.path=joint/model.onnx":    {"model.gradient"},
+		"train model.train=fc*":                {"model.train", "fc*", "0.weight"},
 		"train loss.output=scores":             {"scores", "output"},
 		"train data.train=absent.csv":          {"data.train", "absent.csv"},
 		"train data.train=-":                   {"trainer stream"},

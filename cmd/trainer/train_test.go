@@ -174,3 +174,9 @@ func TestDataSortedByLabelIsPointedOut(t *testing.T) {
 	}))
 	w.succeeds("train data.shuffle=no run.epochs=1", "sorted by label")
 }
+
+func TestARunThatEndsFarWorseIsPointedOut(t *testing.T) {
+	// At this rate the error grows by a little at each step, and stays short of an explosion.
+	regression(t).succeeds("train optimizer.name=sgd optimizer.momentum=0 data.standardize=yes data.batch_size=200 "+
+		"optimizer.learning_rate=1.1 run.epochs=12", "warning: the training loss rose", "optimizer.learning_rate")
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -78,7 +79,8 @@ func (a *app) exit(err error) int {
 	case exitInterrupted:
 		a.console.Printf("trainer: interrupted")
 	default:
-		a.console.Printf("trainer: %v", err)
+		// Library code branches on this prefix's error, but it tells a person nothing.
+		a.console.Printf("trainer: %s", strings.ReplaceAll(err.Error(), graph.ErrInvalidInput.Error()+": ", ""))
 	}
 	if a.ranks != nil {
 		a.ranks.Abort(code) // The others may be waiting for this rank.

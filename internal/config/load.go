@@ -170,15 +170,14 @@ func (l *loader) addOverride(override string) error {
 	key := canonical(typedKey)
 	for _, f := range l.schema {
 		if f.value.Kind() == reflect.Map && strings.HasPrefix(key, f.key+".") {
-			name := strings.SplitN(strings.TrimSpace(typedKey), ".", strings.Count(f.key, ".")+2)
-			l.entries = append(l.entries, func() error { return f.decodeEntry(name[len(name)-1], scalar(text), from) })
-			return nil
+			parts := strings.SplitN(strings.TrimSpace(typedKey), ".", strings.Count(f.key, ".")+2)
+			return l.addEntry(f, parts[len(parts)-1], text, from)
 		}
 	}
 	if !l.schema.has(key) {
 		return fmt.Errorf("%s: %w", from.name, l.schema.unknown(key))
 	}
-	node, err := l.schema.parseValue(key, text)
+	node, err := parseValue(text, l.schema.kind(key))
 	if err != nil {
 		return fmt.Errorf("%s: %w", from.name, err)
 	}
@@ -192,13 +191,23 @@ func (l *loader) addOverride(override string) error {
 	return nil
 }
 
+// addEntry sets one pair of a map, under its name as it was typed, and keeps the other pairs.
+func (l *loader) addEntry(f field, name, text string, from source) error {
+	node, err := parseValue(text, f.value.Type().Elem().Kind())
+	if err != nil {
+		return fmt.Errorf("%s: %w", from.name, err)
+	}
+	l.entries = append(l.entries, func() error { return f.decodeEntry(name, node, from) })
+	return nil
+}
+
 func (l *loader) decode(f field) error {
 	var given setting
 	switch value := l.layers.Get(f.key).(type) {
 	case setting:
 		given = value
 	case string:
-		node, err := l.schema.parseValue(f.key, value)
+		node, err := parseValue(value, l.schema.kind(f.key))
 		if err != nil {
 			return fmt.Errorf("%s: %w", envName(f.key), err)
 		}

@@ -113,7 +113,10 @@ optimizer:
 
 func TestOverrides(t *testing.T) {
 	c := mustLoad(t, minimal+"data: {validation: v.csv, header: yes}",
-		"data.validation=", "data.header=null", "model.lora={rank: 4, patterns: [Q*]}", "run.seed=18446744073709551615")
+		"data.validation=", "data.header=null", "model.lora={rank: 4, patterns: [Q*]}", "run.seed=18446744073709551615",
+		"optimizer.vekf.timescales=16,256", "data.inputs.Ids=a,b")
+	equal(t, "timescales", c.Optimizer.VEKF.Timescales, &[]float64{16, 256})
+	equal(t, "inputs", c.Data.Inputs, map[string][]string{"Ids": {"a", "b"}})
 	equal(t, "validation", c.Data.Validation, "")
 	equal(t, "header", c.Data.Header, nil)
 	equal(t, "lora", c.Model.LoRA, LoRA{Rank: 4, Patterns: []string{"Q*"}})

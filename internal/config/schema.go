@@ -70,10 +70,11 @@ func Keys() []string {
 
 // Choices returns the values that a key may take, or nil if they are not a short list.
 func Choices(key string) []string {
-	f, _ := Default().schema().find(key)
-	if f.value.Kind() == reflect.Bool {
+	fields := Default().schema()
+	if fields.kind(key) == reflect.Bool {
 		return []string{"true", "false"}
 	}
+	f, _ := fields.find(key)
 	return f.choices()
 }
 
@@ -87,6 +88,19 @@ func (s schema) find(key string) (field, bool) {
 		return field{}, false
 	}
 	return s[i], true
+}
+
+// kind returns the kind of value that a setting or section holds.
+func (s schema) kind(key string) reflect.Kind {
+	f, isSetting := s.find(key)
+	switch {
+	case !isSetting:
+		return reflect.Struct
+	case f.value.Kind() == reflect.Pointer:
+		return f.value.Type().Elem().Kind()
+	default:
+		return f.value.Kind()
+	}
 }
 
 // section returns the settings under a key, such as "run".

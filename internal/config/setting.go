@@ -77,11 +77,9 @@ func (s schema) notASection(key string, value *yaml.Node) error {
 
 // parseValue reads the text of a flag or a variable. Only lists and sections are YAML, so that a
 // name such as "a: b" or "#1" needs no second pair of quotes.
-func (s schema) parseValue(key, text string) (*yaml.Node, error) {
+func parseValue(text string, kind reflect.Kind) (*yaml.Node, error) {
 	text = strings.TrimSpace(text)
-	f, isSetting := s.find(key)
-	kind := f.value.Kind()
-	nested := !isSetting || kind == reflect.Slice || kind == reflect.Map
+	nested := kind == reflect.Struct || kind == reflect.Slice || kind == reflect.Map
 	switch {
 	case nested && (strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")):
 		return parseYAML([]byte(text))

@@ -44,10 +44,9 @@ func counted(n int, noun string) string {
 }
 
 func (s *Setup) trainedWeights() int {
-	names, _ := s.Model.Select(s.Training.Train, s.Training.Freeze) // The trainer has done this without error.
 	total := 0
 	for _, weight := range s.Model.Weights() {
-		if slices.Contains(names, weight.Name) {
+		if slices.Contains(s.parameters, weight.Name) {
 			elements := 1
 			for _, size := range weight.Shape {
 				elements *= size

@@ -12,8 +12,11 @@ import (
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
-// explosion is how many times its first value a loss must be to count as diverged, though finite.
-const explosion = 1e4
+// How many times its first value a finite loss must be to count as diverged, and to earn a warning.
+const (
+	explosion = 1e4
+	setback   = 100
+)
 
 var errExploded = errors.New("the loss has exploded")
 
@@ -74,8 +77,28 @@ func (e *epochs) checkHealth(ctx context.Context) error {
 	return fmt.Errorf("%w, from %.3g at the start to %.3g at step %d", errExploded, e.FirstLoss, loss, e.steps)
 }
 
+// warnIfWorse speaks of a run that ends far worse than it began, though it never exploded.
+func (e *epochs) warnIfWorse(loss float64) {
+	if loss > setback*max(math.Abs(e.FirstLoss), 1) {
+		e.Console.Warnf("the training loss rose from %.3g to %.3g. Things to try:\n  %s", e.FirstLoss, loss, e.remedies())
+	}
+}
+
 // Diverged writes the report, and adds to the cause of a divergence what is left of the run, and what to try.
 func (r *Run) Diverged(cause error) error {
+	kept := "Nothing was saved."
+	if !r.leads() {
+		kept = "Rank 0 keeps the last good checkpoint, if it has saved one."
+	} else if r.lastSaved != "" {
+		kept = fmt.Sprintf("The last good checkpoint is kept: %s. Add --allow-changes to go on from it, or --fresh.", r.lastSaved)
+	}
+	if r.leads() && r.writeReport(nil) == nil {
+		kept += "\nThe curves up to here are in " + r.folder.path(reportName) + "."
+	}
+	return fmt.Errorf("training diverged: %w\n%s\nThings to try:\n  %s", cause, kept, r.remedies())
+}
+
+func (r *Run) remedies() string {
 	cfg := r.Config
 	var remedies []string
 	if cfg.Optimizer.Reads("learning_rate") {
@@ -92,14 +115,5 @@ func (r *Run) Diverged(cause error) error {
 		remedies = append(remedies, "set data.standardize: true, if "+what+" are far from unit scale")
 	}
 	remedies = append(remedies, "look for extreme values in the data")
-	kept := "Nothing was saved."
-	if !r.leads() {
-		kept = "Rank 0 keeps the last good checkpoint, if it has saved one."
-	} else if r.lastSaved != "" {
-		kept = fmt.Sprintf("The last good checkpoint is kept: %s. Add --allow-changes to go on from it, or --fresh.", r.lastSaved)
-	}
-	if r.leads() && r.writeReport(nil) == nil {
-		kept += "\nThe curves up to here are in " + r.folder.path(reportName) + "."
-	}
-	return fmt.Errorf("training diverged: %w\n%s\nThings to try:\n  %s", cause, kept, strings.Join(remedies, "\n  "))
+	return strings.Join(remedies, "\n  ")
 }

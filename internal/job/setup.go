@@ -58,6 +58,8 @@ type Setup struct {
 	folder folder
 	// trainable lists the weights that model.weights marks for training.
 	trainable []string
+	// parameters lists the weights that train.
+	parameters []string
 }
 
 // Prepare opens the model and resolves the config against it.

@@ -3,6 +3,7 @@ package job
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
@@ -65,9 +66,12 @@ func (s *Setup) scoredOutput() (tensor.Spec, error) {
 		return tensor.Spec{}, nil // Compiling says why such a model cannot train.
 	case 1:
 		return candidates[0], nil
-	default:
-		return tensor.Spec{}, usererr.Errorf("the model has several outputs, so loss.output must name one of %v", candidates)
 	}
+	if slices.ContainsFunc(candidates, func(output tensor.Spec) bool { return strings.HasSuffix(output.Name, "_grad") }) {
+		return tensor.Spec{}, usererr.Errorf("model.path has gradients among its outputs: name such a graph in model.gradient, " +
+			"and its weights in model.weights, or else set loss.output")
+	}
+	return tensor.Spec{}, usererr.Errorf("the model has several outputs, so loss.output must name one of %v", candidates)
 }
 
 func findSpec(specs []tensor.Spec, name string) (tensor.Spec, bool) {

@@ -129,6 +129,7 @@ func (e *epochs) run(ctx context.Context) (Summary, error) {
 	}
 	summary, err := e.finish()
 	summary.Seconds, summary.Interrupted = seconds, interrupted
+	e.warnIfWorse(summary.Train[metric.Loss])
 	return summary, err
 }
 

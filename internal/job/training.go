@@ -35,6 +35,12 @@ func (s *Setup) trainingConfig() (train.Config, error) {
 	if len(training.Train) == 0 && cfg.Model.Head.Outputs == 0 && cfg.Model.LoRA.Rank == 0 {
 		training.Train = s.trainable
 	}
+	if s.parameters, err = s.Model.Select(training.Train, training.Freeze); err != nil {
+		if len(cfg.Model.Train)+len(cfg.Model.Freeze) > 0 {
+			err = inKey("model.train and model.freeze", err)
+		}
+		return train.Config{}, err
+	}
 	if s.Command == CommandStream {
 		training.Prequential, training.ManualClock, training.Replay = true, cfg.Data.Time != "", cfg.Stream.Replay
 	}
