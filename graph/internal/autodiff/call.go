@@ -60,7 +60,7 @@ func (c *Call) AddRows(indices, values *ir.Value) bool {
 	return c.delivered
 }
 
-// AddPart gives the gradient of the first input from start up to end along a static axis. The
+// AddPart gives the gradient of the first input from start up to end along an axis. The
 // rest is zero, and the rule leaves that gradient nil.
 func (c *Call) AddPart(axis, start, end int, gradient *ir.Value) {
 	nameAfter(c.Node, "/grad", []*ir.Value{gradient})

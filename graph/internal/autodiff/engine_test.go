@@ -181,3 +181,14 @@ func TestLoopThatTheDataEndIsRefused(t *testing.T) {
 		t.Errorf("got %+v", engine.Blockers)
 	}
 }
+
+func TestStatedSizesAreStatic(t *testing.T) {
+	x, w := gradcheck.Fed("x", zeros(3, 4, 6), 0, 1), gradcheck.Fed("w", zeros(6))
+	shape := ir.Op("Shape", x)
+	heads := x.Mul(w).Reshape(ir.Concat(0, shape.Slice(0, 0, 2), ir.Ints(3), shape.Slice(0, -1, 9).Div(ir.Ints(3))))
+	y := heads.Transpose(2, 0, 1, 3)
+	backward(t, y, []*ir.Value{x}, w)
+	if want := []int{3, tensor.Dynamic, tensor.Dynamic, 2}; !slices.Equal(y.Shape, want) {
+		t.Errorf("got %v, want %v", y.Shape, want)
+	}
+}

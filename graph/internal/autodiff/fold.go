@@ -1,6 +1,7 @@
 package autodiff
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -13,8 +14,11 @@ import (
 func (e *Engine) foldConstants(roots []*ir.Value) bool {
 	fixed := map[*ir.Value]bool{}
 	varying := func(v *ir.Value) bool { return v != nil && v.Const == nil && !fixed[v] }
-	folded := false
+	changed := false
 	for _, node := range ir.Sorted(roots...) {
+		if node.Operator() == "Reshape" {
+			changed = adoptStatedSizes(node) || changed
+		}
 		if isRandom(node) || len(node.Bodies()) > 0 || slices.ContainsFunc(node.Inputs, varying) && !readsStaticDims(node) {
 			continue
 		}
@@ -25,11 +29,11 @@ func (e *Engine) foldConstants(roots []*ir.Value) bool {
 			fixed[output] = true
 			if data := e.observedTensor(output); data != nil {
 				output.Become(ir.Const(data))
-				folded = true
+				changed = true
 			}
 		}
 	}
-	return folded
+	return changed
 }
 
 func (e *Engine) observedTensor(v *ir.Value) *tensor.Tensor {
@@ -47,31 +51,86 @@ func (e *Engine) observedTensor(v *ir.Value) *tensor.Tensor {
 	return data
 }
 
-// readsStaticDims reports whether a node only picks out dimensions that are static.
-func readsStaticDims(node *ir.Node) bool {
-	switch node.Operator() {
-	case "Shape":
-		return !slices.Contains(reportedDims(node), tensor.Dynamic)
-	case "Size":
-		return node.In(0).Static()
-	case "Gather":
-		shape := node.In(0).From("Shape")
-		indices, known := node.In(1).ConstInts()
-		if shape == nil || !known {
-			return false
+// adoptStatedSizes marks as static the sizes that a Reshape states as constants. The runtime
+// ignores them all if one of them, such as the batch, is computed.
+func adoptStatedSizes(reshape *ir.Node) bool {
+	y, changed := reshape.Out(0), false
+	for axis, size := range entries(reshape.In(1)) {
+		if size > 0 && axis < y.Rank() && y.Shape[axis] == tensor.Dynamic && y.Seen[axis] == size {
+			y.Shape, changed = slices.Clone(y.Shape), true
+			y.Shape[axis] = size
 		}
-		dims := reportedDims(shape)
-		return !slices.ContainsFunc(indices, func(i int) bool { return dims[(i+len(dims))%len(dims)] == tensor.Dynamic })
 	}
-	return false
+	return changed
 }
 
-// reportedDims returns what is certain of a Shape node's result.
-func reportedDims(shape *ir.Node) []int {
-	x := shape.In(0).Source()
-	bound := func(name string, fallback int) int { return max(0, min(x.Axis(shape.Int(name, fallback)), x.Rank())) }
-	start := bound("start", 0)
-	return x.Shape[start:max(start, bound("end", x.Rank()))]
+// readsStaticDims reports whether a node only picks out dimensions that are static.
+func readsStaticDims(node *ir.Node) bool {
+	if node.Operator() == "Size" {
+		return node.In(0).Source().Static()
+	}
+	if !slices.Contains([]string{"Shape", "Gather", "Slice"}, node.Operator()) {
+		return false
+	}
+	known := entries(node.Out(0))
+	return known != nil && !slices.Contains(known, tensor.Dynamic)
+}
+
+// entries returns the elements of a list of sizes, with [tensor.Dynamic] for those that may vary.
+// It is nil if v is not such a list, or its length may vary.
+func entries(v *ir.Value) []int {
+	v = v.Source()
+	if v.DType != tensor.Int64 || !v.Static() || v.Rank() > 1 {
+		return nil
+	}
+	if values, ok := v.ConstInts(); ok {
+		return values
+	}
+	if v.Producer != nil {
+		if known := entriesFrom(v.Producer); known != nil {
+			return known
+		}
+	}
+	return slices.Repeat([]int{tensor.Dynamic}, append(slices.Clone(v.Shape), 1)[0])
+}
+
+func entriesFrom(node *ir.Node) []int {
+	switch node.Operator() {
+	case "Shape":
+		return between(node.In(0).Source().Shape, node.Int("start", 0), node.Int("end", math.MaxInt))
+	case "Concat":
+		var joined []int
+		for _, input := range node.Inputs {
+			if !input.Source().Static() {
+				return nil
+			}
+			joined = append(joined, entries(input)...)
+		}
+		return joined
+	case "Gather":
+		all := entries(node.In(0))
+		if at, known := node.In(1).ConstInts(); known && len(at) == 1 && len(all) > 0 {
+			return all[(at[0]+len(all))%len(all):][:1]
+		}
+	case "Slice":
+		start, startKnown := node.In(1).ConstInts()
+		end, endKnown := node.In(2).ConstInts()
+		if step, _ := node.In(4).ConstFloat(); startKnown && endKnown && len(start) == 1 && (node.In(4) == nil || step == 1) {
+			return between(entries(node.In(0)), start[0], end[0])
+		}
+	}
+	return nil
+}
+
+// between slices as ONNX does: bounds may count from the end, or lie beyond it.
+func between(values []int, start, end int) []int {
+	bound := func(i int) int {
+		if i < 0 {
+			i += len(values)
+		}
+		return max(0, min(i, len(values)))
+	}
+	return values[bound(start):max(bound(start), bound(end))]
 }
 
 func isRandom(node *ir.Node) bool {

@@ -38,15 +38,16 @@ func joinRun(v *ir.Value, run []part) *ir.Value {
 	axis := run[0].axis
 	pieces := make([]*ir.Value, len(run))
 	for i, p := range run {
-		before, after := 0, v.Shape[axis]-p.end
+		before, after := 0, v.Dim(axis).Sub(ir.Ints(p.end))
 		if i == 0 {
 			before = p.start
 		}
 		if i+1 < len(run) {
-			after = run[i+1].start - p.end
+			after = ir.Ints(run[i+1].start - p.end)
 		}
-		if pieces[i] = p.gradient; before > 0 || after > 0 {
-			pieces[i] = ir.Op("Pad", p.gradient, ir.Ints(before, after), nil, ir.Ints(axis))
+		pieces[i] = p.gradient
+		if gap, known := after.ConstFloat(); before > 0 || gap > 0 || !known {
+			pieces[i] = ir.Op("Pad", p.gradient, ir.Concat(0, ir.Ints(before), after), nil, ir.Ints(axis))
 		}
 	}
 	return ir.Concat(axis, pieces...)

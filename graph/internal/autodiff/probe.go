@@ -14,6 +14,9 @@ import (
 // probeInlineLimit is the size above which a probe reads a constant in place, as an input.
 const probeInlineLimit = 1 << 18
 
+// foldingRounds bounds how often a probe asks again. More rounds could only find more static sizes.
+const foldingRounds = 2
+
 // Probe gives facts to every value that the graph's outputs or the extra values need. The
 // runtime's own inference says which dimensions are static, and one run gives every rank.
 func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
@@ -34,7 +37,10 @@ func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
 		e.pins = append(e.pins, pin{node: v.Producer, value: ir.Op("Shape", ir.Op("Shape", v)), want: []int{v.Rank()}})
 	}
 	// Ranks and constants let the runtime's inference go on where it had stopped.
-	if folded := e.foldConstants(roots); folded || len(unranked) > 0 {
+	for round := range foldingRounds {
+		if !e.foldConstants(roots) && (round > 0 || len(unranked) == 0) {
+			break
+		}
 		if err := e.describe(ctx, computedValues(roots)); err != nil {
 			return err
 		}

@@ -63,6 +63,14 @@ func TestUpgrades(t *testing.T) {
 		"RoiAlign": {10, func(d *draw) *ir.Value {
 			return ir.Op("RoiAlign", image(d), ir.Floats(0.3, 0.2, 4, 3).ReshapeTo(1, 4), ir.Ints(0)).With("sampling_ratio", 2)
 		}},
+		"Scan": {8, func(d *draw) *ir.Value {
+			state, item := ir.Input("state", tensor.Float32, []int{2}), ir.Input("item", tensor.Float32, []int{2})
+			next := state.Mul(d.Weight(2)).Add(item).Tanh().Like(state)
+			body := ir.NewBody([]*ir.Value{state, item}, []*ir.Value{next, next.Neg().Like(state)})
+			scan := ir.NewNode("Scan", nil, d.Weight(2, 2), d.Weight(2, 3, 2)).With("body", body).With("num_scan_inputs", 1)
+			d.Also(scan.With("directions", d.Ints(1, 0, 1)).Out(1))
+			return scan.Out(0)
+		}},
 		"BatchNormalization": {7, func(d *draw) *ir.Value {
 			shape, spatial := []int{2}, gradcheck.Pick(d, 1, 0)
 			if spatial == 0 {
@@ -139,7 +147,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		"the oldest supported is 6": {5, x.Neg()},
 		"lacks input 1":             {6, ir.Op("PRelu", x)},
-		"Scan of opset 8":           {8, ir.Op("Scan", nil, x)},
+		"does not fit its inputs":   {8, ir.Op("Scan", nil, x)},
 		"it has no scales":          {9, ir.Op("Upsample", x)},
 		"border of 4":               {8, ir.Op("Crop", x)},
 	} {

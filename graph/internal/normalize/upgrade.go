@@ -51,7 +51,7 @@ var upgrades = map[string][]step{
 	"ReduceSum":          {{13, 1, moveInts("axes", 1)}},
 	"Resize":             {{11, 2, upgradeUpsample}, {13, 1, upgradeResize}},
 	"RoiAlign":           {{16, 0, upgradeRoiAlign}},
-	"Scan":               {{9, 0, refuseBatchedScan}},
+	"Scan":               {{9, 0, upgradeScan}},
 	"Slice":              {{10, 1, moveInts("starts", 1)}, {10, 1, moveInts("ends", 2)}, {10, 1, moveInts("axes", 3)}},
 	"Split":              {{13, 1, moveInts("split", 1)}, {18, 1, countParts}},
 	"Squeeze":            {{13, 1, moveInts("axes", 1)}},
@@ -226,8 +226,35 @@ func upgradeResize(node *ir.Node) error {
 	return nil
 }
 
-func refuseBatchedScan(*ir.Node) error {
-	return errors.New("the Scan of opset 8 is not supported: export at opset 9 or later")
+// upgradeScan nests the first Scan, which has a batch axis, within a scan over that axis.
+func upgradeScan(node *ir.Node) error {
+	body := node.Body("body")
+	if len(node.Inputs) == 0 || body == nil || len(body.Inputs) != len(node.Inputs)-1 {
+		return errors.New("its body does not fit its inputs")
+	}
+	if node.In(0) != nil {
+		return errors.New("sequence_lens is not supported: export at opset 9 or later")
+	}
+	states := len(body.Inputs) - node.Int("num_scan_inputs", 0)
+	perExample := func(v *ir.Value, i int) ir.Facts {
+		if i >= states && v.Shape != nil {
+			return ir.Facts{DType: v.DType, Shape: append([]int{tensor.Dynamic}, v.Shape...)}
+		}
+		return v.Facts
+	}
+	inner := ir.NewNode("Scan").With("body", body).With("num_scan_inputs", node.Int("num_scan_inputs", 0))
+	if directions := node.Ints("directions"); len(directions) > 0 {
+		inner.With("scan_input_directions", directions)
+	}
+	for i, input := range body.Inputs {
+		inner.Inputs = append(inner.Inputs, &ir.Value{Facts: perExample(input, i)})
+	}
+	for i, output := range body.Outputs {
+		inner.Out(i).Facts = perExample(output, i)
+	}
+	node.Inputs, node.Attributes = node.Inputs[1:], nil
+	node.With("body", ir.NewBody(inner.Inputs, inner.Outputs)).With("num_scan_inputs", len(node.Inputs))
+	return nil
 }
 
 // alignOperand turns a broadcast from a given axis into one that aligns the last axes.

@@ -8,7 +8,7 @@ var flat = []string{
 	"ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "IsInf", "IsNaN",
 	"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
 	"Shape", "Size", "SequenceLength", "OptionalHasElement", "EyeLike", "MelWeightMatrix",
-	"Bernoulli", "Multinomial", "RandomNormalLike", "RandomUniformLike",
+	"Multinomial",
 	"ai.onnx.ml.Binarizer", "ai.onnx.ml.LabelEncoder", "ai.onnx.ml.OneHotEncoder",
 }
 

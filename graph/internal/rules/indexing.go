@@ -44,13 +44,8 @@ func scatterAlong(values *ir.Value, rank, axis int, indices, size *ir.Value) *ir
 func gather(c *call) *ir.Value {
 	x, axis := c.X, c.X.Axis(c.Int("axis", 0))
 	size, indices := x.Dim(axis), c.In(1)
-	if at, known := indices.ConstInts(); known && len(at) == 1 && indices.Rank() <= 1 && x.Shape[axis] > 0 {
-		part, position := c.DY, (at[0]+x.Shape[axis])%x.Shape[axis]
-		if indices.Rank() == 0 {
-			part = part.Unsqueeze(axis)
-		}
-		c.AddPart(axis, position, position+1, part)
-		return nil
+	if at, known := indices.ConstInts(); known && len(at) == 1 && indices.Rank() <= 1 {
+		return selected(c, axis, at[0])
 	}
 	flat, values := int64s(indices), c.DY
 	if indices.Rank() != 1 {
@@ -61,6 +56,23 @@ func gather(c *call) *ir.Value {
 		return nil
 	}
 	return scatterAlong(values, x.Rank(), axis, flat, size)
+}
+
+// selected serves the Gather of one constant index, which needs no scatter.
+func selected(c *call, axis, at int) *ir.Value {
+	part, size := c.DY, c.X.Shape[axis]
+	if c.In(1).Rank() == 0 {
+		part = part.Unsqueeze(axis)
+	}
+	switch {
+	case at >= 0:
+		c.AddPart(axis, at, at+1, part)
+	case size > 0:
+		c.AddPart(axis, size+at, size+at+1, part)
+	default:
+		return padAxis(part, axis, c.X.Dim(axis).Add(ir.Ints(at)), ir.Ints(-at-1))
+	}
+	return nil
 }
 
 // unselect serves the operators that pick along an axis or, if they have none, from all elements.

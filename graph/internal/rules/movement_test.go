@@ -85,7 +85,7 @@ var movementCases = cases{
 		return op("Slice", x, d.Indices(-3, 1, 1), x.Dim(1), ir.Ints(1), maybe(d, d.Indices(1, 2, 1)))
 	},
 	"Slice/parts": func(d *draw) *ir.Value {
-		x := d.Weight(d.Batch(), 7, 2)
+		x := d.Weight(d.Batch(), d.Size(6, 7), d.Size(2, 3))
 		for range 4 {
 			start := d.Int(0, 5)
 			d.Also(x.Slice(1, start, start+d.Int(1, 3)), x.Gather(d.Int(1, 2), ir.Int(d.Int(-2, 1))))
