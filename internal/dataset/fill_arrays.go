@@ -38,6 +38,11 @@ func (l *arrayLoader) fill(ctx context.Context, labelled bool) error {
 			return err
 		}
 	}
+	for row := 0; l.options.Unlabelled && row < s.stored; row++ {
+		if !s.members.has(row) {
+			s.skipped = append(s.skipped, row)
+		}
+	}
 	return s.noteGaps(s.Len(), s.stored-s.Len(), l.filled)
 }
 

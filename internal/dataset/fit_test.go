@@ -90,6 +90,10 @@ func TestMissingValues(t *testing.T) {
 	skipped := mustRead(t, text, dense(Classes, 3, 2), Options{Missing: MissingSkip})
 	wantValues(t, skipped, "x", 1, 1, 0, 6, 0, 1)
 	wantNote(t, skipped, "missing value: 3")
+	asked := mustOpen(t, writeFile(t, "new", text), dense(Classes, 3, 2), Options{Missing: MissingSkip, Unlabelled: true}, skipped.Schema())
+	if !slices.Equal(asked.Skipped(), []int{1, 2}) {
+		t.Errorf("skipped rows %v, want 1 and 2", asked.Skipped())
+	}
 	wantValues(t, mustRead(t, text, dense(Classes, 2, 2), Options{Missing: MissingFill}), "x", 1, 1, 4.5, 2, 5, 0, 6, 3)
 	wantValues(t, mustRead(t, text, dense(Classes, 2, 2), Options{Missing: MissingFill, Fill: new(-1.0)}), "x", 1, 1, -1, 2, 5, 0, 6, 3)
 }

@@ -67,6 +67,9 @@ func (s *Set) encodeTable(ctx context.Context, e *encoder, rows int) error {
 	for ctx.Err() == nil {
 		err := e.encodeNext(out)
 		if errors.Is(err, ErrSkipped) {
+			if e.options.Unlabelled {
+				s.skipped = append(s.skipped, s.stored+skipped)
+			}
 			skipped++
 			continue
 		} else if errors.Is(err, io.EOF) {

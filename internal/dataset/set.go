@@ -27,6 +27,7 @@ type Set struct {
 	constants Batch
 
 	files   []string
+	skipped []int
 	notes   []string
 	sorted  bool
 	closers []io.Closer
@@ -43,6 +44,10 @@ func (s *Set) Notes() []string { return s.notes }
 
 // SortedByLabel reports whether the rows come class by class, so that they need shuffling.
 func (s *Set) SortedByLabel() bool { return s.sorted }
+
+// Skipped returns the positions, among all the file's rows and from 0, of those left out for a
+// missing value. It is kept only for [Options.Unlabelled].
+func (s *Set) Skipped() []int { return s.skipped }
 
 // Fingerprint changes when the encoded rows do. It describes the set before any split.
 func (s *Set) Fingerprint() string {

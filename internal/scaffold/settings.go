@@ -58,7 +58,7 @@ func (p *planner) chooseScaling(set *dataset.Set) error {
 		return nil
 	}
 	if p.options.Inherited != nil {
-		p.doc.set("data.standardize", false, "This model was exported by trainer, so it already takes raw values.")
+		p.doc.set("data.standardize", false, "This model was exported by trainer, so it has learned to take these values as they are.")
 		return nil
 	}
 	epoch := set.Epoch(dataset.Order{BatchSize: sampleRows, Shuffle: true})

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"image/color"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/disintegration/imaging"
+)
+
+func TestASpreadsheetTrainsInTwoCommands(t *testing.T) {
+	w := newWorkspace(t)
+	plain := table(300, 5, func(x []float64) any { return price(x) })
+	w.write("my.csv", "\ufeffPreise 2024\r\n"+strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(plain))
+	w.prints("init " + corpus("linear-legacy", "model.onnx") + " --data my.csv")
+	if mae := w.succeeds("train").Validation["mae"]; !(mae < 5) {
+		t.Errorf("the error is %v, where prices vary by 360", mae)
+	}
+}
+
+func TestPicturesTrainInTwoCommands(t *testing.T) {
+	w := newWorkspace(t)
+	for i := range 24 {
+		class, shade := "rose", color.NRGBA{uint8(150 + 4*i), 40, 40, 255}
+		if i%2 == 0 {
+			class, shade = "sky", color.NRGBA{40, 90, uint8(150 + 4*i), 255}
+		}
+		w.check(os.MkdirAll(w.path("photos/"+class), 0o777))
+		w.check(imaging.Save(imaging.New(20+i, 30, shade), w.path(fmt.Sprintf("photos/%s/%d.jpg", class, i))))
+	}
+	w.prints("init " + corpus("vit-legacy", "model.onnx") + " --data photos")
+	w.succeeds("train run.epochs=30")
+	if answers := w.prints("predict --data photos/sky"); strings.Count(answers, ".jpg,sky") != 12 {
+		t.Errorf("got\n%s", answers)
+	}
+}
+
+func TestTheExampleRunsInAnEmptyFolder(t *testing.T) {
+	w := newWorkspace(t)
+	w.prints("init --example")
+	if accuracy := w.succeeds("train run.epochs=2").Validation["accuracy"]; !(accuracy > 0.8) {
+		t.Errorf("the accuracy is %v", accuracy)
+	}
+	if p := w.streams("stream models/drift.yaml"); !(*p.Accuracy > 0.82) {
+		t.Errorf("on the drifting digits: %v", p)
+	}
+}
