@@ -54,12 +54,9 @@ func Check(ctx context.Context, s Subject, options CheckOptions) (*Report, error
 	if err != nil {
 		return nil, err
 	}
-	findings := map[string]Finding{}
+	findings := history{}
 	for _, s.Loss.Output = range outputs {
-		s.Train = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			finding, checked := findings[name]
-			return checked && (finding.Outcome == Agrees || finding.Outcome == Wrong)
-		})
+		s.Train = slices.DeleteFunc(slices.Clone(names), findings.settled)
 		if len(s.Train) == 0 {
 			break
 		}
@@ -113,35 +110,41 @@ func outputsToCheck(ctx context.Context, s Subject, inputs train.Batch) ([]strin
 // and now and then a second step.
 const runsPerCheck = 6
 
-func checkOutput(ctx context.Context, s Subject, options CheckOptions, findings map[string]Finding) error {
+// points is how many sets of weights are tried, for as long as a gradient is in doubt.
+const points = 3
+
+func checkOutput(ctx context.Context, s Subject, options CheckOptions, findings history) error {
 	random := rand.New(rand.NewPCG(options.Seed, 1))
 	o, err := newObjective(ctx, s, options.Batch, random)
 	if err != nil {
 		return err
 	}
 	defer o.trainer.Close()
-	p, err := newProber(ctx, o, s.Train, random)
-	if err != nil {
-		return err
-	}
-	start := time.Now()
-	if _, err := o.value(ctx); err != nil {
-		return err
-	}
-	together := 1
-	if options.Budget > 0 {
-		together += int(time.Since(start) * time.Duration(runsPerCheck*len(s.Train)) / options.Budget)
-	}
-	for group := range slices.Chunk(s.Train, together) {
-		if err := p.checkGroup(ctx, group, findings); err != nil {
+	start := o.trainer.Weights()
+	for range points {
+		p, err := newProber(ctx, o, start, s.Train, random)
+		if err != nil {
 			return err
+		}
+		doubted := slices.DeleteFunc(slices.Clone(s.Train), findings.settled)
+		together := 1
+		if options.Budget > 0 {
+			together += int(p.runTime * time.Duration(runsPerCheck*len(doubted)) / options.Budget)
+		}
+		for group := range slices.Chunk(doubted, together) {
+			if err := p.checkGroup(ctx, group, findings); err != nil {
+				return err
+			}
+		}
+		if !slices.ContainsFunc(s.Train, func(name string) bool { return findings.best(name).Outcome >= Unclear && !findings.settled(name) }) {
+			break
 		}
 	}
 	return nil
 }
 
 // checkGroup halves a group that is wrong, to name the weights at fault.
-func (p *prober) checkGroup(ctx context.Context, names []string, findings map[string]Finding) error {
+func (p *prober) checkGroup(ctx context.Context, names []string, findings history) error {
 	outcome, miss, err := p.compare(ctx, names)
 	if err != nil {
 		return err
@@ -150,22 +153,41 @@ func (p *prober) checkGroup(ctx context.Context, names []string, findings map[st
 		return errors.Join(p.checkGroup(ctx, names[:half], findings), p.checkGroup(ctx, names[half:], findings))
 	}
 	for _, name := range names {
-		if earlier, ok := findings[name]; !ok || outcome != TooSmall || earlier.Outcome == TooSmall {
-			findings[name] = Finding{Weight: name, Outcome: outcome, Error: miss, Together: len(names)}
-		}
+		findings[name] = append(findings[name], Finding{Weight: name, Outcome: outcome, Error: miss, Together: len(names)})
 	}
 	return nil
 }
 
+// history holds every finding for each weight.
+type history map[string][]Finding
+
+func (h history) settled(name string) bool {
+	outcome := h.best(name).Outcome
+	return outcome == Agrees || outcome == Wrong
+}
+
+// best sums up a weight's findings. Kinks can line up to look like a wrong slope once, but a fault
+// shows at every point, so it takes two findings to be wrong.
+func (h history) best(name string) Finding {
+	best, wrong := Finding{Weight: name, Outcome: TooSmall, Together: 1}, 0
+	for _, finding := range h[name] {
+		if finding.Outcome == Wrong {
+			if wrong++; wrong < 2 {
+				finding.Outcome = Unclear
+			}
+		}
+		if finding.Outcome == Agrees || finding.Outcome >= best.Outcome {
+			best = finding
+		}
+	}
+	return best
+}
+
 // newReport passes a model if no gradient is wrong, and more are confirmed than are unclear.
-func newReport(names []string, findings map[string]Finding) *Report {
+func newReport(names []string, findings history) *Report {
 	report := &Report{}
 	for _, name := range names {
-		finding, ok := findings[name]
-		if !ok {
-			finding = Finding{Weight: name, Outcome: TooSmall, Together: 1}
-		}
-		report.Findings = append(report.Findings, finding)
+		report.Findings = append(report.Findings, findings.best(name))
 	}
 	report.Passed = report.Count(Wrong) == 0 && report.Count(Agrees) > report.Count(Unclear)
 	return report

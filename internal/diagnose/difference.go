@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -14,7 +15,10 @@ const Tolerance = 0.01
 
 // steps lists the sizes of a difference, relative to the weights. A small one drowns in float32's
 // rounding and a large one crosses kinks, so the smallest that rounding allows is tried first.
-var steps = []float64{1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1}
+var steps = []float64{1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, largeStep, 0.3, 1}
+
+// largeStep is the largest step at which a gradient of zero must still show no change.
+const largeStep = 0.1
 
 // Outcome is what finite differences say of a gradient. A worse one is greater.
 type Outcome int
@@ -48,13 +52,15 @@ type prober struct {
 	random            *rand.Rand
 	point, gradients  map[string]*tensor.Tensor
 	centre, roundings float64
+	runTime           time.Duration
 }
 
 // newProber moves the weights a little first. Fresh ones sit exactly on kinks and ties, where a
 // gradient is a matter of convention, and a layer of zeros hides all that comes before it.
-func newProber(ctx context.Context, o *objective, names []string, random *rand.Rand) (*prober, error) {
-	p := &prober{objective: o, random: random, point: o.trainer.Weights()}
+func newProber(ctx context.Context, o *objective, start map[string]*tensor.Tensor, names []string, random *rand.Rand) (*prober, error) {
+	p := &prober{objective: o, random: random, point: map[string]*tensor.Tensor{}}
 	for _, name := range names {
+		p.point[name] = start[name].Clone()
 		values, size := p.point[name].Float32s(), magnitude(p.point[name])
 		for i := range values {
 			values[i] += float32(0.01 * size * random.NormFloat64())
@@ -67,9 +73,11 @@ func newProber(ctx context.Context, o *objective, names []string, random *rand.R
 	if p.gradients, err = o.gradient(ctx); err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	if p.centre, err = o.value(ctx); err != nil {
 		return nil, err
 	}
+	p.runTime = time.Since(began)
 	return p, p.measureRounding(ctx, names)
 }
 
@@ -91,7 +99,7 @@ func norm(values []float32) float64 {
 
 // measureRounding takes second differences over steps so small that only rounding is left in them.
 func (p *prober) measureRounding(ctx context.Context, names []string) error {
-	const trials, tinyStep, epsilon = 2, 1e-6, 1.2e-7
+	const trials, tinyStep, epsilon = 2, 3e-7, 1.2e-7
 	p.roundings = epsilon * p.size
 	for range trials {
 		ahead, behind, err := p.around(ctx, p.scattered(names), tinyStep)
@@ -185,30 +193,29 @@ func (p *prober) slope(d direction) (slope, usual float64) {
 // along returns the outcome in one direction, and the error as a share of the slope's usual size.
 func (p *prober) along(ctx context.Context, d direction) (Outcome, float64, error) {
 	want, usual := p.slope(d)
-	resolved := func(step float64) bool { return p.roundings/step <= Tolerance*usual/2 }
-	first := slices.IndexFunc(steps, resolved)
-	if spare := len(steps) - 2; first < 0 || first > spare {
-		first = spare
-	}
-	outcome, least, previous := Unclear, math.Inf(1), math.NaN()
-	for _, step := range steps[first:] {
+	resolved := func(step float64) bool { return p.roundings/step <= Tolerance*usual }
+	outcome, least, previous := Unclear, 1.0, math.NaN()
+	for _, step := range steps {
+		if !resolved(step) && (step < largeStep/4 || step > largeStep) {
+			continue
+		}
 		ahead, behind, err := p.around(ctx, d, step)
 		if err != nil {
 			return 0, 0, err
 		}
-		got := (ahead - behind) / (2 * step)
-		miss := math.Abs(got - want)
+		got, rounding := (ahead-behind)/(2*step), 4*p.roundings/step
+		miss, bend := math.Abs(got-want), math.Abs(ahead+behind-2*p.centre)/step
 		switch {
 		case resolved(step) && miss <= Tolerance*usual:
 			return Agrees, miss / usual, nil
-		case !resolved(step) && miss <= 4*p.roundings/step && step == steps[len(steps)-1]:
-			return TooSmall, 0, nil
-		case math.Abs(got-previous) < miss/8 && miss > max(2*Tolerance*usual, 4*p.roundings/step):
-			outcome = Wrong
+		case step == largeStep && !resolved(step) && miss <= rounding:
+			outcome = TooSmall
+		case step <= largeStep && miss > max(2*Tolerance*usual, rounding, 8*math.Abs(got-previous), 2*bend):
+			return Wrong, miss / max(usual, math.Abs(got)), nil // the line is straight here, and has another slope
 		}
-		if previous = got; miss/max(usual, math.Abs(got)) < least {
-			least = miss / max(usual, math.Abs(got))
+		if previous = got; miss/usual < least {
+			least = miss / usual
 		}
 	}
-	return outcome, min(least, math.MaxFloat32), nil
+	return outcome, least, nil
 }

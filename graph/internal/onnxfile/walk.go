@@ -46,18 +46,38 @@ func Graphs(graph *onnxpb.GraphProto) []*onnxpb.GraphProto {
 	return graphs
 }
 
-// Reads returns the names that a node reads, those that its subgraphs read included.
+// Reads returns the names that a node reads, and those that its subgraphs read from outside.
 func Reads(node *onnxpb.NodeProto) []string {
-	names := slices.Clone(node.GetInput())
+	names := slices.DeleteFunc(slices.Clone(node.GetInput()), func(name string) bool { return name == "" })
 	for _, graph := range Subgraphs(node) {
+		var read []string
 		for _, inner := range graph.GetNode() {
-			names = append(names, Reads(inner)...)
+			read = append(read, Reads(inner)...)
 		}
 		for _, output := range graph.GetOutput() {
-			names = append(names, output.GetName())
+			read = append(read, output.GetName())
+		}
+		local := Defined(graph)
+		names = append(names, slices.DeleteFunc(read, func(name string) bool { return local[name] })...)
+	}
+	return names
+}
+
+// Defined returns the names that a graph gives values of its own. They hide those of outer graphs.
+func Defined(graph *onnxpb.GraphProto) map[string]bool {
+	names := map[string]bool{}
+	for _, input := range graph.GetInput() {
+		names[input.GetName()] = true
+	}
+	for _, t := range graph.GetInitializer() {
+		names[t.GetName()] = true
+	}
+	for _, node := range graph.GetNode() {
+		for _, output := range node.GetOutput() {
+			names[output] = true
 		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	return names
 }
 
 // Tensors yields every tensor in a model, in a fixed order.

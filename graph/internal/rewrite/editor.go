@@ -4,6 +4,7 @@ package rewrite
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -44,16 +45,9 @@ func edit(model *onnxpb.ModelProto) *editor {
 func (e *editor) listNames() {
 	e.taken = map[string]bool{}
 	for _, graph := range onnxfile.Graphs(e.graph) {
-		for _, input := range graph.GetInput() {
-			e.taken[input.GetName()] = true
-		}
-		for _, t := range graph.GetInitializer() {
-			e.taken[t.GetName()] = true
-		}
+		maps.Copy(e.taken, onnxfile.Defined(graph))
 		for _, node := range graph.GetNode() {
-			for _, name := range append([]string{node.GetName()}, node.Output...) {
-				e.taken[name] = true
-			}
+			e.taken[node.GetName()] = true
 		}
 	}
 }

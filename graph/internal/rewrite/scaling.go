@@ -86,9 +86,7 @@ func Rename(graph *onnxpb.GraphProto, from, to string) {
 			}
 		}
 		for _, inner := range onnxfile.Subgraphs(node) {
-			shadowed := slices.Contains(names(inner.Input), from) ||
-				slices.ContainsFunc(inner.Initializer, func(t *onnxpb.TensorProto) bool { return t.GetName() == from })
-			if shadowed {
+			if onnxfile.Defined(inner)[from] {
 				continue
 			}
 			Rename(inner, from, to)

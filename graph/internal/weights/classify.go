@@ -88,6 +88,8 @@ func byUse(c candidate) (Verdict, string) {
 		return Constant, "a setting of " + u.op()
 	}
 	switch values := c.data.Float32s(); {
+	case !allFinite(values) && len(values) == 1:
+		return Constant, "a scalar constant"
 	case !allFinite(values):
 		return Constant, "a mask: it holds infinities"
 	case looksLikeMask(values) && !(isKernel && parameterName.MatchString(c.name)):

@@ -51,6 +51,8 @@ func (u use) role() role {
 		return quantization
 	case u.node.Operator() == "com.microsoft.Attention" && (u.index == 1 || u.index == 2):
 		return []role{1: kernel, 2: bias}[u.index]
+	case u.op() == "Scan" && u.index < len(u.node.Inputs)-u.node.Int("num_scan_inputs", 0), u.op() == "Loop" && u.index > 1:
+		return state
 	case u.index < len(list):
 		return list[u.index]
 	default:
