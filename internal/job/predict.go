@@ -59,6 +59,7 @@ func Predict(ctx context.Context, cfg *config.Config, options Options, request P
 }
 
 func (t *trained) answer(ctx context.Context, set *dataset.Set, predict predictor, answers *prediction.Writer) error {
+	answers.Skip(set.Skipped())
 	files := set.Files()
 	err := eachBatch(ctx, set, t.order(t.inferenceBatch(set)), func(batch train.Batch, rows int) error {
 		outputs, err := predict(ctx, batch)
