@@ -28,7 +28,8 @@ const (
 
 // Head is a fresh linear layer on top of a part of a model.
 type Head struct {
-	// Value names the value at which the model is cut. It may be empty if the model has one float output.
+	// Value names the value at which the model is cut, or a weight, which stands for the input of its
+	// layer. If it is empty, the head replaces a last linear layer, or else goes on the only float output.
 	Value string
 	Pool  Pool
 	// Mask names the [batch, tokens] input that is 0 at padding, for [PoolMean]. If it is empty, an
@@ -71,9 +72,9 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 		if len(floats) != 1 {
 			return tensor.Spec{}, invalidInput("name the value to put the head on; the model's outputs are %v", m.Outputs())
 		}
-		name = floats[0].Name
+		name = rewrite.BeforeLastLayer(m.working(), floats[0].Name)
 	}
-	cut, err := rewrite.Cut(m.working(), tensor.Spec{Name: name})
+	cut, err := rewrite.Cut(m.working(), tensor.Spec{Name: rewrite.CutPoint(m.working(), name)})
 	if err != nil {
 		return tensor.Spec{}, err
 	}

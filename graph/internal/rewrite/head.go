@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -29,39 +28,6 @@ type Head struct {
 	Mask    string
 	Outputs int
 	Seed    uint64
-}
-
-// Cut returns the part of a model that computes one value, which becomes its only output. Without a
-// type, the value is left for the runtime to infer.
-func Cut(model *onnxpb.ModelProto, value tensor.Spec) (*onnxpb.ModelProto, error) {
-	e := edit(model)
-	if err := e.checkValue(value.Name); err != nil {
-		return nil, err
-	}
-	output := onnxfile.Declare(value)
-	if value.DType == 0 {
-		output.Type = nil
-	}
-	e.graph.Output = []*onnxpb.ValueInfoProto{output}
-	e.prune()
-	e.graph.ValueInfo = slices.DeleteFunc(e.graph.ValueInfo, func(info *onnxpb.ValueInfoProto) bool { return info.GetName() == value.Name })
-	return e.finish()
-}
-
-func (e *editor) checkValue(name string) error {
-	if newIndex(e.graph).producer[name] != nil {
-		return nil
-	}
-	var last []string
-	for _, node := range slices.Backward(e.graph.Node) {
-		if node.GetName() == name && len(node.Output) > 0 {
-			return fmt.Errorf("%q is a node; the value that it computes is %q", name, node.Output[0])
-		}
-		if node.GetOpType() != "Constant" && len(node.Output) > 0 {
-			last = append(last, fmt.Sprintf("%q (%s)", node.Output[0], node.GetOpType()))
-		}
-	}
-	return fmt.Errorf("the model computes no value %q; from the end, it computes %s", name, glob.Sample(last))
 }
 
 // AddHead replaces whatever follows a value with pooling and a linear layer, and returns the names

@@ -85,6 +85,9 @@ func (e *editor) candidates(eligible func(string) bool) []candidate {
 func (c *candidate) collect(x index, value string, transposed bool) bool {
 	rank := len(c.slot.Tensor.GetDims())
 	for _, node := range x.readers[value] {
+		if readsOnlyShape(node, value) {
+			continue
+		}
 		op := node.GetOpType()
 		if !onnxfile.IsStandard(node.GetDomain()) || len(node.Output) != 1 {
 			return false
@@ -174,6 +177,9 @@ func (e *editor) adapt(c candidate, lora LoRA, random *rand.Rand) (Adapter, erro
 		node.Output[0] = base
 		e.addAs(output, "Add", []string{base, branch})
 		adapter.bases = append(adapter.bases, base)
+		// With the branch right after its layer, merging restores the nodes' order too.
+		added := slices.Clone(e.graph.Node[first:])
+		e.graph.Node = slices.Insert(e.graph.Node[:first], slices.Index(e.graph.Node, node)+1, added...)
 	}
 	return adapter, nil
 }
