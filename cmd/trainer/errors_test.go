@@ -39,6 +39,7 @@ func TestBadInputExitsWithTwoAndNamesTheCause(t *testing.T) {
 		"train data.train=eleven.csv":          {"eleven.csv", "11", "4"},
 		"train data.train=ragged.csv":          {"ragged.csv", "252"},
 		"train data.target=z":                  {`"z"`},
+		"train run.dir=joint":                  {"not from a run"},
 		"train run.dir=data.csv":               {"run.dir"},
 		"train runtime.provider=abacus":        {"abacus"},
 		"train runtime.library=absent.so":      {"absent.so"},

@@ -175,11 +175,6 @@ func (p *process) until(what string, condition func() bool) {
 	}
 }
 
-func (p *process) untilItSays(text string) {
-	p.w.Helper()
-	p.until(text, func() bool { return strings.Contains(p.stderr.String(), text) })
-}
-
 // exitCode waits for the end. It is -1 for a process that was killed.
 func (p *process) exitCode() int {
 	p.w.Helper()

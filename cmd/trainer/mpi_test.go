@@ -82,7 +82,7 @@ func TestRanksNeedNoDiskButTheFirstOnes(t *testing.T) {
 	straight := w.twoRanks().succeeds("train run.dir=straight")
 	w.startRanks("train run.max_steps=7", "train run.max_steps=7 run.dir=other").ends(0)
 	resumed := w.startRanks("train --json", "train --json run.dir=other").ends(0, "at step 7").summary()
-	w.sameRuns("run", "straight", resumed, straight)
+	w.sameAsStraight(resumed, straight)
 	if written := w.glob("other*"); len(written) > 0 {
 		t.Errorf("rank 1 wrote %v", written)
 	}
@@ -100,7 +100,7 @@ func TestRanksThatDifferAreRefused(t *testing.T) {
 		w.startRanks("train", "train "+setting).ends(2, "the ranks differ", phrase)
 	}
 	w.startRanks("train", "train data.train=absent.csv").ends(2, "absent.csv")
-	if step := w.savedStep("run"); step != 0 {
+	if step := w.savedStep(); step != 0 {
 		t.Errorf("a refused job trained to step %d", step)
 	}
 }
@@ -108,22 +108,22 @@ func TestRanksThatDifferAreRefused(t *testing.T) {
 func TestASignalToOneRankStopsAll(t *testing.T) {
 	w := classifier(t).twoRanks()
 	p := w.start(endless + " --json run.checkpoint_every=50")
-	p.untilItSaves("run")
+	p.untilItSaves()
 	w.check(syscall.Kill(p.pidOfRank(1), syscall.SIGTERM))
 	stopped := p.ends(130, "saved ").summary()
-	if w.savedStep("run") != stopped.Steps {
-		t.Errorf("stopped at step %d, and saved step %d", stopped.Steps, w.savedStep("run"))
+	if w.savedStep() != stopped.Steps {
+		t.Errorf("stopped at step %d, and saved step %d", stopped.Steps, w.savedStep())
 	}
-	w.continuesAsIfNeverStopped(endless, stopped.Steps)
+	w.continuesAsIfNeverStopped(stopped.Steps)
 }
 
 func TestADeadRankEndsTheJob(t *testing.T) {
 	w := classifier(t).twoRanks()
 	for rank := range 2 {
 		p := w.start(endless + " run.checkpoint_every=50")
-		p.untilItSaves("run")
+		p.untilItSaves()
 		w.check(syscall.Kill(p.pidOfRank(rank), syscall.SIGKILL))
 		p.ends(128 + int(syscall.SIGKILL))
 	}
-	w.continuesAsIfNeverStopped(endless, w.savedStep("run"))
+	w.continuesAsIfNeverStopped(w.savedStep())
 }

@@ -30,16 +30,17 @@ func TestResumingIsBitIdentical(t *testing.T) {
 			straight := w.succeeds(train + " run.dir=straight")
 			w.succeeds(train + " run.max_steps=2")
 			w.succeeds(train+" run.max_steps=10", "continuing from")
-			w.sameRuns("run", "straight", w.succeeds(train, "at step 10"), straight)
+			w.sameAsStraight(w.succeeds(train, "at step 10"), straight)
 		})
 	}
 }
 
-// sameRuns compares the exports, every tensor of the last checkpoints, and the results.
-func (w *workspace) sameRuns(a, b string, got, want job.Summary) {
+// sameAsStraight compares the folders "run" and "straight": the exports, every tensor of the last
+// checkpoints, and the results.
+func (w *workspace) sameAsStraight(got, want job.Summary) {
 	w.Helper()
-	w.sameFiles(a+"/model.onnx", b+"/model.onnx")
-	first, second := w.latest(a), w.latest(b)
+	w.sameFiles("run/model.onnx", "straight/model.onnx")
+	first, second := w.latest("run"), w.latest("straight")
 	for name, value := range second.Tensors {
 		if other := first.Tensors[name]; other == nil || string(other.Bytes()) != string(value.Bytes()) {
 			w.Errorf("the checkpoints differ in %s", name)
@@ -68,7 +69,7 @@ func TestAFinishedRunIsLeftAloneOrExtended(t *testing.T) {
 		t.Errorf("a second start gave %+v, want %+v", again, first)
 	}
 	w.sameFiles("run/model.onnx", "first.onnx")
-	w.sameRuns("run", "straight", w.succeeds("train run.epochs=5"), w.succeeds("train run.epochs=5 run.dir=straight"))
+	w.sameAsStraight(w.succeeds("train run.epochs=5"), w.succeeds("train run.epochs=5 run.dir=straight"))
 }
 
 func TestAConfigThatDoesNotFitIsNamed(t *testing.T) {
@@ -115,8 +116,8 @@ func TestADamagedCheckpointFallsBackLoudly(t *testing.T) {
 		}
 	}
 	damage("run/checkpoints/*step-11.ckpt")
-	w.sameRuns("run", "straight", w.succeeds(train, "warning: ", "step-11.ckpt", "at step 8"), straight)
-	if got, want := fmt.Sprint(steps(w.points("run", "validation"))), "[5 10 15]"; got != want {
+	w.sameAsStraight(w.succeeds(train, "warning: ", "step-11.ckpt", "at step 8"), straight)
+	if got, want := fmt.Sprint(steps(w.validations("run"))), "[5 10 15]"; got != want {
 		t.Errorf("metrics.jsonl validates at steps %s, want %s", got, want)
 	}
 	damage("run/checkpoints/*.ckpt")

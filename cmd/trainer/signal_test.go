@@ -19,35 +19,35 @@ func TestASignalSavesAndTheRunContinues(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		w := randomized(t)
 		p := w.start(endless + " --json run.checkpoint_every=7")
-		p.untilItSaves("run")
+		p.untilItSaves()
 		w.check(p.command.Process.Signal(signal))
 		stopped := p.ends(130, "saved ", "interrupted").summary()
-		if !stopped.Interrupted || w.savedStep("run") != stopped.Steps {
-			t.Errorf("%v: got %+v, and a checkpoint of step %d", signal, stopped, w.savedStep("run"))
+		if !stopped.Interrupted || w.savedStep() != stopped.Steps {
+			t.Errorf("%v: got %+v, and a checkpoint of step %d", signal, stopped, w.savedStep())
 		}
-		w.continuesAsIfNeverStopped(endless, stopped.Steps)
+		w.continuesAsIfNeverStopped(stopped.Steps)
 	}
 }
 
-func (w *workspace) continuesAsIfNeverStopped(train string, step int64) {
+func (w *workspace) continuesAsIfNeverStopped(step int64) {
 	w.Helper()
-	train += fmt.Sprint(" run.max_steps=", step+13)
-	w.sameRuns("run", "straight", w.succeeds(train, "continuing from"), w.succeeds(train+" run.dir=straight"))
+	train := fmt.Sprint(endless, " run.max_steps=", step+13)
+	w.sameAsStraight(w.succeeds(train, "continuing from"), w.succeeds(train+" run.dir=straight"))
 }
 
-func (p *process) untilItSaves(dir string) {
+func (p *process) untilItSaves() {
 	p.w.Helper()
-	before := p.w.savedStep(dir)
-	p.until("a checkpoint", func() bool { return p.w.savedStep(dir) > before })
+	before := p.w.savedStep()
+	p.until("a checkpoint", func() bool { return p.w.savedStep() > before })
 }
 
 var stepInName = regexp.MustCompile(`step-(\d+)\.ckpt$`)
 
 // savedStep returns the step of the newest checkpoint, by the files' names, or 0.
-func (w *workspace) savedStep(dir string) int64 {
+func (w *workspace) savedStep() int64 {
 	w.Helper()
 	newest := int64(0)
-	for _, path := range w.glob(dir + "/checkpoints/*.ckpt") {
+	for _, path := range w.glob("run/checkpoints/*.ckpt") {
 		step, err := strconv.ParseInt(stepInName.FindStringSubmatch(path)[1], 10, 64)
 		w.check(err)
 		newest = max(newest, step)
@@ -63,19 +63,19 @@ func TestFiftyKillsLoseNothing(t *testing.T) {
 	for kill := range 50 {
 		p := w.start(train)
 		if kill%5 != 4 { // Every fifth comes while it starts and restores.
-			p.untilItSaves("run")
+			p.untilItSaves()
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
-		acknowledged := w.savedStep("run")
+		acknowledged := w.savedStep()
 		w.check(p.command.Process.Kill())
 		p.ends(-1)
 		w.latest("run")
-		if step := w.savedStep("run"); step < acknowledged {
+		if step := w.savedStep(); step < acknowledged {
 			t.Fatalf("kill %d: step %d was saved, and only step %d is left", kill, acknowledged, step)
 		}
 	}
-	w.continuesAsIfNeverStopped(endless, w.savedStep("run"))
-	if got, want := fmt.Sprint(steps(w.points("run", "validation"))), fmt.Sprint(steps(w.points("straight", "validation"))); got != want {
+	w.continuesAsIfNeverStopped(w.savedStep())
+	if got, want := fmt.Sprint(steps(w.validations("run"))), fmt.Sprint(steps(w.validations("straight"))); got != want {
 		t.Errorf("metrics.jsonl validates at steps %s, want %s", got, want)
 	}
 	if left := w.glob("run/checkpoints/*ckpt*"); len(left) > 3 {
@@ -86,7 +86,7 @@ func TestFiftyKillsLoseNothing(t *testing.T) {
 func TestASecondProcessIsRefusedButMayRead(t *testing.T) {
 	w := classifier(t)
 	first := w.start(endless + " run.checkpoint_every=50")
-	first.untilItSaves("run")
+	first.untilItSaves()
 	w.fails(endless, 1, "another trainer")
 	w.fails(endless+" --fresh", 1, "another trainer")
 	w.succeeds("eval")

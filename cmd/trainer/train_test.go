@@ -50,7 +50,7 @@ func TestARunsResultAndFiles(t *testing.T) {
 	if strings.ContainsAny(p.stderr.String(), "\r\x1b") {
 		t.Errorf("a log must get plain lines:\n%q", &p.stderr)
 	}
-	points := w.points("run", "validation")
+	points := w.validations("run")
 	if len(points) != 3 || points[2].Metrics["loss"] != summary.Validation["loss"] {
 		t.Errorf("metrics.jsonl has %+v, want three epochs that end at %v", points, summary.Validation)
 	}
@@ -59,14 +59,14 @@ func TestARunsResultAndFiles(t *testing.T) {
 	}
 }
 
-// points reads one phase of a run's metrics.jsonl.
-func (w *workspace) points(dir, phase string) []report.Point {
+// validations reads the validation points of a run's metrics.jsonl.
+func (w *workspace) validations(dir string) []report.Point {
 	w.Helper()
 	var points []report.Point
 	for line := range strings.Lines(w.read(dir + "/metrics.jsonl")) {
 		var point report.Point
 		w.check(json.Unmarshal([]byte(line), &point))
-		if point.Phase == phase {
+		if point.Phase == "validation" {
 			points = append(points, point)
 		}
 	}
@@ -134,7 +134,7 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 	const train = "train run.epochs=100 run.early_stopping.patience=4"
 	summary := w.succeeds(train, "stopping early")
 	lowest := math.Inf(1)
-	for _, point := range w.points("run", "validation") {
+	for _, point := range w.validations("run") {
 		lowest = min(lowest, point.Metrics["loss"])
 	}
 	if summary.Epochs != summary.BestEpoch+4 || summary.Validation["loss"] != lowest {

@@ -110,7 +110,7 @@ func (s schema) section(key string) schema {
 
 // unknown returns the error for a key that is not a setting.
 func (s schema) unknown(key string) error {
-	return fmt.Errorf("unknown key %q: did you mean %q?", key, s.nearest(key)) //nolint:staticcheck // It is a question.
+	return fmt.Errorf("unknown key %q: did you mean %q?", key, s.nearest(key))
 }
 
 // nearest finds what a misspelt, shortened or misplaced key was meant to be.

@@ -20,8 +20,8 @@ const (
 
 var errExploded = errors.New("the loss has exploded")
 
-// measureStart builds the gradient graph, and in a new run notes the loss that divergence is judged by.
-func (e *epochs) measureStart(ctx context.Context, resumed bool) (err error) {
+// measureStart builds the gradient graph, and on new data notes the loss that divergence is judged by.
+func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
 	rows := e.Config.Data.BatchSize
 	if e.Group != nil {
 		rows = divideUp(rows, e.Group.Size())
@@ -39,7 +39,7 @@ func (e *epochs) measureStart(ctx context.Context, resumed bool) (err error) {
 		e.Task.ClassAxis = &result.ClassAxis
 	}
 	e.ShowWarnings()
-	if resumed {
+	if !newData {
 		return nil
 	}
 	if math.IsNaN(loss) || math.IsInf(loss, 0) {

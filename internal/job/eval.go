@@ -18,11 +18,11 @@ func Eval(ctx context.Context, cfg *config.Config, options Options, data string)
 		return Summary{}, err
 	}
 	defer t.trainer.Close()
-	set, closeSet, err := t.evalData(ctx, cmp.Or(data, string(cfg.Data.Validation)))
+	whole, set, err := t.evalData(ctx, cmp.Or(data, string(cfg.Data.Validation)))
 	if err != nil {
 		return Summary{}, err
 	}
-	defer closeSet()
+	defer whole.Close()
 	start := time.Now()
 	totals, _, err := t.evaluate(ctx, t.trainer, set, t.inferenceBatch(set))
 	if err != nil {
@@ -37,20 +37,17 @@ func Eval(ctx context.Context, cfg *config.Config, options Options, data string)
 	}, nil
 }
 
-func (t *trained) evalData(ctx context.Context, path string) (set *dataset.Set, closeSet func() error, err error) {
+// evalData opens a file, or for "" the training data. It returns that and the part to score.
+func (t *trained) evalData(ctx context.Context, path string) (whole, part *dataset.Set, err error) {
 	data := t.Config.Data
 	if path == "" && (data.ValidationSplit == 0 || data.Train == "") {
 		return nil, nil, usererr.Errorf("the config has no validation data, so name a file with --data")
 	}
-	whole, err := t.openData(ctx, cmp.Or(path, string(data.Train)), t.schema)
-	if err != nil {
-		return nil, nil, err
+	if whole, err = t.openData(ctx, cmp.Or(path, string(data.Train)), t.schema); err != nil || path != "" {
+		return whole, whole, err
 	}
-	if path != "" {
-		return whole, whole.Close, nil
-	}
-	if _, set, err = whole.Split(data.ValidationSplit, t.Config.Run.Seed); err != nil {
+	if _, part, err = whole.Split(data.ValidationSplit, t.Config.Run.Seed); err != nil {
 		return nil, nil, errors.Join(err, whole.Close())
 	}
-	return set, whole.Close, nil
+	return whole, part, nil
 }

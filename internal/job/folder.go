@@ -17,12 +17,13 @@ const (
 	checkpointsName = "checkpoints"
 	bestName        = "best.ckpt"
 	modelName       = "model.onnx"
+	metricsName     = "metrics.jsonl"
 	reportName      = "report.html"
 	lockName        = ".lock"
 )
 
 // runFiles starts with the checkpoints: once they have moved, the old run cannot be continued by mistake.
-var runFiles = []string{checkpointsName, bestName, modelName, modelName + ".data", "metrics.jsonl", reportName}
+var runFiles = []string{checkpointsName, bestName, modelName, modelName + ".data", metricsName, reportName}
 
 // folder is run.dir. It may hold the user's own files too.
 type folder string
@@ -42,6 +43,15 @@ func (f folder) lock() (unlock func() error, err error) {
 		return nil, fmt.Errorf("%s is locked: another trainer is using it. Wait for it, or choose another run.dir", f)
 	}
 	return lock.Unlock, nil
+}
+
+// checkOurs refuses a folder whose model.onnx no run has written, since the export would replace it.
+func (f folder) checkOurs() error {
+	if exists(f.path(modelName)) && !exists(f.path(checkpointsName)) && !exists(f.path(metricsName)) {
+		return usererr.Errorf("%s is not from a run, and training would replace it: choose another run.dir, "+
+			"or add --fresh to move it aside", f.path(modelName))
+	}
+	return nil
 }
 
 // moveAside moves an earlier run's files to a new folder, which it names. It returns "" if there

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
@@ -82,6 +84,8 @@ func ReadWeights(path string) (weights map[string]*tensor.Tensor, trainable []st
 		return weights, trainable, usererr.Mark(err)
 	}
 	read, err := safetensors.Read(path)
+	// A PyTorch state_dict has this counter for each BatchNorm. No export does.
+	maps.DeleteFunc(read.Tensors, func(name string, _ *tensor.Tensor) bool { return strings.HasSuffix(name, "num_batches_tracked") })
 	return read.Tensors, nil, usererr.Mark(err)
 }
 

@@ -88,7 +88,7 @@ func (r *Run) claimFolder() error {
 	}
 	r.closers = append(r.closers, unlock)
 	if !r.Fresh {
-		return nil
+		return r.folder.checkOurs()
 	}
 	aside, err := r.folder.moveAside()
 	if err == nil && aside != "" {

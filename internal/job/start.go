@@ -27,6 +27,7 @@ func (e *epochs) start(ctx context.Context) error {
 	e.updates = divideUp(e.batches, cfg.Optimizer.Accumulate)
 	e.schedule = cfg.Optimizer.Schedule.Build(int64(e.updates) * int64(cfg.Run.Epochs))
 	e.wantsSecondBatch = cfg.Optimizer.ALiSE.SecondBatch
+	rowsBefore := e.Rows
 	if err := e.checkData(resumed); err != nil {
 		return err
 	}
@@ -36,7 +37,7 @@ func (e *epochs) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := e.measureStart(ctx, resumed); err != nil {
+	if err := e.measureStart(ctx, e.Rows != rowsBefore); err != nil {
 		return err
 	}
 	e.announce(resumed)

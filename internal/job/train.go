@@ -26,11 +26,12 @@ type position struct {
 	Validation validation    `json:"validation"`
 	Best       best          `json:"best"`
 
-	// Rows is the training set's fingerprint, and FirstLoss the loss on its first rows at the start.
+	// Rows is the training set's fingerprint. With BatchSize it gives Batch its meaning.
 	Rows      string `json:"rows"`
 	BatchSize int    `json:"batch_size"`
 	// Planned is run.epochs.
-	Planned   int     `json:"planned"`
+	Planned int `json:"planned"`
+	// FirstLoss is the loss on the set's first rows before the run learned from it.
 	FirstLoss float64 `json:"first_loss"`
 }
 
