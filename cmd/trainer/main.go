@@ -6,13 +6,15 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/onnxtrain/onnxtrain/internal/cli"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks the command to save and stop. A second one ends the process at once.
-	context.AfterFunc(ctx, stop)
+	// The first signal asks the command to save and stop, and a later one ends the process at once.
+	// The delay is for tools such as timeout(1), which deliver one signal twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -21,6 +21,8 @@ func TestASignalSavesAndTheRunContinues(t *testing.T) {
 		p := w.start(endless + " --json run.checkpoint_every=7")
 		p.untilItSaves()
 		w.check(p.command.Process.Signal(signal))
+		time.Sleep(time.Millisecond)
+		_ = p.command.Process.Signal(signal) // As timeout(1) does. The process may be gone already.
 		stopped := p.ends(130, "saved ", "interrupted").summary()
 		if !stopped.Interrupted || w.savedStep() != stopped.Steps {
 			t.Errorf("%v: got %+v, and a checkpoint of step %d", signal, stopped, w.savedStep())

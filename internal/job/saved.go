@@ -77,8 +77,8 @@ func withAdvice(err error) error {
 // checkFit names the ways in which this command and config differ from the checkpoint's.
 func (s *Setup) checkFit(earlier saved) error {
 	if earlier.Command != s.Command {
-		return withAdvice(usererr.Errorf(`%s holds a run of "trainer %s". To go on from its weights, set model.path to a copy of its %s`,
-			s.folder, earlier.Command, modelName))
+		return withAdvice(usererr.Errorf(`%s holds a run of "trainer %s". To go on from its weights, set model.path to %s in a new run`,
+			s.folder, earlier.Command, s.folder.path(modelName)))
 	}
 	var changes []string
 	for _, difference := range s.Config.Fixed().Since(earlier.Config) {
