@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -126,11 +125,18 @@ func loadDigits(env *lab.Env) (digits []example, err error) {
 	return digits, err
 }
 
-// split shuffles the digits and keeps a fifth of them for testing.
+// split keeps a fifth of each class for testing, and shuffles the rest. MNIST's classes then fill
+// whole batches: a last batch of one or two would throw SGD off just before it is tested.
 func split(digits []example, random *rand.Rand) (stream, test []example) {
-	digits = slices.Clone(digits)
-	random.Shuffle(len(digits), func(i, j int) { digits[i], digits[j] = digits[j], digits[i] })
-	return digits[len(digits)/5:], digits[:len(digits)/5]
+	var seen [classes]int
+	for _, i := range random.Perm(len(digits)) {
+		if seen[digits[i].label]++; seen[digits[i].label]%5 == 0 {
+			test = append(test, digits[i])
+		} else {
+			stream = append(stream, digits[i])
+		}
+	}
+	return stream, test
 }
 
 // rotated turns a square image about its centre, with bilinear interpolation.

@@ -19,7 +19,7 @@ var Drift = lab.Experiment{
 	Summary: "the untuned EKF against tuned SGD and Adam on Elec2 and on rotating digits",
 	Data:    "a folder with elec.csv, mnist_5k.csv.gz and ort_mnist_cntk.onnx anywhere under it",
 	Run: func(ctx context.Context, env *lab.Env) (lab.Result, error) {
-		result := lab.Result{Settings: map[string]any{"seeds": driftSeeds(env), "tuning_seeds": lab.Pick(env, 0, 1)}}
+		result := lab.Result{Settings: map[string]any{"seeds": driftSeeds(env), "tuning_seeds": lab.Pick(env, 0, 2)}}
 		prices, err := loadPrices(env)
 		if err != nil {
 			return result, err
@@ -40,9 +40,9 @@ const points = 20
 
 func driftSeeds(env *lab.Env) int { return lab.Pick(env, 1, 3) }
 
-func newDriftContest(env *lab.Env, title string, axis string, end float64) *contest {
+func newDriftContest(env *lab.Env, title, axis string, end float64) *contest {
 	c := &contest{
-		env: env, seeds: driftSeeds(env), tuningSeeds: lab.Pick(env, 0, 1),
+		env: env, seeds: driftSeeds(env), tuningSeeds: lab.Pick(env, 0, 2),
 		table: lab.Table{Title: title, Columns: []string{"Accuracy, %", "Loss"}},
 		panel: lab.Panel{
 			Title: title, X: lab.Axis{Label: axis}, Y: lab.Axis{Label: "accuracy before learning, %"},
@@ -167,7 +167,7 @@ func (r rotation) follow(ctx context.Context, result *lab.Result) error {
 	c.table.Columns = append(c.table.Columns, "Upright digits afterwards, %")
 	accuracies, err := c.enterAll(
 		func(method optimizer.Method, seed int) (trial, error) { return r.run(ctx, method, seed) },
-		ekf, online.SGD(0.02), online.Adam(0.004), online.AdamWithoutMomentum(0.004), online.Untuned("Frozen", optimizer.SGD{}),
+		ekf, online.SGD(0.16), online.Adam(0.008), online.AdamWithoutMomentum(0.004), online.Untuned("Frozen", optimizer.SGD{}),
 	)
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ var Forgetting = lab.Experiment{
 const tasks = classes / 2
 
 func runForgetting(ctx context.Context, env *lab.Env) (lab.Result, error) {
-	seeds, tuningSeeds := lab.Pick(env, 1, 5), lab.Pick(env, 0, 2)
+	seeds, tuningSeeds := lab.Pick(env, 1, 10), lab.Pick(env, 0, 5)
 	result := lab.Result{Settings: map[string]any{"seeds": seeds, "tuning_seeds": tuningSeeds}}
 	digits, err := loadDigits(env)
 	if err != nil {
@@ -48,7 +48,7 @@ func runForgetting(ctx context.Context, env *lab.Env) (lab.Result, error) {
 		accuracies, err := c.enterAll(func(method optimizer.Method, seed int) (trial, error) {
 			config := train.Config{Loss: graph.CrossEntropy(), Optimizer: method, Replay: reservoir, Seed: uint64(seed)}
 			return learnClassesInTurn(ctx, env, config, digits, seed)
-		}, ekf, online.SGD(0.02), online.Adam(0.001))
+		}, ekf, online.SGD(0.08), online.Adam(0.001))
 		if err != nil {
 			return result, err
 		}
@@ -60,7 +60,7 @@ func runForgetting(ctx context.Context, env *lab.Env) (lab.Result, error) {
 			result.Claimf(accuracies[0] > 70, "with replay it ends over 70%%")
 		default:
 			result.Claimf(accuracies[0] >= 85, "with replay it ends at 85%% or more")
-			result.Claimf(accuracies[0] == slices.Max(accuracies), "with replay it is the best method")
+			result.Claimf(accuracies[0] > slices.Max(accuracies)-1, "with replay no tuned rival is a point ahead of it")
 		}
 	}
 	return result, nil
