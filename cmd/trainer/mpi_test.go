@@ -86,6 +86,7 @@ func TestRanksNeedNoDiskButTheFirstOnes(t *testing.T) {
 	if written := w.glob("other*"); len(written) > 0 {
 		t.Errorf("rank 1 wrote %v", written)
 	}
+	w.succeeds("train run.epochs=4", "at step 15") // One process goes on where two stopped.
 }
 
 func TestRanksThatDifferAreRefused(t *testing.T) {

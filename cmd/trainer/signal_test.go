@@ -87,7 +87,7 @@ func TestFiftyKillsLoseNothing(t *testing.T) {
 
 func TestASecondProcessIsRefusedButMayRead(t *testing.T) {
 	w := classifier(t)
-	first := w.start(endless + " run.checkpoint_every=50")
+	first := w.start(endless + " run.checkpoint_seconds=0.02")
 	first.untilItSaves()
 	w.fails(endless, 1, "another trainer")
 	w.fails(endless+" --fresh", 1, "another trainer")

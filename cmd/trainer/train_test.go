@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/internal/report"
 )
 
@@ -125,6 +126,15 @@ func TestAnExportedGradientGraphTrains(t *testing.T) {
 	const joint = "train model.path= model.gradient=joint/model.onnx model.weights=joint/weights.safetensors data.batch_size=5"
 	if summary := w.succeeds(joint); summary.Validation["loss"] > 0.7 {
 		t.Errorf("validation is %v, want a loss well under chance's 1.39", summary.Validation)
+	}
+}
+
+func TestONNXRuntimeTrainingArtifactsTrain(t *testing.T) {
+	w := project(t, orttest.ThirdParty(t, "ort_artifacts", "ort_mlp", "eval_model.onnx"), "output",
+		table(40, 784, func(x []float64) any { return positive(x[0]) }))
+	w.env = append(w.env, "TRAINER_MODEL_WEIGHTS="+orttest.ThirdParty(t, "ort_artifacts", "ort_mlp", "checkpoint.ckpt"))
+	if summary := w.succeeds("train optimizer.learning_rate=0.001"); summary.Train["loss"] > 0.5 {
+		t.Errorf("train is %v, want 32 rows learned by heart", summary.Train)
 	}
 }
 

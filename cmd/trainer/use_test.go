@@ -95,9 +95,29 @@ func TestPredictGivesRawUnitsOnEitherEngine(t *testing.T) {
 	check("predict")
 	check("predict run/model.onnx")
 	w.env = append(w.env, "ONNXRUNTIME_LIB="+w.path("absent.so"))
+	w.fails("predict --data data.csv", 1, "--engine go")
 	check("predict --engine go")
+	w.succeeds("export")
 	w.check(os.RemoveAll(w.path("run/checkpoints")))
 	check("predict --engine go")
+}
+
+func TestANewHeadLearnsOtherLabels(t *testing.T) {
+	w := classifier(t)
+	w.succeeds("train run.dir=base")
+	w.write("data.csv", table(250, 10, func(x []float64) any { return []string{"low", "high"}[positive(x[0])] }))
+	summary := w.succeeds("train model.path=base/model.onnx model.head.outputs=2 model.train=head.* optimizer.learning_rate=0.05")
+	if summary.Validation["accuracy"] < 0.85 {
+		t.Errorf("validation is %v", summary.Validation)
+	}
+	w.succeeds("export model.path=base/model.onnx --out again.onnx")
+	w.sameFiles("again.onnx", "run/model.onnx")
+	const predict = "predict model.path=base/model.onnx --data data.csv"
+	for i, answer := range w.rows(w.prints(predict + " --engine go"))[1:] {
+		if answer[0] != "low" && answer[0] != "high" {
+			t.Fatalf("row %d is %v", i+1, answer)
+		}
+	}
 }
 
 func TestAnExportIsNotStandardisedTwice(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/internal/config"
 	"github.com/onnxtrain/onnxtrain/internal/job"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -20,10 +21,9 @@ It reads the newest checkpoint, so it works during a run and after one was kille
 	}
 	out := command.Flags().StringP("out", "o", "", "the `FILE` to write (default: model.onnx in run.dir)")
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
-		options, err := a.jobOptions(command.Context(), cfg)
-		if err != nil {
-			return err
-		}
+		options := job.Options{Console: a.console, OpenRuntime: func() (*onnxrt.Runtime, error) {
+			return a.openRuntime(command.Context(), cfg.Runtime)
+		}}
 		summary, err := job.Export(command.Context(), cfg, options, *out)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -37,7 +38,7 @@ config, it uses that model as it is.`,
 		options := job.Options{Console: a.console}
 		if *engine != "go" {
 			if options, err = a.jobOptions(command.Context(), cfg); err != nil {
-				return err
+				return fmt.Errorf("%w\nA dense model can do without ONNX Runtime: add --engine go", err)
 			}
 		}
 		if request.Out == "-" {

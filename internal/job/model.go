@@ -53,6 +53,11 @@ func (s *Setup) openModel(ctx context.Context) (err error) {
 func (s *Setup) adaptModel(ctx context.Context) (err error) {
 	seed := s.Config.Run.Seed
 	if head := s.Config.Model.Head; head.Outputs > 0 {
+		if s.Runtime == nil && s.OpenRuntime != nil {
+			if s.Runtime, err = s.OpenRuntime(); err != nil {
+				return err
+			}
+		}
 		s.Model, err = s.Model.WithHead(ctx, s.Runtime, graph.Head{
 			Value: head.Value, Pool: graph.Pool(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: seed,
 		})

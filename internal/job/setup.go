@@ -33,6 +33,8 @@ type Options struct {
 	Console *console.Console
 	// Runtime is nil for work that runs no graph on ONNX Runtime.
 	Runtime *onnxrt.Runtime
+	// OpenRuntime, if set, supplies one after all for a model that gets a new head.
+	OpenRuntime func() (*onnxrt.Runtime, error)
 	// Version is trainer's own, for the report.
 	Version string
 	// JSON says that standard output is for JSON alone.

@@ -47,7 +47,8 @@ func openTrained(ctx context.Context, cfg *config.Config, options Options) (*tra
 		return nil, usererr.Mark(err)
 	}
 	// Attaching a head takes ONNX Runtime, and the exported model has it already.
-	if earlier.path == "" || options.Runtime == nil && cfg.Model.Head.Outputs > 0 {
+	cannotAttach := cfg.Model.Head.Outputs > 0 && options.Runtime == nil && options.OpenRuntime == nil
+	if earlier.path == "" || cannotAttach {
 		cfg.Model = config.Default().Model
 		cfg.Model.Path = config.Path(dir.path(modelName))
 		options.Console.Printf("using %s", cfg.Model.Path)
