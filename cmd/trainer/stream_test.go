@@ -26,7 +26,7 @@ func (w *workspace) streams(line string, phrases ...string) job.Prequential {
 
 func (w *workspace) lines(name string) []string { return strings.SplitAfter(w.read(name), "\n") }
 
-const untuned = "stream optimizer.name=vekf data.standardize=true "
+const untuned = "stream stream.batch_size=1 optimizer.name=vekf data.standardize=true "
 
 func TestAStreamLearnsInRawUnits(t *testing.T) {
 	w := regression(t)
@@ -106,7 +106,7 @@ func TestOldDataInTheReservoirIsLearnedToo(t *testing.T) {
 	cats := slices.DeleteFunc(w.lines("data.csv"), func(row string) bool { return !strings.HasSuffix(row, ",cat\n") })
 	w.write("cats.csv", w.lines("data.csv")[0]+strings.Repeat(strings.Join(cats, ""), 4))
 	accuracyAfter := func(dir, settings string) float64 {
-		w.streams("stream optimizer.name=vekf stream.replay_data=data.csv data.train=cats.csv run.dir=" + dir + settings)
+		w.streams("stream stream.batch_size=2 optimizer.name=vekf stream.replay_data=data.csv data.train=cats.csv run.dir=" + dir + settings)
 		return w.succeeds("eval " + dir + "/model.onnx --data data.csv").Validation["accuracy"]
 	}
 	without, with := accuracyAfter("without", ""), accuracyAfter("with", " stream.replay=250")
@@ -116,7 +116,7 @@ func TestOldDataInTheReservoirIsLearnedToo(t *testing.T) {
 }
 
 func TestADivergingStreamStopsWithAdvice(t *testing.T) {
-	regression(t).fails("stream optimizer.name=sgd optimizer.learning_rate=100", 1, "diverged", "learning_rate")
+	regression(t).fails("stream data.batch_size=1 optimizer.name=sgd optimizer.learning_rate=100", 1, "diverged", "learning_rate")
 }
 
 func TestTrumpApprovalAsItIs(t *testing.T) {

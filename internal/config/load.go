@@ -56,6 +56,9 @@ func (c *Config) complete() error {
 		name := strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File))
 		c.Run.Dir = Path(filepath.Join(filepath.Dir(c.File), "runs", name))
 	}
+	if c.Given("data.batch_size") && !c.Given("stream.batch_size") {
+		c.Stream.BatchSize = c.Data.BatchSize
+	}
 	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.validate())
 }
 

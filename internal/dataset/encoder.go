@@ -124,6 +124,9 @@ func (e *encoder) encodeInputs(row table.Row, out [][]byte) error {
 }
 
 func (e *encoder) rowFault(row table.Row, column int, err error) error {
+	if !e.table.Named && row.Line == 1 && !errors.Is(err, ErrSkipped) {
+		err = fmt.Errorf("%w; if this line is a header, set data.header: true", err)
+	}
 	return fault.Row(e.table.File, row.Line, e.table.Describe(column), "%w", err)
 }
 

@@ -133,7 +133,11 @@ func (as *arrays) takeTarget(task Task, o Options) *array.Array {
 	if len(o.Target) > 0 && o.Target[0] != Target {
 		return as.take(o.Target[0])
 	}
-	for _, name := range []string{Target, "targets", "label", "labels", "y", task.Output.Name, "output_0"} {
+	candidates := append(slices.Clip(targetNames), task.Output.Name, "output_0")
+	if o.GuessArrays {
+		candidates = append(candidates, "y_train", "train_labels", "arr_1")
+	}
+	for _, name := range candidates {
 		if _, isInput := task.input(name); !isInput || task.Kind == None {
 			if a := as.take(name); a != nil {
 				return a
@@ -143,7 +147,7 @@ func (as *arrays) takeTarget(task Task, o Options) *array.Array {
 	return nil
 }
 
-// takeInputs matches arrays to the model's inputs by name. A lone input takes a lone array.
+// takeInputs matches arrays to the model's inputs by name. A last input may take an array whose name means nothing.
 func (s *Set) takeInputs(as *arrays, task Task, o Options, target *array.Array) ([]*array.Array, error) {
 	inputs := make([]*array.Array, len(task.Inputs))
 	var open []int
@@ -156,22 +160,27 @@ func (s *Set) takeInputs(as *arrays, task Task, o Options, target *array.Array) 
 		return inputs, nil
 	}
 	spec, found := task.Inputs[open[0]], (*array.Array)(nil)
-	if free := as.free(); len(task.Inputs) == 1 && len(o.Inputs) == 0 && len(as.all) == 1 && len(free) == 1 {
-		found = free[0]
-	} else if len(open) == 1 && len(o.Inputs) == 0 {
-		candidates := []string{"x", "input", "inputs", "features", "images", "data"}
-		if target != nil {
-			candidates = append(respell(target.Name, targetWord, candidates...), candidates...)
-		}
-		found = as.take(candidates...)
+	if free := as.free(); len(open) == 1 && len(free) > 0 && (free[0].Loose || o.GuessArrays && len(o.Inputs) == 0) {
+		found = as.guessInput(target)
 	}
 	if found == nil {
 		return nil, fault.File(s.path, "nothing here is named for the input %q: the model takes %s, and the data holds %v; match them in data.inputs",
 			spec.Name, describeSpecs(task.Inputs), as)
 	}
 	s.notef("%v fills the input %q", found, spec.Name)
-	inputs[open[0]] = found
+	inputs[open[0]], s.guessed = found, map[string]string{spec.Name: found.Name}
 	return inputs, nil
+}
+
+func (as *arrays) guessInput(target *array.Array) *array.Array {
+	if free := as.free(); len(free) == 1 {
+		return free[0]
+	}
+	candidates := []string{"x", "input", "inputs", "features", "images", "data"}
+	if target != nil {
+		candidates = append(respell(target.Name, targetWord, candidates...), candidates...)
+	}
+	return as.take(candidates...)
 }
 
 func arrayNamesFor(spec tensor.Spec, position int, task Task, o Options) []string {

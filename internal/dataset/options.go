@@ -99,6 +99,8 @@ type Options struct {
 	Input io.Reader
 	// Unlabelled reads the inputs alone, for prediction.
 	Unlabelled bool
+	// GuessArrays lets an array of a customary name, such as x, fill an input that has another.
+	GuessArrays bool
 	// Inherited is the schema that the model was trained with before. It is kept where the data fits
 	// it, so that labels and categories keep their meaning.
 	Inherited *Schema
@@ -133,7 +135,7 @@ func (o Options) tableOptions(schema *Schema) table.Options {
 		names = append(names, schema.Header...)
 	}
 	if len(o.Target) == 0 {
-		names = append(names, Target)
+		names = append(names, without(targetNames, []string{"y"})...) // a lone y is as likely to be a yes
 	}
 	return table.Options{Separator: o.Separator, Decimal: o.Decimal, Encoding: o.Encoding, Header: o.Header, SkipRows: o.SkipRows, Names: names}
 }

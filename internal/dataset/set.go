@@ -28,6 +28,7 @@ type Set struct {
 
 	files   []string
 	skipped []int
+	guessed map[string]string
 	notes   []string
 	sorted  bool
 	closers []io.Closer
@@ -48,6 +49,9 @@ func (s *Set) SortedByLabel() bool { return s.sorted }
 // Skipped returns the positions, among all the file's rows and from 0, of those left out for a
 // missing value. It is kept only for [Options.Unlabelled].
 func (s *Set) Skipped() []int { return s.skipped }
+
+// Guessed maps a model input to the array that fills it, where their names differ.
+func (s *Set) Guessed() map[string]string { return s.guessed }
 
 // Fingerprint changes when the encoded rows do. It describes the set before any split.
 func (s *Set) Fingerprint() string {

@@ -56,11 +56,11 @@ func OpenStream(ctx context.Context, path string, task Task, o Options, schema *
 
 func (s *Stream) openTable(ctx context.Context, path string, f *fitter, schema *Schema) (err error) {
 	options := f.options.tableOptions(schema)
-	if options.Live = s.Live; f.task.Kind != None {
+	if options.Live, options.MinColumns = s.Live, f.inputWidth(); f.task.Kind != None {
 		options.Optional = f.targetPatterns()
 	}
 	if schema != nil {
-		options.Optional = schema.Targets
+		options.Optional, options.MinColumns = schema.Targets, len(schema.columnNames())
 	}
 	if s.Live {
 		pipe := openLive(ctx, path, f.options.Input)
@@ -92,6 +92,10 @@ func (s *Stream) prepare(f *fitter, schema *Schema) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if b, err := bind(f.table, schema); err == nil && len(schema.Targets) > 0 && len(b.absent(schema.Targets)) == len(schema.Targets) {
+		f.options.Unlabelled = true
+		f.notef("there is no column %s, so the rows are only predicted", fault.List(schema.Targets))
 	}
 	for _, note := range slices.Concat(f.table.Notes, f.notes) {
 		s.notes = append(s.notes, fault.Printable(f.table.File)+": "+note)
@@ -139,7 +143,7 @@ func (s *Stream) Next() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	record := Record{Line: row.Line, Batch: s.batch, Labelled: e.labelled(row)}
+	record := Record{Line: row.Line, Batch: s.batch, Labelled: !e.options.Unlabelled && e.labelled(row)}
 	if s.clock >= 0 {
 		if record.Time, err = s.readTime(row.Cells[s.clock]); err != nil {
 			return Record{}, e.rowFault(row, s.clock, err)

@@ -56,6 +56,27 @@ func TestAStreamGoesOnAfterBadRows(t *testing.T) {
 	})
 }
 
+func TestAPipeMayBeJoinedInTheMiddleOfALine(t *testing.T) {
+	openBothWays(t, "3,0\n1,2,3,1\n4,5,6,0\n", dense(Classes, 3, 2), Options{}, func(t *testing.T, s *Stream) {
+		if got, want := describeStream(t, s), []string{"bad 1", "[1 2 3] 1", "[4 5 6] 0"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestAKnownStreamMayLackItsTargetColumn(t *testing.T) {
+	task := dense(Classes, 2, 2)
+	schema := mustRead(t, clean, task, target("label")).Schema()
+	s, err := OpenStream(t.Context(), Stdin, task, Options{Input: strings.NewReader("weight,size\n1,2\n")}, schema)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if got := describeStream(t, s); !slices.Equal(got, []string{"[2 1]"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestJSONMayStartWithoutLabels(t *testing.T) {
 	const text = `{"a":1,"b":2}` + "\n" + `{"a":3,` + "\n" + `{"b":4,"a":3,"y":1}` + "\n" + `{"a":5,"b":6,"y":null}`
 	openBothWays(t, text, dense(Classes, 2, 2), target("y"), func(t *testing.T, s *Stream) {

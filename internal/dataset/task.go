@@ -97,9 +97,11 @@ func (t Task) labelInput() (tensor.Spec, bool) {
 	return t.Inputs[i], true
 }
 
+var targetNames = []string{Target, "targets", "label", "labels", "class", "y"}
+
 // IsTargetName reports whether people commonly give this name to a target.
 func IsTargetName(name string) bool {
-	return slices.Contains([]string{"target", "targets", "label", "labels", "class", "y"}, table.Fold(name))
+	return slices.Contains(targetNames, table.Fold(name))
 }
 
 func (t Task) checkInputs(mapping map[string][]string) error {

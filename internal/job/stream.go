@@ -25,8 +25,9 @@ type streamPosition struct {
 	// Largest holds the greatest magnitude that each tensor has had.
 	Largest map[string]float64 `json:"largest"`
 	Pending pendingRows        `json:"pending"`
-	// Written is the size of the predictions' file.
-	Written int64 `json:"written"`
+	// Answers is the name of the predictions' file, and Written its size.
+	Answers string `json:"answers,omitempty"`
+	Written int64  `json:"written,omitempty"`
 
 	Board     *train.Scoreboard `json:"scores"`
 	Confusion [][]int64         `json:"confusion,omitempty"`
@@ -125,12 +126,10 @@ func (s *stream) keepUp() error {
 	return nil
 }
 
-func (s *stream) save() (err error) {
+func (s *stream) save() error {
 	s.Place, s.Confusion = s.rows.Place(), s.meter.Confusion
-	if s.Written, err = s.answers.sync(); err != nil {
-		return err
-	}
-	return s.Checkpoint(&s.streamPosition)
+	// What was learned is saved even if nobody takes the predictions any more.
+	return errors.Join(s.syncAnswers(), s.Checkpoint(&s.streamPosition))
 }
 
 // finish saves and exports after the loop has ended for the given cause. Bad data is no reason to

@@ -67,6 +67,9 @@ func (s *stream) rewindAnswers(a *streamAnswers, file *os.File, resumed bool) (c
 		return false, err
 	}
 	a.file = file
+	if name := filepath.Base(file.Name()); name != s.Answers {
+		s.Answers, s.Written = name, 0
+	}
 	if resumed && s.rows.Live { // a pipe's rows do not come again
 		return info.Size() > 0, nil
 	}
@@ -88,14 +91,15 @@ func (a *streamAnswers) write(outputs train.Batch, line int) error {
 	return inKey("stream.predictions", err)
 }
 
-// sync puts the predictions so far on disk, and returns the file's size.
-func (a *streamAnswers) sync() (size int64, err error) {
+// syncAnswers puts the predictions so far on disk, and notes how far they reach.
+func (s *stream) syncAnswers() (err error) {
+	a := s.answers
 	if a != nil && a.writer != nil {
 		err = a.writer.Flush()
 	}
 	if err == nil && a != nil && a.file != nil {
-		size, err = a.file.Seek(0, io.SeekEnd)
+		s.Written, err = a.file.Seek(0, io.SeekEnd)
 		err = errors.Join(err, a.file.Sync())
 	}
-	return size, inKey("stream.predictions", err)
+	return inKey("stream.predictions", err)
 }

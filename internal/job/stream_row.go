@@ -80,7 +80,7 @@ func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Result, er
 // one, so that only the bad ones are lost.
 func (s *stream) learnPending(ctx context.Context) error {
 	lines := s.Pending.Lines
-	if len(lines) == 0 {
+	if len(lines) == 0 || len(s.rows.Form()) < len(s.Pending.Data) { // rows without a target leave them waiting
 		return nil
 	}
 	defer s.Pending.reset()

@@ -60,7 +60,7 @@ var captions = map[string][2]string{
 	"loss":     {"Loss"},
 	"accuracy": {"Accuracy"},
 	"mae":      {"Mean absolute error"},
-	"beta2":    {"Learned β₂", "One curve for each tensor. Nearer to 1 is a longer memory of the gradient's size."},
+	"beta2":    {"Learned β₂", "One curve for each tensor. Nearer to 1 is a longer memory."},
 	"share":    {"Share of each timescale", "How the weights' uncertainty divides among timescales, in examples."},
 	"kappa":    {"Damping κ", "Larger values mean that the filter holds its steps back more."},
 }
@@ -73,9 +73,9 @@ func newChart(key string, curves map[string]*curve) chart {
 	}
 	x, y := bounds(curves)
 	switch {
-	case key == "beta2":
+	case key == "beta2" && 1-y.low > 10*(1-y.high):
 		y.scale = nines
-	case key != "share" && y.low > 0 && y.high > 30*y.low:
+	case key != "share" && key != "accuracy" && y.low > 0 && y.high > 30*y.low:
 		y.scale = logarithmic
 	}
 	x.low, x.high = 0, max(x.high, 1)

@@ -110,6 +110,7 @@ func (p *planner) open() (err error) {
 	if p.options = p.given.Data.Options(); len(r.Target) > 0 {
 		p.options.Target = r.Target
 	}
+	p.options.GuessArrays = true
 	if text, ok := p.model.Metadata()[dataset.SchemaKey]; ok {
 		if p.options.Inherited, err = dataset.ParseSchema(text); err != nil {
 			return err

@@ -3,6 +3,7 @@ package scaffold
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +12,9 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/internal/config"
+	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 const corpus = "../../testdata/corpus"
@@ -96,15 +99,16 @@ func TestInitOnTables(t *testing.T) {
 		want               string
 		doubts             int
 	}{
-		"named":         {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] [] error false", 0},
-		"last, large":   {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] [] error true", 1},
-		"two labels":    {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] [] error false", 0},
-		"by its labels": {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] [] error false", 1},
-		"no header":     {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] [] error false", 1},
-		"one-hot":       {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] [] error false", 0},
-		"four values":   {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] [] error false", 1},
-		"a spreadsheet": {"linear", ",OrderID,Day,a,b,c,Size,Note,y", "%d,7%03d,2024-01-%02d,%f,%f|,%f,S|L,note %d,%f", "mse [y] [OrderID Day Note] fill false", 2},
-		"reconstructed": {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] [] error false", 0},
+		"named":            {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] [] error false", 0},
+		"last, large":      {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] [] error true", 1},
+		"two labels":       {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] [] error false", 0},
+		"by its labels":    {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] [] error false", 1},
+		"no header":        {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] [] error false", 1},
+		"numbers as names": {"linear", "400,410,420,430,440,label", fiveNumbers + ",%f", "mse [label] [] error false", 0},
+		"one-hot":          {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] [] error false", 0},
+		"four values":      {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] [] error false", 1},
+		"a spreadsheet":    {"linear", ",OrderID,Day,a,b,c,Size,Note,y", "%d,7%03d,2024-01-%02d,%f,%f|,%f,S|L,note %d,%f", "mse [y] [OrderID Day Note] fill false", 2},
+		"reconstructed":    {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] [] error false", 0},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -144,6 +148,19 @@ func TestInitNamesTheFlagWhereItCannotTell(t *testing.T) {
 		if _, err := os.Stat(request.Out); err == nil {
 			t.Error("a config was written all the same")
 		}
+	}
+}
+
+func TestInitNamesTheArraysThatItGuessed(t *testing.T) {
+	var data bytes.Buffer
+	arrays := map[string]*tensor.Tensor{"X_train": tensor.MustNew(make([]float32, 20), 2, 10), "y_train": tensor.Vector[int64](0, 3), "X_test": tensor.Vector[int64](0)}
+	path := filepath.Join(t.TempDir(), "data.safetensors")
+	if err := errors.Join(safetensors.Write(&data, safetensors.File{Tensors: arrays}), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	cfg, _ := initAndLoad(t, Request{Model: model("mlp"), Data: path})
+	if got := fmt.Sprint(cfg.Data.Inputs, cfg.Data.Target); got != "map[input:[X_train]] [y_train]" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
@@ -13,7 +12,6 @@ import (
 )
 
 const (
-	batchSize = 32
 	// A model of more weights than this has most likely been trained before.
 	largeModel = 1_000_000
 	smallModel = 100_000
@@ -39,9 +37,14 @@ func (p *planner) describeData(set *dataset.Set) {
 		note = strings.TrimPrefix(note, fault.Printable(p.request.Data)+": ")
 		notes = append(notes, strings.ToUpper(note[:1])+note[1:]+".")
 	}
-	name, _ := p.doc.find("data.train")
-	name.HeadComment = strings.TrimSpace(wrap(strconv.Itoa(set.Len())+" rows. "+strings.Join(notes, " ")) + "\n" + name.HeadComment)
+	p.doc.set("data.train", p.relative(p.request.Data), "%d rows. %s", set.Len(), strings.Join(notes, " "))
+	if guessed := set.Guessed(); guessed != nil {
+		p.doc.set("data.inputs", guessed, "The array that fills the model's input, since none has its name.")
+	}
 	schema := set.Schema()
+	if len(p.options.Target) == 0 && len(schema.Targets) == 1 && schema.Header == nil {
+		p.setTarget(schema.Targets, "The array to predict; give --target for another.")
+	}
 	if image := schema.Image; image != nil {
 		p.doc.set("data.image.mean", image.Mean, "Pixels go from 0 to 1, and then become (pixel - mean) / std. A pretrained model needs the values that it was trained with.")
 		p.doc.set("data.image.std", image.Std, "")
@@ -115,7 +118,6 @@ func (p *planner) chooseSchedule(rows int) {
 		p.doc.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch.")
 		rows = int(float64(rows) * (1 - heldOut))
 	}
-	p.doc.set("data.batch_size", batchSize, "")
 
 	rate, steps, why := 0.001, 2000, "The usual rate."
 	if weights := p.weights(); weights > largeModel {
@@ -128,9 +130,10 @@ func (p *planner) chooseSchedule(rows int) {
 		p.doc.set("optimizer.learning_rate", rate, "%s", why)
 	}
 	name := strings.TrimSuffix(filepath.Base(p.request.Model), filepath.Ext(p.request.Model))
+	batchSize := p.given.Data.BatchSize
 	perEpoch := (rows + batchSize - 1) / batchSize
 	epochs := min(max(steps/perEpoch, fewestEpochs), mostEpochs)
 	p.doc.set("run.dir", "runs/"+name, "Takes the trained model.onnx, checkpoints, metrics.jsonl and report.html.")
-	p.doc.set("run.epochs", epochs, "Passes over the data. Raise it and run again to go on from where the run ended.")
+	p.doc.set("run.epochs", epochs, "Passes over the data, in batches of %d (data.batch_size). Raise it and run again to go on.", batchSize)
 	p.doc.set("run.seed", 1, "")
 }

@@ -186,10 +186,6 @@ func (p *planner) probeTarget(ctx context.Context) (*targetFacts, error) {
 	if err != nil {
 		return nil, err
 	}
-	if names := set.Schema().Targets; len(p.options.Target) == 0 && len(names) == 1 && set.Schema().Header == nil {
-		p.result.Target = names
-		p.doc.set("data.train", p.relative(p.request.Data), "The target is the array %s; data.target can name another.", fault.List(names))
-	}
 	return sampleFacts(batch[dataset.Target].Float32s(), rows), nil
 }
 

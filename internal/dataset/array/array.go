@@ -24,7 +24,9 @@ const (
 
 // Array is a named tensor in a file.
 type Array struct {
-	Name  string
+	Name string
+	// Loose says that the array has a file to itself, so that its name may mean nothing.
+	Loose bool
 	DType tensor.DType
 	Shape []int
 	// Text holds the values of an array of strings, whose DType is 0.

@@ -43,7 +43,7 @@ type npyHeader struct {
 }
 
 func readNPY(name string, file *io.SectionReader) ([]*Array, error) {
-	a := &Array{Name: name}
+	a := &Array{Name: name, Loose: true}
 	open := func() (io.Reader, error) { return io.NewSectionReader(file, 0, file.Size()), nil }
 	return []*Array{a}, a.readNumPy(open, file.Size(), file)
 }

@@ -45,7 +45,7 @@ func readPB(name string, file *io.SectionReader) ([]*Array, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), message); err != nil {
 		return nil, err
 	}
-	p := tensorProto{array: &Array{Name: name, Shape: []int{}}}
+	p := tensorProto{array: &Array{Name: name, Loose: true, Shape: []int{}}}
 	for len(message) > 0 {
 		number, kind, length := protowire.ConsumeField(message)
 		if length < 0 {

@@ -67,7 +67,7 @@ func reachesData(sample []line, o Options) bool {
 	if slices.ContainsFunc(earlier, func(r Row) bool { return holdsAny(r.Cells, o.Names) }) {
 		return false // a damaged first row says nothing about the table
 	}
-	return numbers == filled(last) || numbers >= 2 && separator != runsOfSpace
+	return len(last) >= o.MinColumns && (numbers == filled(last) || numbers >= 2 && separator != runsOfSpace)
 }
 
 // takeSeparatorLine removes Excel's "sep=;" line, and returns what it names.

@@ -36,6 +36,8 @@ type Options struct {
 	Optional []string
 	// Live means that rows arrive over time, so that none may be waited for before it is needed.
 	Live bool
+	// MinColumns keeps a live table from taking its width from a first line that was cut short.
+	MinColumns int
 }
 
 // Row is one row of a table.
