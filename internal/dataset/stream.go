@@ -3,6 +3,7 @@ package dataset
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -21,6 +22,8 @@ type Stream struct {
 	encoder *encoder
 	notes   []string
 	clock   int
+	// untried says that every column was taken for numbers, and no row has borne that out yet.
+	untried bool
 	place   Place
 	batch   Batch
 	out     [][]byte
@@ -87,6 +90,7 @@ func (s *Stream) openTable(ctx context.Context, path string, f *fitter, schema *
 func (s *Stream) prepare(f *fitter, schema *Schema) (err error) {
 	if schema == nil || len(schema.Inputs) == 0 {
 		schema, err = f.fit()
+		s.untried = s.Live
 	} else if f.names = newNames(f.table.Columns); f.scan != nil {
 		_, err = f.scan(scan{streamed: true}) // to learn the decimal mark
 	}
@@ -149,7 +153,12 @@ func (s *Stream) Next() (Record, error) {
 			return Record{}, e.rowFault(row, s.clock, err)
 		}
 	}
-	if err = e.encodeInputs(row, s.out); err == nil && record.Labelled {
+	if err := e.encodeInputs(row, s.out); s.untried && table.IsWord(err) {
+		return Record{}, fmt.Errorf("%w; if the column holds categories: %s", err, liveCategories)
+	} else if err != nil {
+		return Record{}, err
+	}
+	if s.untried = false; record.Labelled {
 		err = e.encodeTarget(row, s.out)
 	}
 	return record, err

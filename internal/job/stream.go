@@ -152,7 +152,9 @@ func (s *stream) finish(ctx context.Context, cause error) (Summary, error) {
 	if s.Rows%s.Config.Stream.ReportEvery != 0 && !interrupted {
 		cause = errors.Join(cause, s.logScores())
 	}
-	if err := s.save(); err != nil {
+	if err := s.save(); cause != nil && err != nil && err.Error() == cause.Error() {
+		return Summary{}, cause
+	} else if err != nil {
 		return Summary{}, errors.Join(cause, err)
 	}
 	summary, err := s.Finish(s.meter.Confusion)

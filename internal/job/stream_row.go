@@ -72,8 +72,18 @@ func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Result, er
 	for name, value := range batch {
 		s.Largest[name] = max(s.Largest[name], largest(value))
 	}
+	if s.steps == 0 {
+		s.warnOfScale()
+	}
 	s.steps, s.refused, s.Targets = s.steps+1, 0, min(s.Targets+result.Examples, math.MaxInt32/2)
 	return result, nil
+}
+
+func (s *stream) warnOfScale() {
+	const far = 1000
+	if size := slices.Max(slices.Collect(maps.Values(s.Largest))); size > far && !s.Config.Data.Standardize && s.Data.Inherited == nil {
+		s.Console.Warnf("the data holds values as large as %.3g; unless the model expects those, set data.standardize: true", size)
+	}
 }
 
 // learnPending learns from the rows that wait for a batch. If that is refused it takes them one by

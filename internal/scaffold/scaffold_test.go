@@ -164,6 +164,13 @@ func TestInitNamesTheArraysThatItGuessed(t *testing.T) {
 	}
 }
 
+func TestAModelThatScalesItsInputIsGivenRawValues(t *testing.T) {
+	data := writeTable(t, "", strings.Repeat("%d00,", 64)+"0|1|2")
+	if cfg, _ := initAndLoad(t, Request{Model: "../../models/digits_mlp.onnx", Data: data}); cfg.Data.Standardize {
+		t.Error("the input would be scaled twice")
+	}
+}
+
 func TestInitWithoutData(t *testing.T) {
 	cfg, result := initAndLoad(t, Request{Model: model("mlp")})
 	if cfg.Loss.Kind != "cross_entropy" || !slices.ContainsFunc(result.Doubts, func(d string) bool { return strings.Contains(d, "--data") }) {

@@ -64,6 +64,10 @@ func (p *planner) chooseScaling(set *dataset.Set) error {
 		p.doc.set("data.standardize", false, "This model was exported by trainer, so it has learned to take these values as they are.")
 		return nil
 	}
+	if scalesInput(p.model) {
+		p.doc.set("data.standardize", false, "The model starts by scaling its input, so it expects raw values.")
+		return nil
+	}
 	epoch := set.Epoch(dataset.Order{BatchSize: sampleRows, Shuffle: true})
 	defer epoch.Close()
 	batch, err := epoch.Next()

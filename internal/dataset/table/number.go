@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -77,6 +78,9 @@ func (n *Numbers) parseWord(cell string) (float64, error) {
 	}
 	return 0, notNumber(cell)
 }
+
+// IsWord reports whether an error of [Numbers.Parse] is about a cell that is no number at all.
+func IsWord(err error) bool { return errors.As(err, new(notNumber)) }
 
 // notNumber puts off its formatting, because every cell of a column of words gets one.
 type notNumber string
