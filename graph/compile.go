@@ -46,15 +46,30 @@ func compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Progr
 		if refusal := (*UnsupportedError)(nil); errors.As(err, &refusal) || ctx.Err() != nil {
 			return nil, err
 		}
-		if err == nil && program.accepts(request.Example) {
-			return program, program.Check(request.Example)
+		if err == nil && !slices.ContainsFunc(program.Inputs, t.misfits) {
+			return t.checked(program)
 		}
 	}
 	program, err := t.build(ctx, t.onePiece())
 	if err != nil || request.Pass == passAllOutputs {
 		return nil, err
 	}
-	return program, program.Check(request.Example)
+	return t.checked(program)
+}
+
+func (t *task) misfits(input tensor.Spec) bool {
+	return t.Example[input.Name] != nil && !input.Accepts(t.Example[input.Name])
+}
+
+// checked returns the program if the example is a sound batch for it. It need not hold a cotangent.
+func (t *task) checked(program *Program) (*Program, error) {
+	if t.Pass == PassCotangent && t.Example[Cotangent] == nil {
+		return program, nil
+	}
+	if err := program.Check(t.Example); err != nil {
+		return nil, err
+	}
+	return program, nil
 }
 
 // builder turns one reading of a model's graph into a program.
@@ -111,8 +126,8 @@ func (t *task) build(ctx context.Context, example batch.Batch) (*Program, error)
 
 // probe makes the weights inputs, sets the graph to the request's mode and learns its shapes.
 func (b *builder) probe(ctx context.Context) error {
-	if b.freeing != nil {
-		b.freeing.Apply(b.g)
+	if b.plan.Freeing != nil {
+		b.plan.Freeing.Apply(b.g)
 	}
 	b.fed = slices.DeleteFunc(slices.Clone(b.g.Inputs), func(v *ir.Value) bool { return b.Tracked[v.Name] != "" })
 	batch.Feed(b.g, b.example)

@@ -28,24 +28,32 @@ func (b *builder) singleRows() bool {
 	})
 }
 
-// trim cuts the padding off a chunk's value, along its first axis of the chunk's size.
-func (b *builder) trim(v *ir.Value) *ir.Value {
-	axis := slices.Index(v.Seen, b.chunk)
-	if b.rows == nil || axis < 0 {
+// trim cuts the padding off a chunk's value, whose examples lie along the given axis.
+func (b *builder) trim(v *ir.Value, axis int) *ir.Value {
+	if !b.isPadded(v, axis) {
 		return v
 	}
-	trimmed := ir.Op("Slice", v, ir.Ints(0), b.rows, ir.Ints(axis))
+	trimmed := ir.Op("Slice", v, ir.Ints(0), b.realEntries(v, axis), ir.Ints(axis))
 	trimmed.Facts = ir.Facts{DType: v.DType, Shape: slices.Clone(v.Shape), Seen: v.Seen}
 	trimmed.Shape[axis] = tensor.Dynamic
 	return trimmed
 }
 
-// pad gives the gradient of a trimmed value zeros for the padding.
-func (b *builder) pad(gradient *ir.Value) *ir.Value {
+func (b *builder) isPadded(v *ir.Value, axis int) bool {
+	return b.rows != nil && axis >= 0 && axis < len(v.Seen) && v.Seen[axis]%b.chunk == 0
+}
+
+// realEntries allows for several entries per example, as flattened tokens have.
+func (b *builder) realEntries(v *ir.Value, axis int) *ir.Value {
+	return v.Dim(axis).Div(ir.Ints(b.chunk)).Mul(b.rows)
+}
+
+// pad gives the gradient of v, which was trimmed along axis 0, zeros for the padding.
+func (b *builder) pad(gradient, v *ir.Value) *ir.Value {
 	if b.rows == nil {
 		return gradient
 	}
-	return ir.Op("Pad", gradient, ir.Concat(0, ir.Ints(0), ir.Ints(b.chunk).Sub(b.rows)), nil, ir.Ints(0))
+	return ir.Op("Pad", gradient, ir.Concat(0, ir.Ints(0), v.Dim(0).Sub(b.realEntries(v, 0))), nil, ir.Ints(0))
 }
 
 // addInputs puts, before each of the graph's inputs, whatever turns the caller's tensor into it.

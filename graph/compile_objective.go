@@ -38,10 +38,10 @@ func (b *builder) addObjective() ([]autodiff.Seed, error) {
 	if err != nil || gradient == nil {
 		return nil, err
 	}
-	if b.rows != nil && slices.Index(full.Seen, b.chunk) != 0 {
-		return nil, fmt.Errorf("the model's batch is fixed at %d, and %v does not have a row for each example", b.chunk, scores)
+	if b.rows != nil && (!b.isPadded(full, 0) || b.plan.RowAxes[output.Name] != 0) {
+		return nil, fmt.Errorf("the model's batch is fixed at %d, and %v does not have its examples along axis 0", b.chunk, scores)
 	}
-	return []autodiff.Seed{{Value: full, Gradient: b.pad(gradient)}}, nil
+	return []autodiff.Seed{{Value: full, Gradient: b.pad(gradient, full)}}, nil
 }
 
 func (b *builder) seedAllOutputs() []autodiff.Seed {
@@ -90,7 +90,7 @@ func (b *builder) scoresOf(output ir.Output) (*ir.Value, loss.Scores, error) {
 			b.warn(fmt.Sprintf("the output %q ends in %s, and %s trains its logits as if it did not", output.Name, ending.Activation, b.loss.Kind))
 		}
 	}
-	return full, loss.Scores{Value: b.trim(full), Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil
+	return full, loss.Scores{Value: b.trim(full, b.plan.RowAxes[output.Name]), Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil
 }
 
 func (b *builder) inputsVary() bool {
@@ -151,10 +151,10 @@ func (b *builder) addOwnLoss() ([]autodiff.Seed, error) {
 	b.scores = output
 	terms := ir.Floats(1)
 	if at := slices.IndexFunc(b.fed, func(input *ir.Value) bool { return input.Rank() > 0 }); at >= 0 {
-		terms = b.trim(b.fed[at]).Dim(0).Float()
+		terms = b.trim(b.fed[at], 0).Dim(0).Float()
 	}
 	if target := b.g.Value(b.targetInput); target != nil {
-		terms = loss.Count(b.trim(target))
+		terms = loss.Count(b.trim(target, 0))
 		b.describeOwnTarget(target)
 	}
 	objective := loss.Computed(output, terms)
@@ -182,10 +182,14 @@ func (b *builder) describeOwnTarget(target *ir.Value) {
 	if prediction == nil || !prediction.DType.IsFloat() {
 		return
 	}
-	b.scores = b.trim(prediction)
+	b.scores = b.trim(prediction, 0)
 	b.program.ClassAxis = b.guessClassAxis(loss.Scores{Value: prediction, NormalizedAxis: -1})
-	if checks.rule != nil && prediction.Rank() > target.Rank() && prediction.Shape[b.program.ClassAxis] > 1 {
-		checks.rule.Min, checks.rule.Max = 0, float64(prediction.Shape[b.program.ClassAxis]-1)
+	classes := 0
+	if prediction.Rank() > 0 {
+		classes = prediction.Shape[b.program.ClassAxis]
+	}
+	if checks.rule != nil && classes > 1 && loss.Elements(prediction.Seen) == loss.Elements(target.Seen)*classes {
+		checks.rule.Min, checks.rule.Max = 0, float64(classes-1)
 	}
 }
 

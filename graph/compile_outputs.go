@@ -62,7 +62,7 @@ func (b *builder) graftModel() error {
 
 func (b *builder) addOutputs() {
 	for _, output := range b.modelOutputs {
-		value := b.trim(output.Value)
+		value := b.trim(output.Value, b.plan.RowAxes[output.Name])
 		name := b.result("output", output.Name, value)
 		b.program.Outputs = append(b.program.Outputs, Output{Name: output.Name, Value: name, Scalar: value.Rank() == 0})
 		if b.scores != nil && value.Source() == b.scores.Source() {

@@ -39,7 +39,7 @@ type task struct {
 	conformed batch.Batch
 
 	mismatch batch.Mismatch
-	freeing  *batch.Freeing
+	plan     batch.Plan
 	chunk    int
 }
 
@@ -240,11 +240,11 @@ func (t *task) settleBatchSize(ctx context.Context) (err error) {
 		trials.Read = t.readTracked
 		all, _ := t.model.verdicts()
 		parameters := namesOf(all, func(w weights.Weight) bool { return w.Verdict == weights.Parameter })
-		if t.freeing, err = trials.Resize(ctx, m, t.conformed, parameters); err != nil {
+		if t.plan, err = trials.Resize(ctx, m, t.conformed, parameters); err != nil {
 			return fmt.Errorf("%w; the model expects %s", err, batch.List(t.inputs))
 		}
 	}
-	if t.freeing == nil {
+	if t.plan.Freeing == nil {
 		t.chunk = t.mismatch.Fixed
 	}
 	return nil

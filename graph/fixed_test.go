@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -46,6 +47,20 @@ func TestFixedBatchTrainsAtAnySize(t *testing.T) {
 			near(t, "outputs", got.outputs["y"], want.outputs["y"])
 			near(t, "predictions", predict(t, m, b)["y"], want.outputs["y"])
 		})
+	}
+}
+
+func TestPaddingLeavesEveryOutput(t *testing.T) {
+	model := func(rows int) *graph.Model {
+		return stacking(rows).ints("tokens", -1, 1).nodes("flat = Reshape y tokens; turned = Transpose y").output("flat", "turned").model()
+	}
+	b := batch{"x": noise(2, 3), graph.Target: noise(10, 1)}
+	loss := graph.Loss{Kind: graph.LossMSE, Output: "flat"}
+	program := compile(t, model(5), graph.Request{Example: b})
+	out := must(orttest.Runtime(t).Run(t.Context(), program.ONNX, feed(model(5), program, b)))
+	want := gradientOf(t, model(2), loss, b)
+	for _, output := range program.Outputs {
+		near(t, output.Name, out[output.Value].Float32s(), want.outputs[output.Name])
 	}
 }
 

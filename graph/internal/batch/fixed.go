@@ -7,16 +7,24 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Resize decides how a model whose batch is fixed takes other sizes. It returns a [Freeing] if the
-// freed graph gives the same outputs as the model does piece by piece, and nil if the caller must
-// run the pieces itself. The parameters are named so that a layer of zeros cannot hide a difference.
-func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameters []string) (*Freeing, error) {
+// Plan says how a model whose batch is fixed takes other sizes.
+type Plan struct {
+	// Freeing is nil if the caller must run the batch in pieces.
+	Freeing *Freeing
+	// RowAxes then holds, by output, the axis that its examples lie along, or -1. The default is 0.
+	RowAxes map[string]int
+}
+
+// Resize frees the batch size if the freed graph gives the same outputs as the model does piece by
+// piece. The parameters are named so that a layer of zeros cannot hide a difference.
+func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameters []string) (Plan, error) {
 	pieces := 2
 	if m.Fixed == 1 {
 		pieces = 3
@@ -24,31 +32,35 @@ func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameter
 	whole := m.varied(example, pieces*m.Fixed)
 	g, err := t.readUnsettled(parameters)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	reshapes := fixedReshapes(m, g)
 	original, err := t.prepare(ctx, g, m.take(whole, ir.Span(0, m.Fixed)))
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	want := make([][]*tensor.Tensor, pieces)
 	for i := range want {
 		if want[i], err = original.run(ctx, m.take(whole, ir.Span(i*m.Fixed, (i+1)*m.Fixed))); err != nil {
-			return nil, err
+			return Plan{}, err
 		}
 	}
 
 	freeing := planFreeing(m, reshapes)
 	if t.agreesWhenFreed(ctx, freeing, parameters, whole, want) {
-		return freeing, nil
+		return Plan{Freeing: freeing}, nil
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	if !m.Splits() || m.Fixed > 1 && !m.treatsRowsAlike(ctx, original, whole, want[0]) {
-		return nil, fmt.Errorf("the batch has %d where the model fixes %d, and that axis cannot be freed or run in pieces", m.Rows, m.Fixed)
+	plan, splits := Plan{}, m.Splits()
+	if splits && m.Fixed > 1 {
+		plan.RowAxes, splits = m.findRows(ctx, original, whole, want[0])
 	}
-	return nil, nil
+	if !splits {
+		return Plan{}, fmt.Errorf("the batch has %d where the model fixes %d, and that axis cannot be freed or run in pieces", m.Rows, m.Fixed)
+	}
+	return plan, nil
 }
 
 // Splits reports whether a batch can be cut into pieces along axis 0.
@@ -111,22 +123,49 @@ func grownAxis(before, after []int, factor int) int {
 	return -1
 }
 
-// treatsRowsAlike tells a batch axis from one such as time. Either a row's results do not depend on
-// the other rows, or, as under batch statistics, they follow it when the rows change places.
-func (m Mismatch) treatsRowsAlike(ctx context.Context, model trial, whole Batch, before []*tensor.Tensor) bool {
-	rows := ir.Span(0, m.Fixed)
-	follows := func(given, gotRows, wantRows []int) bool {
-		after, err := model.run(ctx, m.take(whole, given))
-		return err == nil && slices.EqualFunc(after, before, func(got, want *tensor.Tensor) bool {
-			axis := slices.Index(want.Shape(), m.Fixed)
-			return axis < 0 || slices.Equal(got.Shape(), want.Shape()) && alike(Take(got, axis, gotRows), Take(want, axis, wantRows))
-		})
-	}
-	last := m.Fixed - 1
-	independent := follows(append([]int{m.Fixed}, rows[1:]...), rows[1:], rows[1:]) &&
-		follows(append(slices.Clone(rows[:last]), m.Fixed), rows[:last], rows[:last])
+// findRows finds the axis along which each output follows the batch, and so tells a batch from an
+// axis such as time. Either a row's results do not depend on the other rows, or, as under batch
+// statistics, they move with it when the rows change places.
+func (m Mismatch) findRows(ctx context.Context, model trial, whole Batch, before []*tensor.Tensor) (map[string]int, bool) {
+	rows, last := ir.Span(0, m.Fixed), m.Fixed-1
 	rotated := append(slices.Clone(rows[1:]), 0)
-	return independent || follows(rotated, rows, rotated) || !follows(rows, rows, rows) // a model that draws noise cannot be judged
+	var after [4][]*tensor.Tensor
+	for i, given := range [][]int{rows, rotated, append([]int{m.Fixed}, rows[1:]...), append(slices.Clone(rows[:last]), m.Fixed)} {
+		var err error
+		if after[i], err = model.run(ctx, m.take(whole, given)); err != nil {
+			return nil, false
+		}
+	}
+	axes := map[string]int{}
+	for i, want := range before {
+		if !alike(after[0][i], want) {
+			continue // it holds noise, so it cannot be judged
+		}
+		follows := func(axis int) bool {
+			match := func(got *tensor.Tensor, gotRows, wantRows []int) bool {
+				return slices.Equal(got.Shape(), want.Shape()) && alike(m.blocks(got, axis, gotRows), m.blocks(want, axis, wantRows))
+			}
+			return match(after[1][i], rows, rotated) || match(after[2][i], rows[1:], rows[1:]) && match(after[3][i], rows[:last], rows[:last])
+		}
+		candidates := slices.DeleteFunc(ir.Span(0, len(want.Shape())), func(axis int) bool { return want.Shape()[axis]%m.Fixed != 0 })
+		name := strings.TrimPrefix(model.graph.Outputs[i].Name, outputPrefix)
+		if at := slices.IndexFunc(candidates, follows); at >= 0 {
+			axes[name] = candidates[at]
+		} else if axes[name] = -1; !alike(after[1][i], want) { // a summary of the batch ignores its order
+			return nil, false
+		}
+	}
+	return axes, true
+}
+
+// blocks returns some examples of an output that may have several entries for each, as flattened tokens do.
+func (m Mismatch) blocks(t *tensor.Tensor, axis int, examples []int) *tensor.Tensor {
+	each := t.Shape()[axis] / m.Fixed
+	var indices []int
+	for _, example := range examples {
+		indices = append(indices, ir.Span(example*each, (example+1)*each)...)
+	}
+	return Take(t, axis, indices)
 }
 
 // alike allows for the rounding of kernels that are chosen by size.

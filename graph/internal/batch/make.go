@@ -50,7 +50,7 @@ func (t Trials) try(ctx context.Context, g *ir.Graph, b Batch) error {
 	}
 	outputs := slices.Clone(g.Outputs)
 	for i, output := range outputs {
-		outputs[i].Name = "onnxtrain/output/" + output.Name
+		outputs[i].Name = outputPrefix + output.Name
 	}
 	_, err := trial{t.Runtime, &ir.Graph{Inputs: g.Inputs, Outputs: outputs, Opsets: g.Opsets}}.run(ctx, b)
 	return err

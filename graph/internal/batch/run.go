@@ -13,6 +13,9 @@ import (
 // trialInlineLimit is the size above which a trial reads a constant in place.
 const trialInlineLimit = 1 << 18
 
+// outputPrefix keeps a trial's outputs from having an input's name.
+const outputPrefix = "onnxtrain/output/"
+
 // Trials runs a model in inference mode, to learn how it treats its inputs.
 type Trials struct {
 	Runtime autodiff.Runtime
@@ -48,7 +51,7 @@ func (t Trials) prepare(ctx context.Context, g *ir.Graph, b Batch) (trial, error
 	}
 	g.Outputs = slices.DeleteFunc(g.Outputs, func(output ir.Output) bool { return !output.Value.DType.IsFloat() })
 	for i := range g.Outputs {
-		g.Outputs[i].Name = "onnxtrain/output/" + g.Outputs[i].Name
+		g.Outputs[i].Name = outputPrefix + g.Outputs[i].Name
 	}
 	return trial{t.Runtime, g}, nil
 }

@@ -94,7 +94,7 @@ func (s Settings) binaryTerms(scores Scores, target *ir.Value, targetType tensor
 
 func misfit(s Settings, scores Scores, example *tensor.Tensor) error {
 	err := fmt.Errorf("the target is %v, and %s needs one value for each element of %v", example, s.Kind, scores)
-	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == product(scores.Seen) {
+	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == Elements(scores.Seen) {
 		return fmt.Errorf("%w; class labels need %s", err, CrossEntropy)
 	}
 	return err

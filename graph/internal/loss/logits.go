@@ -225,17 +225,9 @@ func followAxis(node *ir.Node, input *ir.Value, axis int) int {
 	}
 	shape := node.Outputs[0].Seen
 	for i := range shape {
-		if shape[i] == input.Seen[axis] && product(shape[i:]) == product(input.Seen[axis:]) {
+		if shape[i] == input.Seen[axis] && Elements(shape[i:]) == Elements(input.Seen[axis:]) {
 			return i
 		}
 	}
 	return -1
-}
-
-func product(dims []int) int {
-	size := 1
-	for _, dim := range dims {
-		size *= dim
-	}
-	return size
 }

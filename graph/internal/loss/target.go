@@ -60,8 +60,13 @@ func accepted(target, shape, seen []int) ([]int, bool) {
 			}
 		}
 		return general, true
-	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && product(target) == product(seen):
+	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && Elements(target) == Elements(seen):
 		general[0] = shape[0]
+		return general, true
+	case len(target) == 2 && len(seen) == 1 && Elements(target) == seen[0]: // the model has flattened its tokens
+		if shape[0] == tensor.Dynamic {
+			general = []int{tensor.Dynamic, tensor.Dynamic}
+		}
 		return general, true
 	default:
 		return nil, false
@@ -154,7 +159,7 @@ func classAxes(s Settings, scores Scores) ([]int, error) {
 }
 
 func sumsToOne(t *tensor.Tensor, axis int) bool {
-	classes, stride := t.Shape()[axis], product(t.Shape()[axis+1:])
+	classes, stride := t.Shape()[axis], Elements(t.Shape()[axis+1:])
 	for position := range t.Len() / max(classes, 1) {
 		sum := 0.0
 		for class := range classes {
@@ -165,4 +170,13 @@ func sumsToOne(t *tensor.Tensor, axis int) bool {
 		}
 	}
 	return true
+}
+
+// Elements returns the product of a shape.
+func Elements(shape []int) int {
+	count := 1
+	for _, dim := range shape {
+		count *= dim
+	}
+	return count
 }
