@@ -116,3 +116,12 @@ func BenchmarkBatchOfOne(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkOpenTable(b *testing.B) {
+	const path = "../../models/digits.csv"
+	for b.Loop() {
+		if _, err := Open(b.Context(), path, dense(Classes, 64, 10), target("label"), nil); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

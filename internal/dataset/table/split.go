@@ -75,8 +75,16 @@ func (s *splitter) skipPadding(text string) string {
 }
 
 func (s *splitter) cut(text string) (cell, rest string, more bool) {
-	if s.separator != runsOfSpace {
+	if len(s.separator) > 1 {
 		return strings.Cut(text, s.separator)
+	}
+	if separator := s.separator[0]; separator != ' ' {
+		for i := range len(text) { // cells are too short for a vector search to pay
+			if text[i] == separator {
+				return text[:i], text[i+1:], true
+			}
+		}
+		return text, "", false
 	}
 	end := strings.IndexAny(text, " \t")
 	if end < 0 {
