@@ -86,7 +86,7 @@ def parser() -> argparse.ArgumentParser:
     p.add_argument("--classes", type=int, help="the number of classes of a torchvision or timm model")
     p.add_argument("--keep-dropout", action="store_true", help="export Dropout nodes")
     p.add_argument("--exporter", choices=["dynamo", "torchscript"], default="dynamo")
-    p.add_argument("--opset", type=int, default=18)
+    p.add_argument("--opset", type=int, default=20)
     p.add_argument("--gradient", type=Path, metavar="FILE", help="also write a gradient graph, and its weights")
     p.add_argument("--loss", choices=LOSSES, default="cross_entropy", help="the gradient graph's loss")
     p.add_argument("--tolerance", type=float, default=1e-4, help="the largest relative error that passes")

@@ -27,7 +27,7 @@ def export_model(
     dynamic: Axes | None = None,
     keep_dropout: bool = False,
     exporter: Exporter = "dynamo",
-    opset: int = 18,
+    opset: int = 20,
     tolerance: float = 1e-4,
 ) -> Report:
     """Writes model to path with no parameter folded, merged or copied. The model is not changed.

@@ -13,7 +13,10 @@ const tiesShare = "Ties share the gradient evenly."
 var arithmetic = autodiff.Table{
 	"Add": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY) }),
 	"Sub": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY.Neg()) }),
-	"Mul": broadcasting(func(c *call) []*ir.Value { return list(c.DY.Mul(c.In(1)), c.DY.Mul(c.X)) }),
+	"Mul": {
+		Lower: fuseGelu, Broadcasts: true,
+		Gradient: func(c *call) []*ir.Value { return list(c.DY.Mul(c.In(1)), c.DY.Mul(c.X)) },
+	},
 	"Div": broadcasting(func(c *call) []*ir.Value {
 		dx := c.DY.Div(c.In(1))
 		return list(dx, dx.Mul(c.Y).Neg())

@@ -87,6 +87,13 @@ var specialElementwiseCases = cases{
 	"Gelu": func(d *draw) *ir.Value {
 		return op("Gelu", d.Weight(d.Shape(2)...)).With("approximate", gradcheck.Pick(d, "none", "tanh"))
 	},
+	"Erf/gelu": func(d *draw) *ir.Value {
+		order, x := gradcheck.Pick(d, 0, 1, 2), d.Weight(d.Shape(2)...)
+		// Other constants make it another function, which must not be taken for Gelu.
+		half, root := ir.Float(gradcheck.Pick(d, 0.5, 0.5, 0.6)), gradcheck.Pick(d, math.Sqrt2, math.Sqrt2, 1.5)
+		gate := op("Erf", gradcheck.Pick(d, x.Div(ir.Float(root)), x.Scale(1/root))).Plus(1)
+		return []*ir.Value{x.Mul(gate).Mul(half), x.Mul(half).Mul(gate), x.Mul(half.Mul(gate))}[order]
+	},
 	"Swish": func(d *draw) *ir.Value {
 		d.Opset = 24
 		return unary("Swish", -2, 2, "alpha")(d)

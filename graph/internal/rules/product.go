@@ -5,6 +5,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -34,6 +35,13 @@ func gemm(c *call) []*ir.Value {
 	if transB {
 		db = ir.Gemm(c.DY, a, true, transA)
 	}
+	bias := c.In(2)
+	simple := !transA && c.Float("alpha", 1) == 1 && c.Float("beta", 1) == 1 && (bias == nil || bias.Rank() == 1 && bias.SameDim(0, c.Y, 1))
+	if linear := (blocked.Linear{X: a, Weight: b, Bias: bias, Transposed: transB}); simple && linear.Pays(c) {
+		var y *ir.Value
+		y, da, db = linear.Differentiate(c.DY)
+		c.Replace(y)
+	}
 	if alpha := c.Float("alpha", 1); alpha != 1 {
 		da.With("alpha", alpha)
 		db.With("alpha", alpha)
@@ -47,19 +55,30 @@ func gemm(c *call) []*ir.Value {
 func matMul(c *call) []*ir.Value {
 	a, b := c.X, c.In(1)
 	if b.Rank() == 2 {
-		return matrixProduct(a, b, c.DY)
+		return matrixProduct(c)
 	}
 	da, db := c.DY.MatMul(swapLast(b, b.Rank())), swapLast(a, a.Rank()).MatMul(c.DY)
 	return list(autodiff.Unbroadcast(da, a, 2, b), autodiff.Unbroadcast(db, b, 2, a))
 }
 
-// matrixProduct takes all the leading axes of a as rows, so that each gradient is a single Gemm.
-func matrixProduct(a, b, dy *ir.Value) []*ir.Value {
-	rows, dRows := a.Flatten(a.Rank()-1), dy.Flatten(a.Rank()-1)
-	da, db := ir.Gemm(dRows, b, false, true), ir.Gemm(rows, dRows, true, false)
-	if stored := b.From("Transpose"); stored != nil && slices.Equal(permutation(stored), []int{1, 0}) {
-		// The weight is stored transposed. This transpose cancels against the one that follows.
-		da, db = ir.Gemm(dRows, stored.In(0), false, false), ir.Gemm(dRows, rows, true, false).Transpose(1, 0)
+// matrixProduct takes all the leading axes of a as rows, so that each gradient is a single product.
+func matrixProduct(c *call) []*ir.Value {
+	a, linear := c.X, blocked.Linear{X: c.X, Weight: c.In(1)}
+	if stored := c.In(1).From("Transpose"); stored != nil && slices.Equal(permutation(stored), []int{1, 0}) {
+		linear.Weight, linear.Transposed = stored.In(0), true
+	}
+	rows, dRows := a.Flatten(a.Rank()-1), c.DY.Flatten(a.Rank()-1)
+	da, db := ir.Gemm(dRows, linear.Weight, false, !linear.Transposed), ir.Gemm(rows, dRows, true, false)
+	if linear.Transposed {
+		db = ir.Gemm(dRows, rows, true, false)
+	}
+	if linear.Pays(c) {
+		var y *ir.Value
+		y, da, db = linear.Differentiate(c.DY)
+		c.Replace(y.Reshape(ir.Concat(0, a.DimRange(0, a.Rank()-1), c.In(1).Dim(1))))
+	}
+	if linear.Transposed {
+		db = db.Transpose(1, 0) // cancels against the gradient of the stored weight's Transpose
 	}
 	if a.Rank() > 2 {
 		da = da.ReshapeLike(a)

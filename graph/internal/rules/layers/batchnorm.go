@@ -112,7 +112,7 @@ func batchNormGradient(c *call) []*ir.Value {
 // map saves writing the products.
 func channelDot(a, x *ir.Value) *ir.Value {
 	const longMap = 128
-	if typical(x, 2, x.Rank()) < longMap {
+	if x.Typical(2, x.Rank()) < longMap {
 		return channelSum(a.Mul(x), x.Rank())
 	}
 	rows := func(v *ir.Value) *ir.Value { return ir.Op("Flatten", v).With("axis", 2).Unsqueeze(1) }

@@ -14,7 +14,7 @@ func foldIntoConv(c *call) []*ir.Value {
 		return nil
 	}
 	weight, rank := conv.In(1), c.X.Rank()
-	if !c.Varies(weight) || typical(weight, 0, rank) > typical(c.X, 0, rank) || readsData(b.mean, b.variance) {
+	if !c.Varies(weight) || weight.Typical(0, rank) > c.X.Typical(0, rank) || readsData(b.mean, b.variance) {
 		return nil
 	}
 	gain := b.scale.Div(b.variance.Plus(b.epsilon).Sqrt())
@@ -40,7 +40,7 @@ func widensPointwise(v *ir.Value) bool {
 	}
 	outputs, inputs, kernel := conv.In(1).Shape[0], conv.In(1).Shape[1], conv.In(1).Shape[2:]
 	plain := conv.Int("group", 1) == 1 && allEqual(kernel, 1) && allEqual(conv.Ints("strides"), 1) && allEqual(conv.Ints("pads"), 0)
-	return plain && outputs >= 4*inputs && typical(v, 0, 1)*typical(v, 2, v.Rank()) >= 16*inputs
+	return plain && outputs >= 4*inputs && v.Typical(0, 1)*v.Typical(2, v.Rank()) >= 16*inputs
 }
 
 // overBatchFolded is overBatch for such a value. Its moments follow from the mean and covariance

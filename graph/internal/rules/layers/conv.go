@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
 )
 
 // convolution is a window with weights of the shape [outputs, inputs/groups, kernel...]. A
@@ -25,9 +26,9 @@ func newConvolution(c *call, w window, result *ir.Value) convolution {
 		inputs:    c.Pin(c.In(1), 1) * groups,
 		outputs:   c.Pin(c.In(1), 0),
 		groups:    groups,
-		positions: typical(result, 2, result.Rank()),
-		batch:     typical(result, 0, 1),
-		block:     channelBlock(c),
+		positions: result.Typical(2, result.Rank()),
+		batch:     result.Typical(0, 1),
+		block:     blocked.Size(c),
 	}
 }
 
@@ -40,7 +41,7 @@ func convGradient(c *call) []*ir.Value {
 
 	// A norm's gradient ends by scaling each channel. Scaling the weights instead saves a pass over dy.
 	dy, gain := splitScale(c.DY)
-	if gain == nil || 2*typical(weight, 0, rank) > typical(c.Y, 0, rank) {
+	if gain == nil || 2*weight.Typical(0, rank) > c.Y.Typical(0, rank) {
 		dy, gain = c.DY, nil
 	}
 	if fast, ok := newWinograd(conv); ok {
@@ -102,8 +103,8 @@ func (k convolution) sourceGradient(dy, weight *ir.Value) *ir.Value {
 }
 
 func (k convolution) forward(source, weight *ir.Value) *ir.Value {
-	if blocked := k.blockedForward(source, weight, nil); blocked != nil {
-		return blocked
+	if y := k.blockedForward(source, weight, nil); y != nil {
+		return y
 	}
 	return k.convolve(source, weight, k.groups)
 }

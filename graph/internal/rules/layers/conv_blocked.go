@@ -2,46 +2,9 @@ package layers
 
 import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
-
-// ONNX Runtime's fastest convolutions on x86 work on a blocked layout, in which a few channels lie
-// side by side: [batch, channels/block, height, width, block]. Its optimiser uses them only for
-// constant weights. The forms here call them directly, and reorder the weights in the graph.
-
-// reorderedChannels is what the channels must be a multiple of for the runtime to reorder them.
-const reorderedChannels = 4
-
-// channelBlock returns the runtime's block size, or 0 if it has no blocked layout.
-func channelBlock(c *call) int {
-	ctx, runtime := c.Runtime()
-	if placed, ok := runtime.(interface{ Provider() string }); ok && placed.Provider() != "" && placed.Provider() != "CPU" {
-		return 0
-	}
-	probe := toBlocked(ir.Full(ir.Ints(1, reorderedChannels, 1, 1), 0))
-	model, _, err := ir.Encode(&ir.Graph{Outputs: []ir.Output{{Name: "blocked", Value: probe}}}, 0)
-	if err != nil {
-		return 0
-	}
-	outputs, err := runtime.Run(ctx, model, nil)
-	if err != nil || outputs["blocked"].Len() <= reorderedChannels {
-		return 0
-	}
-	return outputs["blocked"].Len()
-}
-
-func blockedOp(op string, inputs ...*ir.Value) *ir.Value {
-	node := ir.NewNode(op, inputs...)
-	node.Domain = "com.microsoft.nchwc"
-	return node.Out(0)
-}
-
-// toBlocked fills the last block with zeros.
-func toBlocked(images *ir.Value) *ir.Value { return blockedOp("ReorderInput", images) }
-
-func fromBlocked(images *ir.Value, channels int) *ir.Value {
-	return blockedOp("ReorderOutput", images).With("channels", channels)
-}
 
 func (k convolution) canBlock() bool {
 	_, fixedPads := k.pads()
@@ -49,7 +12,7 @@ func (k convolution) canBlock() bool {
 }
 
 func (k convolution) blocksDepthwise() bool {
-	return k.canBlock() && k.groups == k.inputs && k.groups == k.outputs && k.groups%reorderedChannels == 0
+	return k.canBlock() && k.groups == k.inputs && k.groups == k.outputs && k.groups%blocked.ChannelMultiple == 0
 }
 
 // blocksDense leaves out pointwise kernels, which are plain matrix products already, and small
@@ -71,20 +34,20 @@ func (k convolution) blockedForward(x, weight, bias *ir.Value) *ir.Value {
 	}
 	taps, outputs, groups := product(k.kernel), k.wholeBlocks(k.outputs), 1
 	// As an image whose channels are the outputs, the weights reorder to [outputs/block, inputs, taps, block].
-	weight = toBlocked(weight.ReshapeTo(1, k.outputs, -1, taps))
+	weight = blocked.From(weight.ReshapeTo(1, k.outputs, -1, taps))
 	switch {
 	case k.blocksDepthwise():
-		x, groups = toBlocked(x), outputs
+		x, groups = blocked.From(x), outputs
 	case k.inputs >= k.block: // fewer inputs are read as they are
-		x, weight = toBlocked(x), weight.ReshapeTo(-1, k.block, taps, k.block).Transpose(0, 2, 1, 3)
+		x, weight = blocked.From(x), weight.ReshapeTo(-1, k.block, taps, k.block).Transpose(0, 2, 1, 3)
 	}
 	if bias != nil && outputs > k.outputs {
 		bias = ir.Op("Pad", bias, ir.Ints(0, outputs-k.outputs))
 	}
 	pads, _ := k.pads()
-	y := blockedOp("Conv", x, weight.Reshape(shape(outputs, k.inputs/k.groups, k.kernel)), bias).
+	y := blocked.Conv(x, weight.Reshape(shape(outputs, k.inputs/k.groups, k.kernel)), bias).
 		With("kernel_shape", k.kernel).With("strides", k.strides).With("dilations", k.dilations).With("pads", pads).With("group", groups)
-	return fromBlocked(y, k.outputs)
+	return blocked.Plain(y, k.outputs)
 }
 
 // blockedWeightGradient convolves each example with its own dy as the kernel, which is in the
@@ -94,11 +57,11 @@ func (k convolution) blockedWeightGradient(source, dy *ir.Value) *ir.Value {
 	argument := func() *ir.Value { return ir.Input("example", tensor.Float32, repeated(tensor.Dynamic, 4)) }
 	image, kernel := argument(), argument()
 	pads, _ := k.pads()
-	taps := blockedOp("Conv", image, kernel).
+	taps := blocked.Conv(image, kernel, nil).
 		With("strides", k.dilations).With("dilations", k.strides).With("pads", pads).With("group", channels)
 	body := ir.NewBody([]*ir.Value{image, kernel}, []*ir.Value{taps.Like(argument())})
 
-	each := ir.Op("Scan", toBlocked(source).Unsqueeze(1), toBlocked(dy).Unsqueeze(2)).With("body", body).With("num_scan_inputs", 2)
+	each := ir.Op("Scan", blocked.From(source).Unsqueeze(1), blocked.From(dy).Unsqueeze(2)).With("body", body).With("num_scan_inputs", 2)
 	// Positions that the last window did not reach give further taps, which are cut off.
-	return ir.Op("Slice", fromBlocked(each.Sum(0), k.outputs), ir.Ints(0, 0), ir.Ints(k.kernel...), k.axes())
+	return ir.Op("Slice", blocked.Plain(each.Sum(0), k.outputs), ir.Ints(0, 0), ir.Ints(k.kernel...), k.axes())
 }

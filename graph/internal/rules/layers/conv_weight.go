@@ -41,7 +41,7 @@ func (k convolution) pointwiseWeightGradient(source, dy *ir.Value) *ir.Value {
 }
 
 func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value {
-	padded := padSpatial(channelsLast(source, k.rank()), k.before, k.after, 1, k.rank()).ReshapeTo(0, -1, k.inputs)
+	padded := padSpatial(channelsLast(source, k.rank()), k.before, k.after, 1).ReshapeTo(0, -1, k.inputs)
 	columns := padded.Gather(1, k.taps().Transpose(1, 0)).ReshapeTo(-1, product(k.kernel)*k.inputs)
 	rows := channelsLast(dy, k.rank()).ReshapeTo(-1, k.outputs)
 	if k.outputs <= narrowProduct {
@@ -51,7 +51,7 @@ func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value 
 }
 
 func (k convolution) batchLastWeightGradient(source, dy *ir.Value) *ir.Value {
-	padded := padSpatial(source, k.before, k.after, 2, k.rank()).ReshapeTo(0, 0, -1).Transpose(1, 2, 0)
+	padded := padSpatial(source, k.before, k.after, 2).ReshapeTo(0, 0, -1).Transpose(1, 2, 0)
 	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, k.inputs/k.groups*product(k.kernel), -1)
 	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, k.outputs/k.groups, -1)
 	return transposedProduct(rows, columns)

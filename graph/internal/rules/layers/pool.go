@@ -101,7 +101,7 @@ func repeatSpatial(v *ir.Value, counts []int) *ir.Value {
 
 // fitToSource cuts or extends with zeros a map that covers the reach of windows without padding.
 func fitToSource(w window, v *ir.Value) *ir.Value {
-	return padSpatial(v, w.before, w.source.Sub(w.reach()), 2, w.rank())
+	return padSpatial(v, w.before, w.source.Sub(w.reach()), 2)
 }
 
 func globalAveragePoolGradient(c *call) []*ir.Value {

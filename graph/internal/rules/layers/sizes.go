@@ -4,32 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
-
-// The sizes that dynamic axes are taken to have where a rule chooses among equivalent forms. The
-// sizes of the first batch would be better guesses, but forms round differently, and a resumed
-// run must compute the same bits whichever batch it starts on.
-const (
-	typicalBatch  = 16
-	typicalLength = 64
-)
-
-// typical returns the product of the sizes of v's axes from start up to end.
-func typical(v *ir.Value, start, end int) int {
-	count := 1
-	for axis := start; axis < end; axis++ {
-		switch {
-		case v.Shape[axis] != tensor.Dynamic:
-			count *= v.Shape[axis]
-		case axis == 0:
-			count *= typicalBatch
-		default:
-			count *= typicalLength
-		}
-	}
-	return count
-}
 
 // pinned returns the sizes of v's axes from start up to end as numbers.
 func pinned(c *call, v *ir.Value, start, end int) []int {
@@ -85,15 +60,15 @@ func element(sizes *ir.Value, i int) *ir.Value {
 
 // shape joins numbers and int64 vectors into one vector.
 func shape(parts ...any) *ir.Value {
-	vectors := make([]*ir.Value, len(parts))
-	for i, part := range parts {
+	var vectors []*ir.Value
+	for _, part := range parts {
 		switch part := part.(type) {
 		case int:
-			vectors[i] = ir.Ints(part)
+			vectors = append(vectors, ir.Ints(part))
 		case []int:
-			vectors[i] = ir.Ints(part...)
+			vectors = append(vectors, ir.Ints(part...))
 		default:
-			vectors[i] = part.(*ir.Value)
+			vectors = append(vectors, part.(*ir.Value))
 		}
 	}
 	return ir.Concat(0, vectors...)

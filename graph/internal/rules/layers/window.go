@@ -106,20 +106,22 @@ func (w window) tiles() bool {
 	return w.unpadded() && slices.Equal(w.kernel, w.strides) && allEqual(w.dilations, 1)
 }
 
-// padSpatial adds zeros at both ends of the spatial axes, which start at the given axis of v.
-func padSpatial(v, before, after *ir.Value, first, rank int) *ir.Value {
-	pads := ir.Concat(0, before, after)
-	if known, ok := pads.ConstInts(); ok && allEqual(known, 0) {
+// padSpatial adds zeros at both ends of the spatial axes. They start at axis 2 of v, or at axis 1
+// if the channels come last.
+func padSpatial(v, before, after *ir.Value, first int) *ir.Value {
+	if known, ok := ir.Concat(0, before, after).ConstInts(); ok && allEqual(known, 0) {
 		return v
 	}
-	return ir.Op("Pad", v, pads, nil, ir.Ints(ir.Span(first, first+rank)...))
+	// Pad has an input for axes, which some providers ignore.
+	leading, trailing := repeated(0, first), repeated(0, 2-first)
+	return ir.Op("Pad", v, shape(leading, before, trailing, leading, after, trailing))
 }
 
 // convolve maps a source to a result.
 func (w window) convolve(source, weight *ir.Value, groups int) *ir.Value {
 	pads, ok := w.pads()
 	if !ok {
-		source, pads = padSpatial(source, w.before, w.after, 2, w.rank()), repeated(0, 2*w.rank())
+		source, pads = padSpatial(source, w.before, w.after, 2), repeated(0, 2*w.rank())
 	}
 	return w.apply("Conv", source, weight, groups).With("pads", pads)
 }
