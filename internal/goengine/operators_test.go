@@ -59,10 +59,10 @@ func (c nodeCase) encode() []byte {
 	var body message
 	for i, operand := range c.operands {
 		name := fmt.Sprint("w", i)
-		switch {
-		case operand == c.operands[0]:
+		switch operand {
+		case c.operands[0]:
 			name = "x"
-		case operand == nil:
+		case nil:
 			name = ""
 		default:
 			stored := message{}.text(8, name).number(tensorType, int(operand.DType())).with(9, operand.Bytes())
@@ -82,16 +82,17 @@ func (c nodeCase) encode() []byte {
 	return message{}.number(1, 8).with(modelGraph, body).with(modelOpset, message{}.number(opsetVersion, c.opset))
 }
 
-func (c nodeCase) predict() (map[string]*tensor.Tensor, error) {
+func (c nodeCase) predict() error {
 	model, err := graph.Parse(c.encode())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	engine, err := Load(model)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return engine.Predict(context.Background(), map[string]*tensor.Tensor{"x": c.operands[0]})
+	_, err = engine.Predict(context.Background(), map[string]*tensor.Tensor{"x": c.operands[0]})
+	return err
 }
 
 var source = rand.New(rand.NewPCG(1, 2))
@@ -205,7 +206,7 @@ func TestWhatIsLackingIsNamed(t *testing.T) {
 		`"alpha" is int64`:           node("Elu", noise(2)).set("alpha", 1),
 		"over the limit":             node("Add", noise(1<<15, 1), noise(1<<15)),
 	} {
-		if _, err := c.predict(); !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), want) {
+		if err := c.predict(); !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -228,7 +229,7 @@ func TestDamagedNodesNeverPanic(t *testing.T) {
 			if names := operators[c.operator].attributes; len(names) > 0 && source.IntN(2) == 0 {
 				c.set(names[source.IntN(len(names))], []any{-5, -1, 0, 2, 9, []int{0, 0}, []int{4}}[source.IntN(7)])
 			}
-			if _, err := c.predict(); err != nil {
+			if err := c.predict(); err != nil {
 				refused++
 			}
 		}

@@ -13,5 +13,4 @@ func measureAssembly(gradient, variance *float32, n int, lanes *[2][subweightWid
 //go:noescape
 func kalmanAssembly(k *Kalman, start, end int)
 
-// The assembly loads its limits from here.
-var kalmanLimits = [3]float32{tinyState, tinyGradient, 1}
+var kalmanLimits = [3]float32{tinyState, tinyGradient, 1} //nolint:unused // the assembly reads it

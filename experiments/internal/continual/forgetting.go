@@ -52,6 +52,7 @@ func runForgetting(ctx context.Context, env *lab.Env) (lab.Result, error) {
 		if err != nil {
 			return result, err
 		}
+		c.panel.Series[1].Dashed = true // SGD's curve would hide the EKF's
 		c.addTo(&result)
 		switch {
 		case reservoir == 0:
