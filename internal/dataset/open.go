@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/internal/dataset/array"
 	"github.com/onnxtrain/onnxtrain/internal/dataset/fault"
@@ -62,7 +64,7 @@ func (s *Set) loadFolder(ctx context.Context, task Task, o Options) error {
 	switch paths := arrayFiles(s.path); {
 	case err != nil:
 		return &Error{File: s.path, Err: err}
-	case len(files) == 0 && len(paths) > 0:
+	case len(paths) > 0 && !slices.ContainsFunc(files, func(file string) bool { return strings.Contains(file, "/") }):
 		arrays, err := s.readArrays(paths...)
 		if err != nil {
 			return err

@@ -86,6 +86,26 @@ func TestJSONMayStartWithoutLabels(t *testing.T) {
 	})
 }
 
+func TestAPipesFirstObjectMayLackAKeyOrAnArrayOfTargets(t *testing.T) {
+	const whole = `{"a":3,"b":4,"y":[5,6]}` + "\n"
+	task, o := dense(Values, 2, 2), target("y")
+	for _, schema := range []*Schema{nil, mustRead(t, whole, task, o).Schema()} {
+		first, want := `{"b":2}`, []string{"bad 1", "[3 4] 5"}
+		if schema != nil {
+			first, want[0] = `{"a":1,"b":2}`, "[1 2]"
+		}
+		o.Input = strings.NewReader(first + "\n" + whole)
+		s, err := OpenStream(t.Context(), Stdin, task, o, schema)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := describeStream(t, s); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		_ = s.Close()
+	}
+}
+
 func TestStreamTimes(t *testing.T) {
 	const text = "at,a,target\n1,1,1\n\n1970-01-02 00:00:01.5,2,2\n01/02/2024,3,3\n"
 	openBothWays(t, text, dense(Values, 1, 1), Options{Time: "at"}, func(t *testing.T, s *Stream) {

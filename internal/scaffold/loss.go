@@ -18,7 +18,7 @@ func (p *planner) chooseOutput() error {
 	named := func(names ...string) []tensor.Spec {
 		return slices.DeleteFunc(slices.Clone(floats), func(s tensor.Spec) bool { return !slices.Contains(names, strings.ToLower(s.Name)) })
 	}
-	why := ""
+	var why string
 	switch given := cmp.Or(p.request.Output, p.given.Loss.Output); {
 	case given != "":
 		i := slices.IndexFunc(floats, func(s tensor.Spec) bool { return s.Name == given })

@@ -3,6 +3,7 @@ package table
 import (
 	"container/list"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,6 +80,33 @@ func (l *jsonLayout) place(key string, s *span) {
 	}
 }
 
+var arrayColumn = regexp.MustCompile(`^(.+)\[\d+\]$`)
+
+// expect adds those of the named columns that the first rows lack.
+func (l *jsonLayout) expect(names []string) {
+	present, late := map[string]bool{}, map[string]*span{}
+	for key := range l.spans {
+		present[Fold(key)] = true
+	}
+	var keys []string
+	for _, key := range names {
+		match := arrayColumn.FindStringSubmatch(key)
+		if match != nil {
+			key = match[1]
+		}
+		if present[Fold(key)] || IsNumber(key) || strings.ContainsAny(key, "*?") || key == "first" || key == "last" {
+			continue
+		}
+		if late[key] == nil {
+			keys, late[key] = append(keys, key), &span{array: match != nil}
+		}
+		late[key].length++
+	}
+	for _, key := range keys {
+		l.place(key, late[key])
+	}
+}
+
 // jsonLines reads the rows of a JSON Lines file.
 type jsonLines struct {
 	jsonLayout
@@ -102,10 +130,8 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 		return nil, fault.File(source.file, "the rows hold more than the limit of %d values", MaxColumns)
 	}
 	r := &Reader{File: source.file, Named: slices.ContainsFunc(j.names, func(name string) bool { return name != "" }), next: j.next}
-	for _, key := range o.Optional {
-		if r.Named && j.spans[key] == nil && !IsNumber(key) && !holdsAny(j.names, []string{key}) {
-			j.place(key, &span{length: 1})
-		}
+	if r.Named {
+		j.expect(o.Optional)
 	}
 	j.cells, r.Numbers = make([]string, len(j.names)), newNumbers(len(j.names), ".", true)
 	source.pushBack(sample)

@@ -119,9 +119,10 @@ func (p *jsonParser) quoted() (string, error) {
 		return "", p.expected("a key in double quotes")
 	}
 	for end := p.at + 1; end < len(p.text); end++ {
-		if p.text[end] == '\\' {
+		switch p.text[end] {
+		case '\\':
 			end++
-		} else if p.text[end] == '"' {
+		case '"':
 			return p.unescape(end + 1)
 		}
 	}

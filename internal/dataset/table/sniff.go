@@ -52,7 +52,10 @@ func readSample(l *lines, o Options) ([]line, error) {
 // reachesData reports whether the last line is a row of the table, so that its form is known.
 func reachesData(sample []line, o Options) bool {
 	if isJSON(sample) {
-		return len(jsonColumns(sample).names) > 0
+		layout := jsonColumns(sample)
+		found := len(layout.names)
+		layout.expect(o.Optional)
+		return found > 0 && len(layout.names) >= o.MinColumns+len(o.Optional) || found >= o.MinColumns && layout.spans[""] != nil
 	}
 	separator, err := chooseSeparator(sample, o.Separator)
 	rows := splitSample(sample, separator)

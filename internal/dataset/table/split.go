@@ -116,7 +116,7 @@ func (s *splitter) unquote(text string, number int) (cell, rest string, err erro
 			return before, after, nil
 		case s.endsCell(after):
 			return built.String() + before, after, nil
-		case strings.HasPrefix(after, `"`) && !(escaped && s.endsCell(after[1:])):
+		case strings.HasPrefix(after, `"`) && (!escaped || !s.endsCell(after[1:])):
 			built.WriteString(before + `"`)
 			text = after[1:]
 		case escaped:
