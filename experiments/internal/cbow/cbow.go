@@ -37,9 +37,9 @@ type setting struct {
 
 var (
 	fullSettings = []setting{
-		{Batch: 32, Steps: 20_000, Rates: []float64{0.0005, paperRate, 0.002, 0.004}, Beta2: 0.999, Seeds: 3},
-		{Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
-		{FullSoftmax: true, Batch: 32, Steps: 20_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
+		{Batch: 32, Steps: 20_000, Rates: []float64{paperRate, 0.002, 0.004}, Beta2: 0.999, Seeds: 2},
+		{Batch: 4, Steps: 50_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
+		{FullSoftmax: true, Batch: 32, Steps: 10_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
 		{FullSoftmax: true, Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
 	}
 	// The quick text is short, so its rare words outlast only a shorter memory.

@@ -38,7 +38,7 @@ func variants(env *lab.Env) (all []variant) {
 }
 
 func newStudy(env *lab.Env) (s study, err error) {
-	s = lab.Pick(env, study{rate: 0.003, steps: 4000, checkpoints: 20, seeds: 1}, study{rate: 0.001, steps: 100_000, checkpoints: 25, seeds: 5})
+	s = lab.Pick(env, study{rate: 0.003, steps: 4000, checkpoints: 20, seeds: 1}, study{rate: 0.001, steps: 100_000, checkpoints: 25, seeds: 3})
 	if env.Data == "" {
 		s.data = synthetic()
 	} else if s.data, err = readAdult(env.Data); err != nil {
