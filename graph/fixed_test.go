@@ -87,14 +87,7 @@ func TestCorpusCasesWithAFixedBatchSplit(t *testing.T) {
 			if (program.Chunk == 0) != freed {
 				t.Errorf("got the chunk %d", program.Chunk)
 			}
-			sum, rest := run(t, c.model, program, request.Example), run(t, c.model, program, rowsOf(c.batch, 2, 5))
-			sum.loss = 0.4*sum.loss + 0.6*rest.loss
-			for name, gradient := range sum.gradients {
-				for i := range gradient {
-					gradient[i] = 0.4*gradient[i] + 0.6*rest.gradients[name][i]
-				}
-			}
-			c.matches(t, sum)
+			c.matches(t, blend(run(t, c.model, program, request.Example), run(t, c.model, program, rowsOf(c.batch, 2, 5))))
 		})
 	}
 }

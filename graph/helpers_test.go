@@ -160,6 +160,19 @@ func (r *result) add(p *graph.Program, out batch) {
 	}
 }
 
+// blend returns the result for two batches together.
+func blend(a, b result) result {
+	share := a.terms / (a.terms + b.terms)
+	mix := func(x, y float64) float64 { return share*x + (1-share)*y }
+	both := result{loss: mix(a.loss, b.loss), floor: mix(a.floor, b.floor), gradients: map[string][]float32{}}
+	for name, gradient := range a.gradients {
+		for i, g := range gradient {
+			both.gradients[name] = append(both.gradients[name], float32(mix(float64(g), float64(b.gradients[name][i]))))
+		}
+	}
+	return both
+}
+
 // near fails unless got is within 1e-4 of want's largest element, the corpus's measure.
 func near(t *testing.T, what string, got, want []float32) {
 	t.Helper()

@@ -50,6 +50,20 @@ func TestLossesMatchPyTorch(t *testing.T) {
 	}
 }
 
+// A single row has leaner forms, which must add up to the general one.
+func TestSingleRowsAddUpToTheBatch(t *testing.T) {
+	m, b := linear(dyn).output("z").model(), labelled(2)
+	for _, loss := range []graph.Loss{graph.CrossEntropy(), graph.MSE(), graph.BCEWithLogits()} {
+		if loss.Kind != graph.LossCrossEntropy {
+			b[graph.Target] = tensor.MustNew([]float32{0, 1, 0.25, 1, 0, 0, 0.5, 1}, 2, 4)
+		}
+		want := gradientOf(t, m, loss, b)
+		first, second := gradientOf(t, m, loss, rowsOf(b, 0, 1)), gradientOf(t, m, loss, rowsOf(b, 1, 2))
+		sameResult(t, blend(first, second), want)
+		nearNumber(t, "floor", blend(first, second).floor, want.floor)
+	}
+}
+
 func TestEveryFormOfLabelsGivesOneGradient(t *testing.T) {
 	m, b := linear(dyn).output("z").model(), labelled(5)
 	want, labels := gradientOf(t, m, graph.CrossEntropy(), b), b[graph.Target]

@@ -45,7 +45,7 @@ func crossEntropy(s Settings, scores Scores, name string, example *tensor.Tensor
 	if scores.Shape[c.axis] == tensor.Dynamic && scores.InputsVary {
 		o.Rule.Max = 1 << 53 // the classes may be a sequence's tokens, so the runtime checks the top
 	}
-	o.Loss, o.Gradient = c.fromLabels(o.Target.Cast(tensor.Int64))
+	o.Loss, o.Gradient = c.fromLabels(o.Target.Cast(tensor.Int64), o.Target.Rank())
 	return o, nil
 }
 
@@ -67,7 +67,10 @@ func (c classifier) alongClasses(vector *ir.Value) *ir.Value {
 	return vector.Unsqueeze(ir.Span(1, c.logits.Rank()-c.axis)...)
 }
 
-func (c classifier) fromLabels(labels *ir.Value) (loss, gradient *ir.Value) {
+func (c classifier) fromLabels(labels *ir.Value, rank int) (loss, gradient *ir.Value) {
+	if c.isShortRow() && rank == 1 {
+		return c.fromOneLabel(labels)
+	}
 	positions := c.positions()
 	labels = labels.Reshape(positions)
 
@@ -99,6 +102,24 @@ func (c classifier) fromLabels(labels *ir.Value) (loss, gradient *ir.Value) {
 	return mean.report(picked, -1, nil), mean.of(slopes, 1)
 }
 
+func (c classifier) isShortRow() bool {
+	plain := c.IgnoreLabel == nil && c.weights == nil && c.LabelSmoothing == 0
+	return plain && c.logits.Static() && c.logits.Rank() == 2 && c.axis == 1 && c.logits.Shape[0] == 1 && c.logits.Shape[1] <= shortRow
+}
+
+// fromOneLabel looks the one-hot row up in a table.
+func (c classifier) fromOneLabel(label *ir.Value) (loss, gradient *ir.Value) {
+	classes := c.logits.Shape[1]
+	identity := make([]float32, classes*classes)
+	for class := range classes {
+		identity[class*classes+class] = 1
+	}
+	picked := c.logP.Gather(1, label)
+	picked.Shape = []int{1, 1}
+	oneHot := ir.Const(tensor.MustNew(identity, classes, classes)).Gather(0, label)
+	return average{terms: ir.Floats(1)}.report(picked, -1, nil), c.logP.Exp().Sub(oneHot)
+}
+
 // smoothed applies label smoothing and then the class weights.
 func (c classifier) smoothed(targets *ir.Value) *ir.Value {
 	if c.LabelSmoothing > 0 {
@@ -114,7 +135,7 @@ func (c classifier) smoothed(targets *ir.Value) *ir.Value {
 // dense is the loss -Σ mass·logP, for a mass on each class that need not sum to 1.
 func (c classifier) dense(mass *ir.Value, mean average) (loss, gradient *ir.Value) {
 	total := mass.SumKeep(c.axis)
-	return mean.report(weigh(c.logP, mass), -1, entropyTerms(mass, total)), mean.of(c.logP.Exp().Mul(total).Sub(mass), 1)
+	return mean.report(weigh(c.logP, mass), -1, timesLog(mass, shareOf(mass, total))), mean.of(c.logP.Exp().Mul(total).Sub(mass), 1)
 }
 
 // weigh returns logP times weights, and 0 where a class that is masked to -Inf has no weight.

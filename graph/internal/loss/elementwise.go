@@ -11,8 +11,10 @@ import (
 
 // terms is a loss for each score. The slope is its derivative, over gain.
 type terms struct {
-	losses, slopes, floors *ir.Value
-	gain                   float64
+	losses, slopes *ir.Value
+	gain           float64
+	// logTerms sums to minus the floor. It may be nil.
+	logTerms *ir.Value
 }
 
 // elementwise builds the losses that pair each score with one element of the target.
@@ -43,11 +45,11 @@ func elementwise(s Settings, scores Scores, name string, example *tensor.Tensor)
 	mean := average{terms: count(scores.Value, -1)}
 	if kept != nil {
 		mean, t.losses, t.slopes = weighted(kept), t.losses.Mul(kept), t.slopes.Mul(kept)
-		if t.floors != nil {
-			t.floors = t.floors.Mul(kept)
+		if t.logTerms != nil {
+			t.logTerms = t.logTerms.Mul(kept)
 		}
 	}
-	o.Loss, o.Gradient = mean.report(t.losses.Like(scores.Value), 1, t.floors), mean.of(t.slopes, t.gain)
+	o.Loss, o.Gradient = mean.report(t.losses.Like(scores.Value), 1, t.logTerms), mean.of(t.slopes, t.gain)
 	if scores.Rank() <= 1 && !scores.Static() || scores.Rank() == 0 {
 		o.Gradient = o.Gradient.Reshape(scores.Dims()) // dividing by [1] may have given it an axis
 	}
@@ -74,7 +76,7 @@ func (s Settings) binaryTerms(scores Scores, target *ir.Value, targetType tensor
 	target = target.Scale(1 - s.LabelSmoothing).Plus(s.LabelSmoothing / 2)
 	positive, negative := target, ir.Float(1).Sub(target)
 	t := terms{losses: ir.Op("Softplus", z).Sub(target.Mul(z)), slopes: z.Sigmoid().Sub(target), gain: 1}
-	total := ir.Float(1)
+	t.logTerms = timesLog(positive, positive).Add(timesLog(negative, negative))
 
 	if weights := s.ClassWeights; len(weights) > 0 {
 		if len(weights) > 1 && (z.Rank() < 2 || len(weights) != z.Seen[z.Rank()-1]) {
@@ -82,12 +84,13 @@ func (s Settings) binaryTerms(scores Scores, target *ir.Value, targetType tensor
 				BCE, scores, len(weights))
 		}
 		positive = target.Mul(ir.Const(tensor.Vector(slices.Clone(weights)...)))
-		total = positive.Add(negative)
+		total := positive.Add(negative)
 		t.losses = positive.Mul(ir.Op("Softplus", z.Neg())).Add(negative.Mul(ir.Op("Softplus", z)))
 		t.slopes = total.Mul(z.Sigmoid()).Sub(positive)
+		t.logTerms = timesLog(positive, shareOf(positive, total)).Add(timesLog(negative, shareOf(negative, total)))
 	}
-	if targetType.IsFloat() || s.LabelSmoothing > 0 {
-		t.floors = entropyTerms(positive, total).Add(entropyTerms(negative, total))
+	if t.logTerms.Like(z); !targetType.IsFloat() && s.LabelSmoothing == 0 {
+		t.logTerms = nil // labels of 0 and 1 have no entropy
 	}
 	return t, nil
 }

@@ -123,14 +123,27 @@ func (a average) of(v *ir.Value, factor float64) *ir.Value {
 	return v.Scale(factor).Div(a.terms)
 }
 
-// report packs factor times the mean of losses, and the mean of floors, which may be nil.
-func (a average) report(losses *ir.Value, factor float64, floors *ir.Value) *ir.Value {
+// report packs factor times the mean of losses, and minus the mean of logTerms, which may be nil.
+func (a average) report(losses *ir.Value, factor float64, logTerms *ir.Value) *ir.Value {
 	floor := ir.Floats(0)
-	if floors != nil {
-		floor = a.of(reduceAll("ReduceSum", floors), 1)
+	if logTerms != nil {
+		floor = a.overAll(logTerms, -1)
 	}
-	return ir.Concat(0, a.of(reduceAll("ReduceSum", losses), factor), a.terms, floor)
+	return ir.Concat(0, a.overAll(losses, factor), a.terms, floor)
 }
+
+// overAll is like [average.of] for the sum of v, and gives the shape [1].
+func (a average) overAll(v *ir.Value, factor float64) *ir.Value {
+	terms, fixed := a.terms.ConstFloat()
+	if fixed && v.Static() && v.Rank() == 2 && v.Shape[0] == 1 && v.Shape[1] <= shortRow {
+		return v.MatMul(ir.Floats(slices.Repeat([]float64{factor / terms}, v.Shape[1])...))
+	}
+	return a.of(reduceAll("ReduceSum", v), factor)
+}
+
+// shortRow bounds the single rows for which a node costs more than its arithmetic, so that the form
+// with the fewest nodes is the fastest.
+const shortRow = 64
 
 // weighted is the average over terms that each count for their weight.
 func weighted(weights *ir.Value) average {
@@ -172,8 +185,8 @@ func count(v *ir.Value, skipped int) *ir.Value {
 	}
 }
 
-// entropyTerms returns -weights*log(weights/total), which is 0 where a weight is.
-func entropyTerms(weights, total *ir.Value) *ir.Value {
-	logOf := func(v *ir.Value) *ir.Value { return v.Max(ir.Float(smallest)).Log() }
-	return weights.Mul(logOf(total).Sub(logOf(weights)))
-}
+// timesLog returns v*log(share), and 0 where v is. Its sum is minus an entropy.
+func timesLog(v, share *ir.Value) *ir.Value { return v.Mul(share.Max(ir.Float(smallest)).Log()) }
+
+// shareOf returns v/total, and 0 where both are.
+func shareOf(v, total *ir.Value) *ir.Value { return v.Div(total.Max(ir.Float(smallest))) }
