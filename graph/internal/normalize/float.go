@@ -78,3 +78,13 @@ func Narrow(t *tensor.Tensor) *tensor.Tensor {
 	}
 	return tensor.MustNew(values, t.Shape()...)
 }
+
+// foldNumberCast lets rules see the numbers that exporters write as casts, such as the bounds of ReLU6.
+func foldNumberCast(node *ir.Node) {
+	if op := node.Operator(); op != "Cast" && op != "CastLike" {
+		return
+	}
+	if _, isNumber := node.In(0).ConstFloat(); isNumber && node.Out(0).DType == tensor.Float32 {
+		node.Out(0).Become(node.In(0).Float())
+	}
+}

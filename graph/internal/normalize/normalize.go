@@ -60,6 +60,7 @@ func upgrade(node *ir.Node) error {
 func Refine(g *ir.Graph) bool {
 	changed := false
 	for _, node := range g.Nodes() {
+		foldNumberCast(node)
 		changed = refineSoftmax(node) || changed
 	}
 	return changed

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -51,9 +50,6 @@ func bothOrders(node *ir.Node) [][2]*ir.Value {
 
 // isNumber reports whether v is a scalar constant that is want to float32's precision.
 func isNumber(v *ir.Value, want float64) bool {
-	if cast := cmp.Or(v.From("Cast"), v.From("CastLike")); cast != nil && v.DType.IsFloat() {
-		v = cast.In(0)
-	}
 	got, ok := v.ConstFloat()
 	return ok && v.Rank() == 0 && math.Abs(got-want) <= 2e-7*want
 }

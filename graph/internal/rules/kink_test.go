@@ -35,6 +35,7 @@ func TestKinks(t *testing.T) {
 		"celu":             {with("Celu", "alpha", 0.5), at{0}, at{1}},
 		"selu":             {apply("Selu"), at{0}, at{1.7580993}},
 		"relu6":            {apply("Clip", ir.Float(0), ir.Float(6)), at{0, 6}, at{0, 0}},
+		"relu6 with casts": {apply("Clip", op("CastLike", ir.Int(0), ir.Float(1)), op("Cast", ir.Int(6)).With("to", tensor.Float32)), at{0, 6}, at{0, 0}},
 		"clamp":            {apply("Clip", ir.Float(-1), ir.Float(2)), at{-1, 2}, at{1, 1}},
 		"clamp below":      {apply("Clip", ir.Float(0)), at{0}, at{1}},
 		"hard sigmoid":     {with("HardSigmoid", "alpha", 1.0/6), at{-3, 3}, at{0, 0}},

@@ -34,7 +34,8 @@ func (l Linear) sizes() (inputs, outputs int) {
 // the runtime packs it once.
 func (l Linear) Pays(c *autodiff.Call) bool {
 	inputs, outputs := l.sizes()
-	return min(inputs, outputs, l.X.Typical(0, l.X.Rank()-1)) >= shortestSide &&
+	x := l.unflattened()
+	return min(inputs, outputs) >= shortestSide && x.Typical(0, x.Rank()) >= shortestSide*inputs &&
 		inputs%wideBlock == 0 && outputs%wideBlock == 0 && l.Weight.Constant() == nil && Size(c) == wideBlock
 }
 
@@ -52,9 +53,9 @@ func (l Linear) Differentiate(dy *ir.Value) (y, dx, dWeight *ir.Value) {
 
 	// The weight's gradient sums over rows, so one factor needs them in whole blocks.
 	switch {
-	case !wholeBlocksOfRows(l.X) && l.Transposed:
+	case !l.wholeBlocksOfRows() && l.Transposed:
 		dWeight = ir.Gemm(dRows.plain(), x.plain(), true, false)
-	case !wholeBlocksOfRows(l.X):
+	case !l.wholeBlocksOfRows():
 		dWeight = ir.Gemm(x.plain(), dRows.plain(), true, false)
 	case inputs <= outputs:
 		dWeight = unblock(multiply(x.byRows(-1), dBlocks, nil, outputs), outputs, l.Transposed)
@@ -64,14 +65,24 @@ func (l Linear) Differentiate(dy *ir.Value) (y, dx, dWeight *ir.Value) {
 	return y, dx, dWeight
 }
 
-func wholeBlocksOfRows(x *ir.Value) bool {
-	rows := 1
-	for _, size := range x.Shape[:x.Rank()-1] {
+// unflattened returns X as it was before a Reshape, which may have merged static sizes into a
+// dynamic one.
+func (l Linear) unflattened() *ir.Value {
+	if reshape := l.X.From("Reshape"); reshape != nil && !l.X.Static() && reshape.In(0).Rank() > l.X.Rank() {
+		return reshape.In(0)
+	}
+	return l.X
+}
+
+func (l Linear) wholeBlocksOfRows() bool {
+	inputs, _ := l.sizes()
+	factor := 1
+	for _, size := range l.unflattened().Shape {
 		if size != tensor.Dynamic {
-			rows *= size
+			factor *= size
 		}
 	}
-	return rows%wideBlock == 0
+	return factor%(inputs*wideBlock) == 0
 }
 
 // matrix is a value seen as rows of some width.

@@ -15,7 +15,7 @@ func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
 		gradient = k.pointwiseWeightGradient(source, dy)
 	case k.blocksDepthwise():
 		gradient = k.blockedWeightGradient(source, dy)
-	case k.groups == 1 && k.inputs >= k.batch:
+	case k.groups == 1 && k.inputs > k.batch:
 		gradient = k.channelsLastWeightGradient(source, dy)
 	default:
 		gradient = k.batchLastWeightGradient(source, dy)
@@ -31,10 +31,7 @@ func (k convolution) pointwiseWeightGradient(source, dy *ir.Value) *ir.Value {
 	}
 	source, dy = source.ReshapeTo(0, 0, -1), dy.ReshapeTo(0, 0, -1)
 	if k.inputs*k.outputs <= k.positions*(k.inputs+k.outputs) {
-		if k.outputs < k.inputs {
-			return transposedProduct(source, dy).Sum(0).Transpose(1, 0)
-		}
-		return transposedProduct(dy, source).Sum(0)
+		return rowProducts(dy, source, k.outputs, k.inputs).Sum(0)
 	}
 	byChannel := func(v *ir.Value) *ir.Value { return v.Transpose(1, 0, 2).ReshapeTo(0, -1) }
 	return ir.Gemm(byChannel(dy), byChannel(source), false, true)
@@ -52,9 +49,19 @@ func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value 
 
 func (k convolution) batchLastWeightGradient(source, dy *ir.Value) *ir.Value {
 	padded := padSpatial(source, k.before, k.after, 2).ReshapeTo(0, 0, -1).Transpose(1, 2, 0)
-	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, k.inputs/k.groups*product(k.kernel), -1)
-	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, k.outputs/k.groups, -1)
-	return transposedProduct(rows, columns)
+	outputs, taps := k.outputs/k.groups, k.inputs/k.groups*product(k.kernel)
+	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, taps, -1)
+	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, outputs, -1)
+	return rowProducts(rows, columns, outputs, taps)
+}
+
+// rowProducts is transposedProduct with the factor that has fewer rows on the right. A single row
+// stays on the left, where the runtime has a kernel for it.
+func rowProducts(a, b *ir.Value, aRows, bRows int) *ir.Value {
+	if aRows > 1 && aRows < bRows {
+		return transposedProduct(b, a).Transpose(0, 2, 1)
+	}
+	return transposedProduct(a, b)
 }
 
 // channelsLast moves the channels behind a number of spatial axes.

@@ -74,8 +74,7 @@ func (k winograd) differentiate(x, weight, dy *ir.Value) (y, dx, dWeight *ir.Val
 	return y, dx, ir.Gemm(dWeights, kernelTransform, true, false).ReshapeTo(k.weightShape()...)
 }
 
-// pixelMap is a batch of images, read as a table with a row for each pixel. Rows are long, as
-// they hold all examples and channels, so gathering them is fast.
+// pixelMap is a batch of images, read as a table with a row of channels for each pixel.
 type pixelMap struct {
 	batch    *ir.Value
 	channels int
@@ -83,9 +82,10 @@ type pixelMap struct {
 	mirrored bool
 }
 
-// table ends in a row of zeros, which stands for all padding.
+// table ends each image with a row of zeros, which stands for all its padding.
 func (m pixelMap) table(images *ir.Value) *ir.Value {
-	return ir.Op("Pad", images.ReshapeTo(-1, product(m.size)).Transpose(1, 0), ir.Ints(0, 0, 1, 0))
+	pixels := images.ReshapeTo(0, 0, -1).Transpose(0, 2, 1)
+	return ir.Op("Pad", pixels, ir.Ints(0, 0, 0, 0, 1, 0)).ReshapeTo(-1, m.channels)
 }
 
 func (m pixelMap) row(line, column int) int {
@@ -101,7 +101,7 @@ func (m pixelMap) row(line, column int) int {
 }
 
 // patches gathers a square of the given side for each tile of a covered area, starting a margin
-// before the tile. The result has a row for each position within the square.
+// before the tile. The result is a matrix [positions in the square, tiles*examples*channels].
 func (m pixelMap) patches(table *ir.Value, side int, margins, covered []int) *ir.Value {
 	var rows []int
 	for position := range side * side {
@@ -111,7 +111,8 @@ func (m pixelMap) patches(table *ir.Value, side int, margins, covered []int) *ir
 			}
 		}
 	}
-	return table.Gather(0, ir.Ints(rows...)).ReshapeTo(side*side, -1)
+	starts := ir.Iota(m.batch).Mul(ir.Int(product(m.size) + 1))
+	return table.Gather(0, ir.Ints(rows...).Unsqueeze(1).Add(starts)).ReshapeTo(side*side, -1)
 }
 
 // assemble turns tiles, laid out as patches are, into images.
@@ -125,8 +126,8 @@ func (m pixelMap) assemble(tiles *ir.Value) *ir.Value {
 			rows[m.row(line, column)] = position*count + tile
 		}
 	}
-	table := tiles.ReshapeTo(tileSize*tileSize*count, -1).Gather(0, ir.Ints(rows...))
-	return table.Transpose(1, 0).Reshape(shape(m.batch, m.channels, m.size))
+	indices := ir.Ints(rows...).Mul(m.batch).Add(ir.Iota(m.batch).Unsqueeze(1))
+	return tiles.ReshapeTo(-1, m.channels).Gather(0, indices).Transpose(0, 2, 1).ReshapeTo(0, 0, m.size[0], m.size[1])
 }
 
 // winogradMatrices returns the transforms of a patch, a kernel and a tile, in two dimensions. Each

@@ -34,17 +34,22 @@ func tiledMaxPoolGradient(c *call) *ir.Value {
 	const exactInFloat32 = 1 << 24
 	w := slidingWindow(c, c.Ints("kernel_shape"))
 	source, fixed := w.source.ConstInts()
-	if !w.tiles() || !fixed || c.Int("ceil_mode", 0) != 0 || product(source) >= exactInFloat32 {
+	if !w.tiles() || !fixed || len(c.Outputs) > 1 || c.Int("ceil_mode", 0) != 0 || product(source) >= exactInFloat32 {
 		return nil
 	}
 	size := product(source)
-	codes := ir.Op("Range", ir.Float(float64(size)), ir.Float(0), ir.Float(-1)).ReshapeTo(source...)
-	atMaxima := c.X.Equal(fitToSource(w, repeatSpatial(c.Y, w.kernel))).Float().Mul(codes)
-	first := c.Apply(atMaxima).Out(0).Max(ir.Float(1)).Cast(tensor.Int64) // a window of NaNs has no maximum
+	codes := ir.Op("Range", ir.Float(float64(size)), ir.Float(0), ir.Float(-1)).Reshape(shape(1, 1, source))
 
-	planes := c.X.Count(0, 1)
-	ends := ir.Iota(planes).Add(ir.Int(1)).Mul(ir.Int(size)).Reshape(shape(c.X.DimRange(0, 2), w.ones()))
-	return ir.Op("MaxUnpool", c.DY, ends.Sub(first), c.X.Dims()).With("kernel_shape", w.kernel).With("strides", w.kernel)
+	// As images of one channel, the maps are spared the runtime's reordering to and from blocks.
+	x := c.X.Reshape(shape(-1, 1, source))
+	y := c.Apply(x).Out(0)
+	c.Replace(y.Reshape(shape(c.X.DimRange(0, 2), w.result)))
+	atMaxima := x.Equal(fitToSource(w, repeatSpatial(y, w.kernel))).Float().Mul(codes)
+	last := c.Apply(codes.Neg()).Out(0).Neg() // for a window of NaN or -inf, which equals no maximum
+	first := c.Apply(atMaxima).Out(0).Max(last).Cast(tensor.Int64)
+
+	ends := ir.Iota(c.X.Count(0, 1)).Add(ir.Int(1)).Mul(ir.Int(size)).Unsqueeze(ir.Span(1, c.X.Rank())...)
+	return ir.Op("MaxUnpool", c.DY, ends.Sub(first).Reshape(c.DY.Dims()), c.X.Dims()).With("kernel_shape", w.kernel).With("strides", w.kernel)
 }
 
 // maxUnpoolGradient gives nothing to a value that a later one with the same index overwrote.
