@@ -187,14 +187,8 @@ func unrollable(c *call, trips int, stacks bool) bool {
 
 func unrollScan(c *call) []*ir.Value {
 	body, states := c.Body("body"), len(c.Inputs)-c.Int("num_scan_inputs", 0)
-	setting := func(name string, i int) int {
-		if values := c.Ints(name); i < len(values) {
-			return values[i]
-		}
-		return 0
-	}
 	carried, scanned := c.Inputs[:states], c.Inputs[states:]
-	trips := c.Pin(scanned[0], setting("scan_input_axes", 0))
+	trips := c.Pin(scanned[0], setting(c, "scan_input_axes", 0, 0))
 	if !unrollable(c, trips, true) {
 		return nil
 	}
@@ -203,10 +197,10 @@ func unrollScan(c *call) []*ir.Value {
 		arguments := slices.Clone(carried)
 		for i, input := range scanned {
 			position := trip
-			if setting("scan_input_directions", i) != 0 {
+			if setting(c, "scan_input_directions", i, 0) != 0 {
 				position = trips - 1 - trip
 			}
-			arguments = append(arguments, input.Gather(setting("scan_input_axes", i), ir.Int(position)))
+			arguments = append(arguments, input.Gather(setting(c, "scan_input_axes", i, 0), ir.Int(position)))
 		}
 		results := body.Inline(arguments, nil)
 		carried = results[:states]
@@ -216,10 +210,10 @@ func unrollScan(c *call) []*ir.Value {
 	}
 	outputs := slices.Clone(carried)
 	for i, items := range stacks {
-		if setting("scan_output_directions", i) != 0 {
+		if setting(c, "scan_output_directions", i, 0) != 0 {
 			slices.Reverse(items)
 		}
-		outputs = append(outputs, stack(setting("scan_output_axes", i), items))
+		outputs = append(outputs, stack(setting(c, "scan_output_axes", i, 0), items))
 	}
 	return outputs
 }

@@ -94,3 +94,13 @@ func TestRepeatedIndicesOnTwoThreads(t *testing.T) {
 		}
 	}
 }
+
+func TestCol2ImInOneDimension(t *testing.T) {
+	// Tap t of block b lands on pixel b + 2t - 1, and the pixels are weighted 1, 10 and 100.
+	x := gradcheck.Fed("x", tensor.MustNew(make([]float32, 6), 1, 2, 3))
+	image := op("Col2Im", x, ir.Ints(3), ir.Ints(2)).With("dilations", []int{2}).With("pads", []int{1, 1})
+	got := gradcheck.Gradients(t, image.Mul(ir.Floats(1, 10, 100)), x)[0].Float32s()
+	if want := []float32{0, 1, 10, 10, 100, 0}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

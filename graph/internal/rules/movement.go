@@ -29,7 +29,7 @@ var movement = autodiff.Table{
 		return ir.Op("DepthToSpace", c.DY).With("blocksize", c.Int("blocksize", 1))
 	}),
 	"DepthToSpace": gradient(depthToSpace),
-	"Col2Im":       noted("Dilated only in two dimensions.", gradient(imageToColumns)),
+	"Col2Im":       {Gradient: gradient(col2Im).Gradient, Rewrite: rewriteCol2Im},
 
 	"Range": {Settings: []int{1}, Gradient: func(c *call) []*ir.Value {
 		byStep := c.DY.Mul(ir.Iota(c.Y.Dim(0)).Float())
@@ -113,32 +113,4 @@ func depthToSpace(c *call) *ir.Value {
 	}
 	blocks := c.DY.Reshape(ir.Concat(0, c.Y.DimRange(0, 2), c.X.Dim(2), ir.Ints(block), c.X.Dim(3), ir.Ints(block)))
 	return blocks.Transpose(0, 1, 3, 5, 2, 4).ReshapeLike(c.X)
-}
-
-// imageToColumns gathers, on each spatial axis in turn, every tap of every block.
-func imageToColumns(c *call) *ir.Value {
-	spatial := c.Y.Rank() - 2
-	if spatial != 2 && slices.ContainsFunc(c.Ints("dilations"), func(d int) bool { return d != 1 }) {
-		c.Refuse("ONNX Runtime computes it wrongly with dilation, except in two dimensions")
-		return nil
-	}
-	setting := func(name string, i int) int {
-		if values := c.Ints(name); i < len(values) {
-			return values[i]
-		}
-		return 1
-	}
-	image := c.DY
-	if pads := c.Ints("pads"); len(pads) > 0 {
-		image = ir.Op("Pad", image, ir.Ints(pads...), nil, ir.Ints(ir.Span(2, 2+spatial)...))
-	}
-	columns, tapAxes, blockAxes := image, []int{}, []int{}
-	for i := range spatial {
-		taps, dilation := c.In(2).Slice(0, i, i+1), ir.Ints(setting("dilations", i))
-		limit := image.Dim(2 + i).Sub(taps.Sub(ir.Ints(1)).Mul(dilation))
-		starts := ir.Op("Range", ir.Int(0), limit.Scalar(), ir.Int(setting("strides", i)))
-		columns = columns.Gather(2+2*i, ir.Iota(taps).Mul(dilation).Unsqueeze(1).Add(starts))
-		tapAxes, blockAxes = append(tapAxes, 2+2*i), append(blockAxes, 3+2*i)
-	}
-	return columns.Transpose(slices.Concat([]int{0, 1}, tapAxes, blockAxes)...).ReshapeLike(c.X)
 }

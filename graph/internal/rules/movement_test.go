@@ -123,7 +123,8 @@ func slice(d *draw, strides ...int) *ir.Value {
 func col2Im(d *draw) *ir.Value {
 	spatial := gradcheck.Pick(d, 2, 1, 3)
 	image, block, pads := d.Ints(spatial, 3, 5), d.Ints(spatial, 1, 2), d.Ints(2*spatial, 0, 1)
-	strides, dilations := d.Ints(spatial, 1, 2), d.Ints(spatial, 1, 2-spatial%2)
+	strides, dilations := d.Ints(spatial, 1, 2), d.Ints(spatial, 1, 2)
+	d.Mode.Training = spatial != 2 // the runtime is no reference here: see TestCol2ImInOneDimension
 	rows, blocks := 2, 1
 	for i := range spatial {
 		rows *= block[i]

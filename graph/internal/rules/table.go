@@ -72,3 +72,11 @@ func pinnedAxes(c *call, input int, x *ir.Value) ([]int, bool) {
 	}
 	return axes, ok
 }
+
+// setting returns entry i of an optional list attribute.
+func setting(c *call, name string, i, fallback int) int {
+	if values := c.Ints(name); i < len(values) {
+		return values[i]
+	}
+	return fallback
+}
