@@ -38,38 +38,40 @@ func compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Progr
 	if err != nil {
 		return nil, err
 	}
-	if err := t.settleBatchSize(ctx); err != nil {
-		return nil, blame(ctx, err)
-	}
-	if few := t.fewRows(); few != nil {
-		program, err := t.build(ctx, few)
-		if refusal := (*UnsupportedError)(nil); errors.As(err, &refusal) || ctx.Err() != nil {
-			return nil, err
-		}
-		if err == nil && !slices.ContainsFunc(program.Inputs, t.misfits) {
-			return t.checked(program)
+	program, err := t.compile(ctx)
+	if errors.Is(err, ErrInvalidInput) && t.assumeBatchOfOne() {
+		if retried, retryErr := t.compile(ctx); retryErr == nil {
+			program, err = retried, nil
 		}
 	}
-	program, err := t.build(ctx, t.onePiece())
 	if err != nil || request.Pass == passAllOutputs {
 		return nil, err
 	}
-	return t.checked(program)
-}
-
-func (t *task) misfits(input tensor.Spec) bool {
-	return t.Example[input.Name] != nil && !input.Accepts(t.Example[input.Name])
-}
-
-// checked returns the program if the example is a sound batch for it. It need not hold a cotangent.
-func (t *task) checked(program *Program) (*Program, error) {
 	if t.Pass == PassCotangent && t.Example[Cotangent] == nil {
-		return program, nil
+		return program, nil // its shape is the program's to say
 	}
 	if err := program.Check(t.Example); err != nil {
 		return nil, err
 	}
 	return program, nil
+}
+
+// compile probes with a few rows, and with the whole example only if that gives no program for it.
+func (t *task) compile(ctx context.Context) (*Program, error) {
+	if err := t.settleBatchSize(ctx); err != nil {
+		return nil, blame(ctx, err)
+	}
+	if few := t.fewRows(); few != nil {
+		program, err := t.build(ctx, few)
+		if errors.As(err, new(*UnsupportedError)) || ctx.Err() != nil || err == nil && !slices.ContainsFunc(program.Inputs, t.misfits) {
+			return program, err
+		}
+	}
+	return t.build(ctx, t.onePiece())
+}
+
+func (t *task) misfits(input tensor.Spec) bool {
+	return t.Example[input.Name] != nil && !input.Accepts(t.Example[input.Name])
 }
 
 // builder turns one reading of a model's graph into a program.

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
@@ -16,6 +17,10 @@ func (b *builder) fixRows() {
 			input.Shape = slices.Clone(input.Shape)
 			input.Shape[0] = batch.Rows(input.Example)
 		}
+	}
+	if b.chunk > 0 && b.mismatch.Rows > b.chunk && b.differentiates() {
+		b.warn(fmt.Sprintf("the graph's batch size is fixed at %d and cannot be freed, so larger batches run in pieces; "+
+			"an export with a dynamic batch would train faster", b.chunk))
 	}
 	if b.chunk > 1 {
 		b.rows = &ir.Value{Facts: ir.Facts{DType: tensor.Int64, Shape: []int{1}}}

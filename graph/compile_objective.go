@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
@@ -175,8 +174,7 @@ func (b *builder) describeOwnTarget(target *ir.Value) {
 	checks := &b.program.checks
 	checks.target = target.Name
 	if !target.DType.IsFloat() {
-		// PyTorch's and ONNX Runtime's exports ignore this label.
-		checks.rule = &loss.Rule{Min: -math.MaxInt32, Max: math.MaxInt32, Labels: true, Ignored: new(int64(-100))}
+		checks.rule = &loss.Rule{Min: -loss.Unbounded, Max: loss.Unbounded, Labels: true, Ignored: new(int64(loss.PaddingLabel))}
 	}
 	prediction := b.g.Value(b.prediction)
 	if prediction == nil || !prediction.DType.IsFloat() {

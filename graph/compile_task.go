@@ -250,6 +250,25 @@ func (t *task) settleBatchSize(ctx context.Context) (err error) {
 	return nil
 }
 
+// assumeBatchOfOne takes a dynamic batch to be fixed at 1, as it is in a model that declares one and
+// yet has the traced size in a Reshape. It reports whether there was such a batch to take.
+func (t *task) assumeBatchOfOne() bool {
+	if t.mismatch.Fixed > 0 || len(t.gradients) > 0 {
+		return false
+	}
+	for _, input := range t.inputs {
+		if len(input.Shape) == 0 || input.Shape[0] != tensor.Dynamic {
+			continue
+		}
+		rows := batch.Rows(t.conformed[input.Name])
+		if rows < 2 || t.mismatch.Rows > 0 && rows != t.mismatch.Rows {
+			return false
+		}
+		t.mismatch.Fixed, t.mismatch.Rows, t.mismatch.Axes[input.Name] = 1, rows, 0
+	}
+	return t.mismatch.Fixed > 0
+}
+
 // probeRows is few enough to be quick, and unlike 1 and 2 is rarely special to an operator.
 const probeRows = 3
 

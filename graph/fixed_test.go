@@ -26,12 +26,15 @@ func stacking(rows int) *sketch {
 }
 
 func TestFixedBatchTrainsAtAnySize(t *testing.T) {
+	falselyDynamic := reshaping(1)
+	falselyDynamic.Graph.Input = linear(dyn).Graph.Input
 	for name, c := range map[string]struct {
 		fixed, reference *sketch
 		chunk            int
 	}{
 		"freed from 1":                {reshaping(1), reshaping(dyn), 0},
 		"freed from 3":                {reshaping(3), reshaping(dyn), 0},
+		"dynamic only in name":        {falselyDynamic, reshaping(dyn), 0},
 		"one at a time":               {stacking(1), stacking(7), 1},
 		"in threes, the last padded":  {stacking(3), stacking(7), 3},
 		"a mean over the fixed batch": {centring(1, 0, 1), centring(dyn, 1), 1},

@@ -173,6 +173,8 @@ func malformed() map[string][]byte {
 	with := func(text string, set ...attributes) []byte {
 		return linear(dyn).ints("zero", 0).ints("index", 9).ints("size", 1, 1, 4).nodes(text, set...).output("y").bytes()
 	}
+	sparse := linear(dyn).output("z")
+	sparse.Graph.SparseInitializer = []*onnxpb.SparseTensorProto{{Dims: []int64{1 << 20, 1 << 10}}}
 	sound := linear(dyn).output("z").bytes()
 	return map[string][]byte{
 		"it is empty":                        nil,
@@ -186,6 +188,7 @@ func malformed() map[string][]byte {
 		"negative dimension":                 reshaped(-3, -4),
 		"over the limit of 16 GB":            reshaped(1<<40, 1<<40),
 		"the limit is 32":                    reshaped(slices.Repeat([]int64{1}, 33)...),
+		"the sparse tensor":                  sparse.bytes(),
 		"has a cycle":                        with("a = Add z y; y = Relu a"),
 		`computes its input "v"`:             with("y = Relu v"),
 		`"z" is defined twice`:               with("z = Relu x; y = Relu z"),

@@ -43,7 +43,7 @@ func crossEntropy(s Settings, scores Scores, name string, example *tensor.Tensor
 	}
 	o.Rule = Rule{Max: float64(classes - 1), Labels: true, Ignored: s.IgnoreLabel}
 	if scores.Shape[c.axis] == tensor.Dynamic && scores.InputsVary {
-		o.Rule.Max = 1 << 53 // the classes may be a sequence's tokens, so the runtime checks the top
+		o.Rule.Max = Unbounded // the classes may be a sequence's tokens, so the runtime checks the top
 	}
 	o.Loss, o.Gradient = c.fromLabels(o.Target.Cast(tensor.Int64), o.Target.Rank())
 	return o, nil

@@ -8,6 +8,13 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
+const (
+	// Unbounded stands for a number of classes that only the runtime knows.
+	Unbounded = 1 << 53
+	// PaddingLabel is the label that PyTorch ignores by default.
+	PaddingLabel = -100
+)
+
 // Rule says which values a target may hold. NaN passes where it would only make the loss NaN.
 type Rule struct {
 	Min, Max float64
@@ -30,13 +37,22 @@ func (r Rule) Check(target *tensor.Tensor) error {
 		if shape := target.Shape(); len(shape) > 0 {
 			row = i / (target.Len() / shape[0])
 		}
-		if r.Labels {
-			return fmt.Errorf("row %d of the batch has the label %v, which is out of range: the model has %.0f classes, so labels are whole numbers from 0 to %.0f",
-				row, v, r.Max+1, r.Max)
-		}
-		return fmt.Errorf("row %d of the batch has the target %v, and this loss takes probabilities from 0 to 1", row, v)
+		return fmt.Errorf("row %d of the batch has %s", row, r.explain(v))
 	}
 	return nil
+}
+
+func (r Rule) explain(v float64) string {
+	switch {
+	case !r.Labels:
+		return fmt.Sprintf("the target %v, and this loss takes probabilities from 0 to 1", v)
+	case v == PaddingLabel:
+		return fmt.Sprintf("the label %v, which is out of range; if it marks padding, make it the loss's ignored label", v)
+	case r.Max == Unbounded:
+		return fmt.Sprintf("the label %v, which is out of range or not a whole number", v)
+	default:
+		return fmt.Sprintf("the label %v, which is out of range: the model has %.0f classes, so labels are whole numbers from 0 to %.0f", v, r.Max+1, r.Max)
+	}
 }
 
 // accepted reports whether a target holds one element for each of a value that had the shape seen,

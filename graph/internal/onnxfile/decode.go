@@ -36,7 +36,7 @@ func decode(data []byte) (*onnxpb.ModelProto, error) {
 		return nil, notONNX(data)
 	}
 	blobs := s.alignedBlobs()
-	for t := range Tensors(model) {
+	for _, t := range Tensors(model) {
 		if t.RawData != nil {
 			t.RawData = blobs[binary.LittleEndian.Uint32(t.RawData)]
 		}

@@ -22,7 +22,7 @@ type extent struct{ offset, length int64 }
 func loadExternal(model *onnxpb.ModelProto, open func(location string) (fs.File, error)) error {
 	files := map[string]map[extent][]*onnxpb.TensorProto{}
 	var total int64
-	for t := range Tensors(model) {
+	for _, t := range Tensors(model) {
 		if t.GetDataLocation() != onnxpb.TensorProto_EXTERNAL {
 			continue
 		}

@@ -16,10 +16,13 @@ func Validate(model *onnxpb.ModelProto) error {
 	if len(model.GetGraph().GetOutput()) == 0 {
 		return errors.New("it has no outputs")
 	}
-	for t := range Tensors(model) {
+	for _, t := range Tensors(model) {
 		if err := checkData(t); err != nil {
 			return fmt.Errorf("tensor %q: %w", t.GetName(), err)
 		}
+	}
+	if err := checkSparse(model); err != nil {
+		return err
 	}
 	if err := checkGraph(model.GetGraph(), nil); err != nil {
 		return err
@@ -30,6 +33,18 @@ func Validate(model *onnxpb.ModelProto) error {
 		}
 	}
 	return checkExpansion(model)
+}
+
+// checkSparse bounds the memory that sparse tensors take once they are made dense.
+func checkSparse(model *onnxpb.ModelProto) error {
+	var total int64
+	for _, t := range listTensors(model).sparse {
+		count, err := elements(t.GetDims(), 64)
+		if total += 8 * count; err != nil || total > MaxFileBytes {
+			return fmt.Errorf("the sparse tensor %q of shape %v is malformed, or takes the model over the limit of 2 GB", t.GetValues().GetName(), t.GetDims())
+		}
+	}
+	return nil
 }
 
 // Describe names a node for an error message.

@@ -1,7 +1,6 @@
 package onnxfile
 
 import (
-	"iter"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -80,31 +79,33 @@ func Defined(graph *onnxpb.GraphProto) map[string]bool {
 	return names
 }
 
-// Tensors yields every tensor in a model, in a fixed order.
-func Tensors(model *onnxpb.ModelProto) iter.Seq[*onnxpb.TensorProto] {
-	return func(yield func(*onnxpb.TensorProto) bool) {
-		var all tensorList
-		all.addGraph(model.GetGraph())
-		for _, function := range model.GetFunctions() {
-			all.addAttributes(function.GetAttributeProto())
-			all.addNodes(function.GetNode())
-		}
-		for _, info := range model.GetTrainingInfo() {
-			all.addGraph(info.GetInitialization())
-			all.addGraph(info.GetAlgorithm())
-		}
-		for _, t := range all {
-			if t != nil && !yield(t) {
-				return
-			}
-		}
-	}
+// Tensors lists every tensor in a model, in a fixed order.
+func Tensors(model *onnxpb.ModelProto) []*onnxpb.TensorProto {
+	return slices.DeleteFunc(listTensors(model).dense, func(t *onnxpb.TensorProto) bool { return t == nil })
 }
 
-type tensorList []*onnxpb.TensorProto
+// tensorList holds the values and indices of its sparse tensors among the dense ones.
+type tensorList struct {
+	dense  []*onnxpb.TensorProto
+	sparse []*onnxpb.SparseTensorProto
+}
+
+func listTensors(model *onnxpb.ModelProto) tensorList {
+	var l tensorList
+	l.addGraph(model.GetGraph())
+	for _, function := range model.GetFunctions() {
+		l.addAttributes(function.GetAttributeProto())
+		l.addNodes(function.GetNode())
+	}
+	for _, info := range model.GetTrainingInfo() {
+		l.addGraph(info.GetInitialization())
+		l.addGraph(info.GetAlgorithm())
+	}
+	return l
+}
 
 func (l *tensorList) addGraph(graph *onnxpb.GraphProto) {
-	*l = append(*l, graph.GetInitializer()...)
+	l.dense = append(l.dense, graph.GetInitializer()...)
 	l.addSparse(graph.GetSparseInitializer()...)
 	l.addNodes(graph.GetNode())
 }
@@ -117,7 +118,7 @@ func (l *tensorList) addNodes(nodes []*onnxpb.NodeProto) {
 
 func (l *tensorList) addAttributes(attributes []*onnxpb.AttributeProto) {
 	for _, attribute := range attributes {
-		*l = append(append(*l, attribute.T), attribute.Tensors...)
+		l.dense = append(append(l.dense, attribute.T), attribute.Tensors...)
 		l.addSparse(attribute.SparseTensor)
 		l.addSparse(attribute.SparseTensors...)
 		l.addGraph(attribute.G)
@@ -129,7 +130,9 @@ func (l *tensorList) addAttributes(attributes []*onnxpb.AttributeProto) {
 
 func (l *tensorList) addSparse(tensors ...*onnxpb.SparseTensorProto) {
 	for _, t := range tensors {
-		*l = append(*l, t.GetValues(), t.GetIndices())
+		if t != nil {
+			l.dense, l.sparse = append(l.dense, t.Values, t.Indices), append(l.sparse, t)
+		}
 	}
 }
 

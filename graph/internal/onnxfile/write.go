@@ -38,7 +38,7 @@ func Hash(model *onnxpb.ModelProto) string {
 	skeleton := Clone(model)
 	skeleton.MetadataProps = nil
 	hash := sha256.New()
-	for t := range Tensors(skeleton) {
+	for _, t := range Tensors(skeleton) {
 		hash.Write(t.RawData)
 		t.RawData, t.DataLocation = nil, nil
 	}
@@ -78,7 +78,7 @@ func Save(model *onnxpb.ModelProto, path string, maxInline int) error {
 
 func moveDataOut(model *onnxpb.ModelProto, w io.Writer, location string) error {
 	offset := 0
-	for t := range Tensors(model) {
+	for _, t := range Tensors(model) {
 		if len(t.RawData) < minExternalBytes {
 			continue
 		}

@@ -67,7 +67,7 @@ func AddHead(model *onnxpb.ModelProto, head Head) (*onnxpb.ModelProto, []string,
 // hasOtherFloats reports whether any value of the model may be of a float type besides float32.
 func (e *editor) hasOtherFloats() bool {
 	other := func(dtype tensor.DType) bool { return dtype.IsFloat() && dtype != tensor.Float32 }
-	for t := range onnxfile.Tensors(e.model) {
+	for _, t := range onnxfile.Tensors(e.model) {
 		if other(tensor.DType(t.GetDataType())) {
 			return true
 		}

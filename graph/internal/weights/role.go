@@ -38,12 +38,13 @@ var roles = map[string][]role{
 	"BiasGelu":                         {noRole, bias}, "FastGelu": {noRole, bias},
 }
 
-// quantizers round their first input, so no true gradient passes them.
-var quantizers = setOf("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "QAttention")
+// quantizers pass no gradient to their first input.
+var quantizers = setOf("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "QAttention",
+	"MatMulNBits", "MatMulBnb4")
 
 // quantized operators compute with integer weights.
 var quantized = setOf("DequantizeLinear", "MatMulInteger", "ConvInteger", "QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul",
-	"QGemm", "MatMulIntegerToFloat", "MatMulNBits", "MatMulBnb4", "GatherBlockQuantized")
+	"QGemm", "MatMulIntegerToFloat", "GatherBlockQuantized")
 
 func (u use) role() role {
 	switch list := roles[u.op()]; {
