@@ -149,7 +149,12 @@ func TestPinsFixOnlyWhatTheyFollow(t *testing.T) {
 		"an input's own axis": {unstacked, []int{free, 3, free}},
 		"a computed size":     {func(x *ir.Value) *ir.Value { return unstacked(x.Slice(1, 1, 99)) }, []int{free, 3, 4}},
 		"a size of the batch": {func(x *ir.Value) *ir.Value { return unstacked(x.ReshapeTo(1, -1)) }, []int{2, 3, 4}},
-		"a rank":              {func(x *ir.Value) *ir.Value { return ir.Op("Squeeze", x) }, []int{2, 3, 4}},
+		"a test of the batch": {func(x *ir.Value) *ir.Value {
+			large := ir.Op("Shape", x).Gather(0, ir.Int(0)).Greater(ir.Int(100))
+			branch := func(y *ir.Value) *ir.Body { return &ir.Body{Outputs: []*ir.Value{y}, Captures: []*ir.Value{x}} }
+			return ir.Op("If", large).With("then_branch", branch(x.Neg())).With("else_branch", branch(x.Exp()))
+		}, []int{2, 3, 4}},
+		"a rank": {func(x *ir.Value) *ir.Value { return ir.Op("Squeeze", x) }, []int{2, 3, 4}},
 	} {
 		x, w := gradcheck.Fed("x", zeros(2, 3, 4), 0, 1, 2), gradcheck.Fed("w", zeros())
 		backward(t, c.build(x.Mul(w)), []*ir.Value{x}, w)

@@ -86,6 +86,9 @@ func (e *Engine) checkExamples() error {
 		if input.Shape == nil {
 			input.Shape = append([]int{}, slices.Repeat([]int{tensor.Dynamic}, len(input.Seen))...)
 		}
+		if input.Rank() != len(input.Seen) {
+			return fmt.Errorf("input %q has %d dimensions, and its example is %v", input.Name, input.Rank(), input.Example)
+		}
 		input.Symbols = make([]string, input.Rank())
 		for axis := range input.Symbols {
 			input.Symbols[axis] = ir.Symbol(input.Name, axis)
@@ -110,26 +113,27 @@ func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
 	for _, spec := range specs {
 		byName[spec.Name] = spec
 	}
+	sizes := e.symbolSizes()
 	for i, v := range values {
 		spec := byName[probeName(i)]
 		seen := v.Seen
-		v.Facts = ir.Facts{DType: spec.DType, Shape: spec.Shape, Symbols: e.inputSymbols(spec.DimNames), Sequence: spec.DType == 0}
+		v.Facts = ir.Facts{DType: spec.DType, Shape: spec.Shape, Symbols: spec.DimNames, Sequence: spec.DType == 0}
 		if seen != nil {
-			reconcile(v, seen)
+			reconcile(v, seen, sizes)
 		}
 	}
 	return nil
 }
 
-// inputSymbols blanks the names that the runtime made up, as the next probe would reuse them.
-func (e *Engine) inputSymbols(names []string) []string {
-	symbols := slices.Clone(names)
-	for axis, name := range names {
-		if !slices.ContainsFunc(e.graph.Inputs, func(input *ir.Value) bool { return slices.Contains(input.Symbols, name) }) {
-			symbols[axis] = ""
+// symbolSizes returns the size that each of the inputs' symbols has in the probe.
+func (e *Engine) symbolSizes() map[string]int {
+	sizes := map[string]int{}
+	for _, input := range e.graph.Inputs {
+		for axis, symbol := range input.Symbols {
+			sizes[symbol] = input.Seen[axis]
 		}
 	}
-	return symbols
+	return sizes
 }
 
 // measure runs the graph for the shapes of its values, and for the integers that may steer it.
@@ -144,8 +148,9 @@ func (e *Engine) measure(ctx context.Context, values []*ir.Value) error {
 	if err != nil {
 		return err
 	}
+	sizes := e.symbolSizes()
 	for i, v := range values {
-		reconcile(v, answers[i])
+		reconcile(v, answers[i], sizes)
 		e.measured[v] = true
 	}
 	for i, v := range integers {
@@ -158,19 +163,22 @@ func maySteer(v *ir.Value) bool {
 	return (v.DType == tensor.Int64 || v.DType == tensor.Int32 || v.DType == tensor.Bool) && v.Shape != nil && v.Rank() <= 1
 }
 
-// reconcile records the shape that a value had, and drops whatever inference it contradicts.
-func reconcile(v *ir.Value, seen []int) {
-	shape := make([]int, len(seen))
+// reconcile records the shape that a value had, and drops whatever inference it contradicts. It
+// also drops the symbols that the runtime made up, as the next probe would reuse them.
+func reconcile(v *ir.Value, seen []int, symbolSizes map[string]int) {
+	shape, symbols := make([]int, len(seen)), make([]string, len(seen))
 	for axis, size := range seen {
 		shape[axis] = tensor.Dynamic
 		if v.Rank() == len(seen) && v.Shape[axis] == size {
 			shape[axis] = size
 		}
+		if len(v.Symbols) == len(seen) {
+			if symbolSize, ok := symbolSizes[v.Symbols[axis]]; ok && symbolSize == size {
+				symbols[axis] = v.Symbols[axis]
+			}
+		}
 	}
-	if len(v.Symbols) != len(seen) {
-		v.Symbols = nil
-	}
-	v.Shape, v.Seen = shape, seen
+	v.Shape, v.Symbols, v.Seen = shape, symbols, seen
 }
 
 // evaluate returns the elements of integer or boolean values. The inputs are the examples, but

@@ -112,7 +112,7 @@ func (w *walk) known() bool {
 
 func hasFacts(node *ir.Node) bool {
 	unknown := func(v *ir.Value) bool { return v != nil && !v.Known() }
-	return !slices.ContainsFunc(node.Inputs, unknown) && !slices.ContainsFunc(node.Outputs, unknown)
+	return !slices.ContainsFunc(node.Reads(), unknown) && !slices.ContainsFunc(node.Outputs, unknown)
 }
 
 func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], gradient) }

@@ -80,7 +80,7 @@ func (v *Value) SameDim(axis int, w *Value, wAxis int) bool {
 
 // Like records that v has the type and shape of w, and returns v.
 func (v *Value) Like(w *Value) *Value {
-	if !v.Known() {
+	if !v.Known() && (w.Known() || v.DType == 0) {
 		v.Facts = w.Facts
 	}
 	return v

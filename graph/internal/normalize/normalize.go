@@ -56,12 +56,20 @@ func upgrade(node *ir.Node) error {
 }
 
 // Refine simplifies the upgrades that had to allow for any rank, now that the graph has been
-// probed. It reports whether the graph changed.
+// probed. It reports whether that added values, which need another probe.
 func Refine(g *ir.Graph) bool {
 	changed := false
 	for _, node := range g.Nodes() {
 		foldNumberCast(node)
+		dropIdleCast(node)
 		changed = refineSoftmax(node) || changed
 	}
 	return changed
+}
+
+// dropIdleCast removes a cast to the type that its input has, as those between floats now are.
+func dropIdleCast(node *ir.Node) {
+	if operator := node.Operator(); (operator == "Cast" || operator == "CastLike") && node.In(0).DType == node.Out(0).DType {
+		node.Out(0).Become(node.In(0))
+	}
 }

@@ -50,3 +50,16 @@ func fromEnd(margin int) int {
 	}
 	return -margin
 }
+
+// upgradeMeanVarianceNorm serves the experimental form, over the axes that ONNX Runtime takes.
+func upgradeMeanVarianceNorm(node *ir.Node) error {
+	x, axes := node.In(0), []int{0, 2, 3}
+	if node.Int("across_channels", 0) != 0 {
+		axes = []int{0, 1, 2, 3}
+	}
+	centred := x.Sub(x.MeanKeep(axes...))
+	if node.Int("normalize_variance", 1) == 0 {
+		return replace(node, centred)
+	}
+	return replace(node, centred.Div(centred.Square().MeanKeep(axes...).Sqrt()))
+}

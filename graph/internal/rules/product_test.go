@@ -41,6 +41,21 @@ var productCases = cases{
 		return op("com.microsoft.FusedMatMul", a, b).With("alpha", d.Float(0.5, 2)).
 			With("transA", transA).With("transB", transB).With("transBatchA", batchA).With("transBatchB", batchB)
 	},
+	"com.microsoft.FusedGemm": func(d *draw) *ir.Value {
+		y := op("com.microsoft.FusedGemm", d.Weight(d.Batch(), 3), d.Weight(2, 3), d.Weight(2)).With("transB", 1)
+		if d.Bool() {
+			return y.With("activation", "LeakyRelu").With("activation_alpha", 0.3)
+		}
+		return y.With("activation", gradcheck.Pick(d, "Relu", "Tanh", "Sigmoid"))
+	},
+	"com.microsoft.FusedConv": func(d *draw) *ir.Value {
+		activation := gradcheck.Pick(d, "Relu", "LeakyRelu", "Clip", "HardSigmoid", "Sigmoid")
+		y := op("com.microsoft.FusedConv", d.Weight(d.Batch(), 2, 3, 3), d.Weight(2, 2, 2, 2), d.Weight(2), maybe(d, d.Weight(d.Batch(), 2, 2, 2)))
+		if parameters, ok := map[string][]float64{"LeakyRelu": {0.3}, "Clip": {-1, 2}, "HardSigmoid": {0.1, 0.4}}[activation]; ok {
+			y.With("activation_params", parameters)
+		}
+		return y.With("activation", activation)
+	},
 	"Einsum/products": einsum("ij,jk->ik", "bhid,bhjd->bhij", "i,j->ij", "i,i", "ij,jk,kl->li", "kj, ji"),
 	"Einsum/sums":     einsum("ij->ji", "ijk->j", "ij,k->i", "ij->", "ij,->ij", "aB,Bc"),
 	"Einsum/diagonal": einsum("ii->i", "ii", "iij->j", "bii,bj->ij", "iji,j->i", "...ii->...i"),

@@ -18,7 +18,7 @@ func Table() autodiff.Table {
 	table := autodiff.Table{}
 	for _, family := range []autodiff.Table{
 		arithmetic, functions, activations, products, reductions, movement, slicing, indexing,
-		losses, signals, sequences, control, classical, gradientFree(), layers.Table(),
+		losses, signals, sequences, control, classical, fused, gradientFree(), layers.Table(),
 	} {
 		maps.Copy(table, family)
 	}
