@@ -14,15 +14,23 @@ func reshaping(rows int) *sketch {
 		nodes("g = Reshape z grid; t = Tanh g; y = Reshape t flat").output("y")
 }
 
+// attending joins a fixed batch with the heads and with the tokens, and adds a class token, as transformers do.
+func attending(rows int) *sketch {
+	n := int64(rows)
+	return linear(rows).stored("cls", filled(0.5, rows, 1, 4)).ints("token", n, 1, 4).ints("heads", 2, 2*n, 2).ints("flat", 2*n, 4).ints("tokens", 2, n, 4).ints("first", 0).
+		nodes("s = Reshape z token; both = Concat cls s", attributes{"axis": 1}).nodes("t = Transpose both", attributes{"perm": []int64{1, 0, 2}}).
+		nodes("h = Reshape t heads; p = Softmax h; f = Reshape p flat; r = Relu f; u = Reshape r tokens; y = ReduceSum u first", attributes{"keepdims": 0}).output("y")
+}
+
 // centring subtracts the mean of all its rows, so that its rows must be run alone or the same way.
 func centring(rows int, axes ...int64) *sketch {
 	return linear(rows).ints("axes", axes...).nodes("s = Mul z z; m = ReduceMean s axes; y = Mul z m").output("y")
 }
 
-// stacking has a constant with a row for each example, so that its batch cannot be freed.
+// stacking has its batch size in a Slice, so that it cannot be freed.
 func stacking(rows int) *sketch {
-	return linear(rows).stored("onnxtrain/ones", filled(1, rows, 1)).
-		nodes("y = Concat z onnxtrain/ones", attributes{"axis": 1}).output("y")
+	return linear(rows).stored("onnxtrain/ones", filled(1, rows, 1)).ints("size", int64(rows), 4).ints("origin", 0, 0).
+		nodes("cut = Slice z origin size; y = Concat cut onnxtrain/ones", attributes{"axis": 1}).output("y")
 }
 
 func TestFixedBatchTrainsAtAnySize(t *testing.T) {
@@ -51,6 +59,17 @@ func TestFixedBatchTrainsAtAnySize(t *testing.T) {
 			near(t, "predictions", predict(t, m, b)["y"], want.outputs["y"])
 		})
 	}
+}
+
+func TestTransformerIsFreed(t *testing.T) {
+	b := labelled(5)
+	request := graph.Request{Pass: graph.PassGradient, Parameters: []string{"w"}, Loss: graph.CrossEntropy(), Example: b}
+	m, reference := attending(1).model(), attending(5).model()
+	program := compile(t, m, request)
+	if program.Chunk != 0 {
+		t.Errorf("got the chunk %d", program.Chunk)
+	}
+	sameResult(t, run(t, m, program, b), run(t, reference, compile(t, reference, request), b))
 }
 
 func TestPaddingLeavesEveryOutput(t *testing.T) {

@@ -34,7 +34,7 @@ func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameter
 	if err != nil {
 		return Plan{}, err
 	}
-	reshapes := fixedReshapes(m, g)
+	nodes, follows := g.Nodes(), followsBatchSize(m, g)
 	original, err := t.prepare(ctx, g, m.take(whole, ir.Span(0, m.Fixed)))
 	if err != nil {
 		return Plan{}, err
@@ -46,7 +46,7 @@ func (t Trials) Resize(ctx context.Context, m Mismatch, example Batch, parameter
 		}
 	}
 
-	freeing := planFreeing(m, reshapes)
+	freeing := planFreeing(m, g.Inputs, nodes, follows)
 	if t.agreesWhenFreed(ctx, freeing, parameters, whole, want) {
 		return Plan{Freeing: freeing}, nil
 	}
@@ -68,7 +68,8 @@ func (m Mismatch) Splits() bool {
 	return !slices.Contains(slices.Collect(maps.Values(m.Axes)), 1)
 }
 
-// readUnsettled gives random values to the parameters that hold one number throughout.
+// readUnsettled gives random values to the parameters that hold one number throughout, such as
+// a residual branch's tiny scale.
 func (t Trials) readUnsettled(parameters []string) (*ir.Graph, error) {
 	g, err := t.Read()
 	if err != nil {
@@ -77,7 +78,8 @@ func (t Trials) readUnsettled(parameters []string) (*ir.Graph, error) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, name := range parameters {
 		if v := g.Value(name); v != nil && v.Const != nil && rewrite.Uniform(v.Const) {
-			v.Const = jittered(v.Const, random)
+			zeros, _ := tensor.Zeros(tensor.Float32, v.Const.Shape()...) // the shape is a tensor's
+			v.Const = jittered(zeros, random)
 		}
 	}
 	return g, nil

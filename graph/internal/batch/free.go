@@ -14,62 +14,65 @@ type Freeing struct {
 	axes map[string]int
 	// shapes holds the new target of each Reshape, by its place among the graph's nodes.
 	shapes map[int][]int
+	// joins holds the Concats that add the same to every example, such as a class token.
+	joins map[int]join
 }
 
-// fixedReshapes returns, by their place among the graph's nodes, the Reshapes that give a part of
-// the batch a shape that does not follow the inputs. The graph must not have been probed.
-func fixedReshapes(m Mismatch, g *ir.Graph) map[int]*ir.Node {
-	reshapes := map[int]*ir.Node{}
-	// The values whose elements follow the batch, and those that follow it at least in their shape.
-	batched, dependent := map[*ir.Value]bool{}, map[*ir.Value]bool{}
+type join struct {
+	// model is an input that has the batch on axis, and shared lists those that lack it.
+	model, axis, rank int
+	shared            []int
+}
+
+// followsBatchSize returns the values whose elements or shape can depend on the batch. The graph
+// must not have been probed, as that folds static sizes into constants.
+func followsBatchSize(m Mismatch, g *ir.Graph) map[*ir.Value]bool {
+	follows := map[*ir.Value]bool{}
 	for _, input := range g.Inputs {
-		_, batched[input] = m.Axes[input.Name]
-		dependent[input] = batched[input]
+		_, follows[input] = m.Axes[input.Name]
 	}
-	for i, node := range g.Nodes() {
-		reads := func(set map[*ir.Value]bool) bool {
-			return slices.ContainsFunc(node.Reads(), func(v *ir.Value) bool { return v != nil && set[v] })
-		}
+	for _, node := range g.Nodes() {
+		reads := slices.ContainsFunc(node.Reads(), func(v *ir.Value) bool { return v != nil && follows[v] })
 		for _, output := range node.Outputs {
-			batched[output], dependent[output] = reads(batched) && node.Op != "Shape", reads(dependent)
-		}
-		if node.Operator() == "Reshape" && node.In(1) != nil && batched[node.In(0)] && !dependent[node.In(1)] {
-			reshapes[i] = node
+			follows[output] = reads
 		}
 	}
-	return reshapes
+	return follows
 }
 
-// planFreeing takes the Reshapes once their graph has been probed.
-func planFreeing(m Mismatch, reshapes map[int]*ir.Node) *Freeing {
-	f := &Freeing{axes: m.Axes, shapes: map[int][]int{}}
-	for i, node := range reshapes {
-		if target, ok := node.In(1).ConstInts(); ok && len(target) > 0 {
-			f.shapes[i] = freedShape(target, node.In(0), node.Outputs[0], m.Fixed)
+// planFreeing takes the nodes as they were listed before the graph was probed.
+func planFreeing(m Mismatch, inputs []*ir.Value, nodes []*ir.Node, follows map[*ir.Value]bool) *Freeing {
+	f := &Freeing{axes: m.Axes, shapes: map[int][]int{}, joins: map[int]join{}}
+	places := track(m, inputs, nodes)
+	for i, node := range nodes {
+		p, batched := places[node.Out(0)]
+		switch target, constant := node.In(1).ConstInts(); {
+		case !batched:
+		case node.Operator() == "Reshape" && constant && !follows[node.In(1)] && len(target) == node.Out(0).Rank():
+			f.shapes[i] = freedShape(target, node.Out(0), p.axis)
+		case node.Operator() == "Concat" && m.Fixed == 1 && node.Out(0).Axis(node.Int("axis", 0)) != p.axis:
+			j := join{axis: p.axis, rank: node.Out(0).Rank()}
+			for k, input := range node.Inputs {
+				if _, ok := places[input]; ok {
+					j.model = k
+				} else if !follows[input] {
+					j.shared = append(j.shared, k)
+				}
+			}
+			f.joins[i] = j
 		}
 	}
 	return f
 }
 
-func freedShape(target []int, input, output *ir.Value, fixed int) []int {
-	seen := output.Seen
-	if len(seen) != len(target) || input.Rank() == 0 {
-		return target
-	}
-	axis := slices.Index(seen, fixed)
-	if open := slices.Index(target, -1); open >= 0 && (axis < 0 || seen[open] == fixed && open < axis) {
-		return target
-	}
-	if axis < 0 {
-		axis = max(0, slices.IndexFunc(seen, func(dim int) bool { return dim%fixed == 0 }))
-	}
-	freed := slices.Clone(target)
-	if !output.Static() && axis == 0 && input.Seen[0] == fixed {
-		freed[0] = 0 // another axis needs the -1
-		return freed
-	}
-	copy(freed, seen)
+func freedShape(target []int, output *ir.Value, axis int) []int {
+	freed := slices.Clone(output.Seen)
 	freed[axis] = -1
+	if !output.Static() { // another axis may need the -1
+		if copy(freed, target); target[axis] != -1 {
+			freed[axis] = 0
+		}
+	}
 	return freed
 }
 
@@ -79,6 +82,11 @@ func (f *Freeing) Apply(g *ir.Graph) {
 		if shape, ok := f.shapes[i]; ok {
 			node.Inputs[1] = ir.Ints(shape...)
 			delete(node.Attributes, "allowzero")
+		}
+		for _, k := range f.joins[i].shared {
+			j := f.joins[i]
+			rows := ir.Op("Shape", node.Inputs[j.model]).With("start", j.axis).With("end", j.axis+1)
+			node.Inputs[k] = node.Inputs[k].Expand(ir.Concat(0, rows, ir.Ints(slices.Repeat([]int{1}, j.rank-j.axis-1)...)))
 		}
 		if op := node.Operator(); op == "RNN" || op == "GRU" || op == "LSTM" {
 			dropZeroStates(node)

@@ -124,12 +124,18 @@ func byLayer(c candidate) (Verdict, string) {
 	switch {
 	case !ok || scalesAnother || picksElement || c.data.Len() == 1 && c.passes("Expand", "Tile"):
 		return 0, ""
-	case rewrite.Uniform(c.data) && (c.literal || u.role() == state):
+	case c.isFiller() && c.literal, u.role() == state && rewrite.Uniform(c.data):
 		return Constant, fmt.Sprintf("the exporter's filler for an input of %s that the layer does not learn", u.op())
+	case u.op() == "MatMul" && u.index == 0 && !parameterName.MatchString(c.name):
+		return Parameter, "a guess: the left operand of MatMul, which may also be a fixed matrix"
 	case u.op() == "Gather":
 		return Parameter, "an embedding table"
 	}
 	return Parameter, fmt.Sprintf("%s of %s", []string{kernel: "the weight", bias: "the bias", gain: "the scale or shift", state: "the first state"}[u.role()], u.op())
+}
+
+func (c candidate) isFiller() bool {
+	return rewrite.Uniform(c.data) && (c.data.At(0) == 0 || c.data.At(0) == 1)
 }
 
 func byArithmetic(c candidate) (Verdict, string) {

@@ -18,7 +18,7 @@ func longAxes(shape []int) int {
 }
 
 // maskFloor is the mildest value that models add to hide a position from Softmax.
-const maskFloor = -9999
+const maskFloor = -100
 
 // looksLikeMask reports whether values holds only 0, 1 and what stands for minus infinity, and more
 // than one of those.
