@@ -162,7 +162,7 @@ func (t top) names(start int) []string {
 	names, body := slices.Clone(t.rows[start].Cells), t.rows[start+1:]
 	if name, found := strings.CutPrefix(names[0], "#"); found && name != "" { // as numpy.savetxt writes it
 		names[0] = strings.TrimSpace(name)
-	} else if found && len(names) == commonWidth(body)+1 {
+	} else if found && len(body) > 0 && len(names) == commonWidth(body)+1 {
 		names = names[1:]
 	}
 	if len(names) == commonWidth(body)-1 && holdsValues(body, len(names)) && areRowNames(body) {
