@@ -44,10 +44,13 @@ func broadcasting(rule autodiff.Rule) operator { return operator{Gradient: rule,
 
 func power(c *call) []*ir.Value {
 	exponent := c.In(1).Float()
-	if fixed, ok := exponent.ConstFloat(); ok && fixed == 2 {
+	switch fixed, _ := exponent.ConstFloat(); {
+	case fixed == 2:
 		return list(c.DY.Mul(c.X.Add(c.X)))
-	} else if ok && fixed == 3 {
+	case fixed == 3:
 		return list(c.DY.Mul(c.X.Square().Scale(3)))
+	case fixed > 0 && fixed < 1:
+		return list(zeroAtZeroNorm(c, c.DY.Mul(c.X.Pow(ir.Float(fixed-1)).Scale(fixed))))
 	}
 	base := c.X.Float()
 	byBase := exponent.Equal(zero()).Where(zero(), exponent.Mul(base.Pow(exponent.Plus(-1))))

@@ -66,6 +66,9 @@ var specialElementwiseCases = cases{
 		exponent := gradcheck.Pick(d, ir.Float(2), ir.Float(3), ir.Float(0), ir.Float(1), ir.Int(4), ir.Ints(2).Unsqueeze(0, 1))
 		return d.Weight(d.Shape(2)...).Pow(exponent)
 	},
+	"Pow/root": func(d *draw) *ir.Value {
+		return d.WeightIn(0.3, 2, d.Shape(2)...).Sum(1).Pow(ir.Float(d.Float(0.1, 0.9)))
+	},
 	"Mod": func(d *draw) *ir.Value {
 		shape := d.Shape(2)
 		return op("Mod", d.WeightIn(-4, 4, shape...), d.WeightIn(1, 2, d.Broadcast(shape)...)).With("fmod", 1)

@@ -13,7 +13,7 @@ var functions = autodiff.Table{
 	"Neg":        gradient(func(c *call) *ir.Value { return c.DY.Neg() }),
 	"Exp":        slope(func(_, y *ir.Value) *ir.Value { return y }),
 	"Log":        inverseSlope(func(x, _ *ir.Value) *ir.Value { return x }),
-	"Sqrt":       inverseSlope(func(_, y *ir.Value) *ir.Value { return y.Add(y) }),
+	"Sqrt":       gradient(func(c *call) *ir.Value { return zeroAtZeroNorm(c, c.DY.Div(c.Y.Add(c.Y))) }),
 	"Reciprocal": slope(func(_, y *ir.Value) *ir.Value { return y.Square().Neg() }),
 	"Erf":        slope(func(x, _ *ir.Value) *ir.Value { return x.Square().Neg().Exp().Scale(2 / math.SqrtPi) }),
 
@@ -40,4 +40,13 @@ func slope(derivative func(x, y *ir.Value) *ir.Value) operator {
 // inverseSlope is the elementwise operator whose derivative is one over the given value.
 func inverseSlope(divisor func(x, y *ir.Value) *ir.Value) operator {
 	return gradient(func(c *call) *ir.Value { return c.DY.Div(divisor(c.X, c.Y)) })
+}
+
+// zeroAtZeroNorm clears the infinite gradient of a root where it is a norm of zero. Exporters
+// spell norms out as the root of a sum, and PyTorch gives them a gradient of zero there.
+func zeroAtZeroNorm(c *call, dx *ir.Value) *ir.Value {
+	if c.X.From("ReduceSum") == nil {
+		return dx
+	}
+	return c.X.Equal(zero()).Where(zero(), dx)
 }

@@ -44,6 +44,8 @@ func TestKinks(t *testing.T) {
 		"maximum":          {apply("Max", ir.Float(1)), at{1, 2}, at{0.5, 1}},
 		"amax":             {apply("ReduceMax"), at{1, 1, 0}, at{0.5, 0.5, 0}},
 		"norm":             {apply("ReduceL2"), at{0, 0}, at{0, 0}},
+		"spelled-out norm": {func(x *ir.Value) *ir.Value { return x.Square().SumAll().Sqrt() }, at{0, 0}, at{0, 0}},
+		"3-norm":           {func(x *ir.Value) *ir.Value { return x.Abs().Pow(ir.Float(3)).SumAll().Pow(ir.Float(1.0 / 3)) }, at{0, 0}, at{0, 0}},
 		"product":          {apply("ReduceProd"), at{0, 2, 3}, at{6, 0, 0}},
 		"log sum exp":      {apply("ReduceLogSumExp"), at{-inf, 1}, at{0, 1}},
 		"power 0":          {apply("Pow", ir.Float(0)), at{0}, at{0}},
