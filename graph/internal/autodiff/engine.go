@@ -67,6 +67,7 @@ type Engine struct {
 	rewritten  map[*ir.Node]bool
 	measured   map[*ir.Value]bool
 	blocked    map[*ir.Node]bool
+	trackers   map[*ir.Value]*ir.Node
 	pins       []pin
 	pinnedAxes []inputAxis
 	// observed holds the small integer values that the last probes saw.
@@ -80,7 +81,7 @@ type Engine struct {
 func Prepare(ctx context.Context, runtime Runtime, table Table, g *ir.Graph, mode Mode) (*Engine, error) {
 	e := &Engine{
 		runtime: runtime, table: table, graph: g, mode: mode,
-		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{},
+		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{}, trackers: map[*ir.Value]*ir.Node{},
 		measured: map[*ir.Value]bool{}, observed: map[*ir.Value][]int{},
 	}
 	if err := e.Probe(ctx); err != nil {

@@ -41,6 +41,7 @@ var upgrades = map[string][]step{
 
 	"BatchNormalization":        {{14, 5, upgradeBatchNorm}},
 	"Clip":                      {{11, 1, moveFloat("min", 1)}, {11, 1, moveFloat("max", 2)}},
+	"Conv":                      {{always, 2, padDilatedConv}},
 	"DFT":                       {{20, 1, upgradeDFT}},
 	"Dropout":                   {{12, 1, upgradeDropout}},
 	"Gemm":                      {{7, 0, drop("broadcast")}},

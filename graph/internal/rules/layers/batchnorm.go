@@ -33,8 +33,8 @@ func setBatchNormMode(c *call) []*ir.Value {
 	learns := exportedTraining && c.Mode.BatchNorm != autodiff.BatchNormFrozen ||
 		stored && c.Mode.BatchNorm == autodiff.BatchNormTraining
 
-	if learns && stored && (mean == variance || mean == beforeCasts(b.bias) || variance == beforeCasts(b.scale)) {
-		return c.Refuse("the exporter merged its running statistics with equal weights, so they cannot be updated: " +
+	if learns && stored && (b.isMerged(c, mean) || b.isMerged(c, variance) || mean == variance) {
+		return c.Refuse("the exporter merged its running statistics with equal tensors, so they cannot be updated: " +
 			"freeze the statistics, or export without merging")
 	}
 	decay := c.Float("momentum", 0.9)
@@ -59,6 +59,15 @@ func setBatchNormMode(c *call) []*ir.Value {
 	c.Track(variance, batchVariance.Mul(unbiased), decay)
 	blend := func(old, observed *ir.Value) *ir.Value { return old.Scale(decay).Add(observed.Scale(1 - decay)) }
 	return []*ir.Value{y, blend(b.mean, batchMean), blend(b.variance, batchVariance)}
+}
+
+// isMerged reports whether a statistic also serves as a weight of this layer, or as a statistic
+// of another. A layer that is applied twice shares its scale too.
+func (b batchNorm) isMerged(c *call, statistic *ir.Value) bool {
+	if other := c.Tracker(statistic); other != nil && beforeCasts(other.In(1)) != beforeCasts(b.scale) {
+		return true
+	}
+	return statistic == beforeCasts(b.scale) || statistic == beforeCasts(b.bias)
 }
 
 // beforeCasts finds the stored tensor of a model that keeps it in another precision.
@@ -90,7 +99,7 @@ func batchNormGradient(c *call) []*ir.Value {
 	inverse := b.variance.Plus(b.epsilon).Sqrt().Reciprocal()
 	gain, zeros := b.scale.Mul(inverse), ir.ZerosLike(b.scale)
 	dBias := channelSum(c.DY, b.x.Rank())
-	dScale := channelDot(c.DY, b.x).Sub(b.mean.Mul(dBias)).Mul(inverse)
+	dScale := b.centredDot(c.DY, dBias).Mul(inverse)
 	if !overBatch {
 		dMean, dVariance := gain.Mul(dBias).Neg(), gain.Mul(inverse).Mul(dScale).Scale(-0.5)
 		return []*ir.Value{scaleAndShift(c.DY, gain, zeros), dScale, dBias, dMean, dVariance}
@@ -108,15 +117,16 @@ func batchNormGradient(c *call) []*ir.Value {
 	return []*ir.Value{dx, dScale, dBias}
 }
 
-// channelDot returns the sum of a*x in each channel. On long maps, a row times a column for each
-// map saves writing the products.
-func channelDot(a, x *ir.Value) *ir.Value {
+// centredDot returns the sum of dy*(x-mean) in each channel, given the sum of dy. On long maps,
+// a row times a column for each map saves writing the products.
+func (b batchNorm) centredDot(dy, sum *ir.Value) *ir.Value {
 	const longMap = 128
-	if x.Typical(2, x.Rank()) < longMap {
-		return channelSum(a.Mul(x), x.Rank())
+	rank := b.x.Rank()
+	if b.x.Typical(2, rank) < longMap {
+		return channelSum(dy.Mul(b.x.Sub(perChannel(b.mean, rank))), rank)
 	}
 	rows := func(v *ir.Value) *ir.Value { return ir.Op("Flatten", v).With("axis", 2).Unsqueeze(1) }
-	return transposedProduct(rows(a), rows(x)).Reshape(x.DimRange(0, 2)).Sum(0)
+	return transposedProduct(rows(dy), rows(b.x)).Reshape(b.x.DimRange(0, 2)).Sum(0).Sub(b.mean.Mul(sum))
 }
 
 // scaleAndShift returns v*scale + shift for each channel, in one pass over v.

@@ -95,10 +95,16 @@ func TestBatchNormModes(t *testing.T) {
 	}
 }
 
-func TestStatisticsMergedWithWeightsAreRefused(t *testing.T) {
+func TestMergedStatisticsAreRefused(t *testing.T) {
 	f := newFixture(t, overBatch)
 	zeros, ones := ir.Floats(0, 0), ir.Floats(1, 1)
 	f.wantRefusal(ir.Op("BatchNormalization", f.input("x", f.normal(4, 2)), ones, zeros, zeros, ones), "merged")
+
+	f = newFixture(t, overBatch)
+	layer := func(x *ir.Value) *ir.Value {
+		return ir.Op("BatchNormalization", x, ir.Const(f.normal(2)), ir.Const(f.normal(2)), zeros, ones)
+	}
+	f.wantRefusal(layer(layer(f.input("x", f.normal(4, 2)))), "merged")
 }
 
 func TestFoldedBatchNormEqualsThePlainOne(t *testing.T) {

@@ -36,30 +36,35 @@ func kernelOf(c *call) []int { return pinned(c, c.In(1), 2, c.In(1).Rank()) }
 
 func convGradient(c *call) []*ir.Value {
 	conv := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
-	weight, bias, rank := c.In(1), c.In(2), c.Y.Rank()
-	dBias := channelSum(c.DY, rank)
-
-	// A norm's gradient ends by scaling each channel. Scaling the weights instead saves a pass over dy.
-	dy, gain := splitScale(c.DY)
-	if gain == nil || 2*weight.Typical(0, rank) > c.Y.Typical(0, rank) {
-		dy, gain = c.DY, nil
-	}
+	weight, bias, rank := c.In(1), biasOf(c), c.Y.Rank()
 	if fast, ok := newWinograd(conv); ok {
 		y, dx, dWeight := fast.differentiate(c.X, weight, c.DY)
 		if bias != nil {
 			y = y.Add(perChannel(bias, rank))
 		}
 		c.Replace(y)
-		return []*ir.Value{dx, dWeight, dBias}
+		return []*ir.Value{dx, dWeight, channelSum(c.DY, rank)}
 	}
-	if weight.Constant() == nil {
+	if weight.Constant() == nil { // the runtime blocks constant weights itself
 		c.Replace(conv.blockedForward(c.X, weight, bias))
 	}
-	if gain == nil {
-		return []*ir.Value{conv.sourceGradient(dy, weight), conv.weightGradient(c.X, dy), dBias}
+
+	// A norm's gradient ends by scaling each channel. Scaling small weights instead saves a pass over dy.
+	dy, gain := splitScale(c.DY)
+	if gain == nil || 2*weight.Typical(0, rank) > c.Y.Typical(0, rank) {
+		return []*ir.Value{conv.sourceGradient(c.DY, weight), conv.weightGradient(c.X, c.DY), channelSum(c.DY, rank)}
 	}
 	rows := gain.Unsqueeze(ir.Span(1, rank)...)
 	return []*ir.Value{conv.sourceGradient(dy, weight.Mul(rows)), conv.weightGradient(c.X, dy).Mul(rows), channelSum(dy, rank).Mul(gain)}
+}
+
+// biasOf returns nil for the expanded zero that PyTorch writes where a convolution has no bias.
+func biasOf(c *call) *ir.Value {
+	bias := c.In(2)
+	if bias != nil && bias.From("Expand") != nil && isZero(bias.From("Expand").In(0)) {
+		return nil
+	}
+	return bias
 }
 
 func convTransposeGradient(c *call) []*ir.Value {

@@ -62,6 +62,5 @@ func (k convolution) blockedWeightGradient(source, dy *ir.Value) *ir.Value {
 	body := ir.NewBody([]*ir.Value{image, kernel}, []*ir.Value{taps.Like(argument())})
 
 	each := ir.Op("Scan", blocked.From(source).Unsqueeze(1), blocked.From(dy).Unsqueeze(2)).With("body", body).With("num_scan_inputs", 2)
-	// Positions that the last window did not reach give further taps, which are cut off.
-	return ir.Op("Slice", blocked.Plain(each.Sum(0), k.outputs), ir.Ints(0, 0), ir.Ints(k.kernel...), k.axes())
+	return k.trimTaps(blocked.Plain(each.Sum(0), k.outputs))
 }

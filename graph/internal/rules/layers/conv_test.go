@@ -16,7 +16,12 @@ var convCases = gradcheck.Cases{
 		return conv(d, 1, d.Int(1, 12), d.Int(1, 12), 1, func(*draw, *ir.Value, int) {})
 	},
 	"Conv/blockedDepthwise": func(d *draw) *ir.Value { return blockedConv(d, pick(d, 4, 16, 20, 32), 1, 1) },
-	"Conv/blockedDense":     func(d *draw) *ir.Value { return blockedConv(d, 1, pick(d, 1, 3, 8, 16, 32), pick(d, 16, 32)) },
+	"Conv/tinyMaps": func(d *draw) *ir.Value {
+		x, margin := d.Weight(image(d, 16, 2, 1, 3)...), d.Int(0, 3)
+		return ir.Op("Conv", x, d.Weight(16, 1, 2*margin+1, 2*margin+1)).
+			With("group", 16).With("pads", []int{margin, margin, margin, margin}).With("strides", d.Ints(2, 1, 2))
+	},
+	"Conv/blockedDense": func(d *draw) *ir.Value { return blockedConv(d, 1, pick(d, 1, 3, 8, 16, 32), pick(d, 16, 32)) },
 
 	"ConvTranspose": func(d *draw) *ir.Value {
 		y, rank := convTranspose(d)

@@ -6,6 +6,9 @@ import "github.com/onnxtrain/onnxtrain/graph/internal/ir"
 // runtime copies that side into its own layout.
 const narrowProduct = 128
 
+// largestColumns bounds the values that may be gathered under the taps, for each example.
+var largestColumns = 1 << 24
+
 // weightGradient multiplies dy by the source's values under each tap. The runtime's Gather copies
 // whole rows, so the forms differ in which axis they put last to make those rows long.
 func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
@@ -15,6 +18,8 @@ func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
 		gradient = k.pointwiseWeightGradient(source, dy)
 	case k.blocksDepthwise():
 		gradient = k.blockedWeightGradient(source, dy)
+	case k.inputs*product(k.kernel)*k.positions > largestColumns:
+		gradient = k.convolvedWeightGradient(source, dy)
 	case k.groups == 1 && k.inputs > k.batch:
 		gradient = k.channelsLastWeightGradient(source, dy)
 	default:
@@ -53,6 +58,22 @@ func (k convolution) batchLastWeightGradient(source, dy *ir.Value) *ir.Value {
 	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, taps, -1)
 	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, outputs, -1)
 	return rowProducts(rows, columns, outputs, taps)
+}
+
+// convolvedWeightGradient takes the examples as channels, and dy as the kernel. It is slower than
+// gathering, but needs no copy of the source for each tap.
+func (k convolution) convolvedWeightGradient(source, dy *ir.Value) *ir.Value {
+	swapped := append([]int{1, 0}, ir.Span(2, 2+k.rank())...)
+	padded := padSpatial(source, k.before, k.after, 2)
+	images := padded.ReshapeTo(0, k.groups, k.inputs/k.groups, -1).Transpose(2, 1, 0, 3).
+		Reshape(shape(k.inputs/k.groups, -1, k.before.Add(k.source).Add(k.after)))
+	taps := ir.Op("Conv", images, dy.Transpose(swapped...)).With("strides", k.dilations).With("dilations", k.strides).With("group", k.groups)
+	return k.trimTaps(taps).Transpose(swapped...)
+}
+
+// trimTaps cuts off the further taps that come of source positions which no window reached.
+func (k convolution) trimTaps(taps *ir.Value) *ir.Value {
+	return ir.Op("Slice", taps, ir.Ints(repeated(0, k.rank())...), ir.Ints(k.kernel...), k.axes())
 }
 
 // rowProducts is transposedProduct with the factor that has fewer rows on the right. A single row

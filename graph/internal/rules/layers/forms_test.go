@@ -21,6 +21,11 @@ func TestWinogradMatchesFiniteDifferences(t *testing.T) {
 	})
 }
 
+func TestWeightGradientOfHugeMapsMatchesFiniteDifferences(t *testing.T) {
+	layers.SetLargestColumns(t, 0)
+	gradcheck.Run(t, convCases["Conv"])
+}
+
 func TestWinogradEqualsTheDirectForm(t *testing.T) {
 	run := func(work int) feeds {
 		layers.SetWinogradWork(t, work)
@@ -88,6 +93,16 @@ func TestZerosGiveFiniteGradients(t *testing.T) {
 	}
 }
 
+func TestDilatedConvPadsAutomatically(t *testing.T) {
+	run := func(attribute string, value any) feeds {
+		f := newFixture(t, autodiff.Mode{})
+		y := ir.Op("Conv", f.input("x", f.normal(2, 2, 6, 7)), f.weight("weight", f.normal(3, 2, 2, 3)))
+		return f.run(y.With("dilations", []int{3, 2}).With(attribute, value), f.normal(2, 3, 6, 7))
+	}
+	wantSame(t, run("auto_pad", "SAME_UPPER"), run("pads", []int{1, 2, 2, 2}), 0)
+	wantSame(t, run("auto_pad", "SAME_LOWER"), run("pads", []int{2, 2, 1, 2}), 0)
+}
+
 func TestRecurrentLayoutOnlyMovesAxes(t *testing.T) {
 	run := func(layout int) feeds {
 		f := newFixture(t, autodiff.Mode{})
@@ -124,4 +139,8 @@ func TestGuessesAreRefused(t *testing.T) {
 	roi := f.weight("roi", tensor.Vector[float32](0.1, 0.2, 0.8, 0.9))
 	crop := ir.Op("Resize", f.input("x", f.normal(4, 4)), roi, nil, ir.Ints(3, 3))
 	f.wantRefusal(crop.With("mode", "linear").With("coordinate_transformation_mode", "tf_crop_and_resize"), "roi")
+
+	f = newFixture(t, autodiff.Mode{})
+	pooled := ir.Op("AveragePool", f.input("x", f.normal(1, 1, 8))).With("kernel_shape", []int{3})
+	f.wantRefusal(pooled.With("dilations", []int{2}).With("auto_pad", "SAME_UPPER"), "explicit pads")
 }

@@ -11,6 +11,9 @@ var normCases = gradcheck.Cases{
 		x := d.Weight(image(d, 3, pick(d, 0, 1, 2, 3), 1, 3)...)
 		return ir.Op("BatchNormalization", x, d.Weight(3), d.Weight(3), d.Weight(3), d.WeightIn(0.5, 2, 3)).With("epsilon", epsilon(d))
 	},
+	"BatchNormalization/longMaps": func(d *draw) *ir.Value {
+		return storedBatchNorm(d, d.Weight(image(d, 3, 2, 12, 13)...)).Out(0)
+	},
 	"BatchNormalization/afterConv": func(d *draw) *ir.Value {
 		rank := pick(d, 1, 2)
 		weight := d.Weight(append([]int{3, 2}, d.Ints(rank, 1, 2)...)...)

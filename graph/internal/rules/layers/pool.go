@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"slices"
+
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -62,8 +64,17 @@ func maxUnpoolGradient(c *call) []*ir.Value {
 	return []*ir.Value{ir.Op("GatherElements", dy, indices).Mul(kept.Float()).ReshapeLike(c.X)}
 }
 
-func averagePoolGradient(c *call) []*ir.Value {
+// poolWindow refuses the one geometry that ONNX Runtime and the standard disagree on.
+func poolWindow(c *call) window {
 	w := slidingWindow(c, c.Ints("kernel_shape"))
+	if padsAutomatically(c) && !slices.Equal(w.span(), w.kernel) {
+		c.Refuse("runtimes differ on the automatic padding of dilated windows: give the node explicit pads")
+	}
+	return w
+}
+
+func averagePoolGradient(c *call) []*ir.Value {
+	w := poolWindow(c)
 	return []*ir.Value{spreadEvenly(c, w, c.DY.Mul(averageShares(c, w)))}
 }
 
@@ -79,7 +90,7 @@ func averageShares(c *call, w window) *ir.Value {
 }
 
 func lpPoolGradient(c *call) []*ir.Value {
-	w, p := slidingWindow(c, c.Ints("kernel_shape")), c.Int("p", 2)
+	w, p := poolWindow(c), c.Int("p", 2)
 	return []*ir.Value{spreadEvenly(c, w, c.DY.Mul(normFactor(c.Y, p))).Mul(signedPower(c.X, p-1))}
 }
 

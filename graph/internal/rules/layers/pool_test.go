@@ -75,6 +75,9 @@ func automaticPool(d *draw, op string) *ir.Value {
 	for i := range strides {
 		strides[i] = d.Int(1, kernel[i]) // the runtime refuses longer ones
 	}
+	if op == "MaxPool" {
+		y.With("dilations", d.Ints(len(kernel), 1, 2))
+	}
 	return y.With("strides", strides).With("auto_pad", pick(d, "SAME_UPPER", "SAME_LOWER", "VALID"))
 }
 

@@ -68,25 +68,34 @@ func listedAxes(c *call) []int {
 	return axes
 }
 
-// resizedAxes returns the listed axes, without those that are certain to be left as they are.
+// resizedAxes returns the listed axes, without those that the node leaves as they are.
 func resizedAxes(c *call) []int {
 	var resized []int
-	for i, axis := range listedAxes(c) {
-		var kept bool
-		switch scales := c.In(2).Constant(); {
-		case axis == 0 && c.X.Rank() >= 4:
-			kept = true // the runtime interpolates no batch
-		case !hasSizes(c):
-			kept = scales != nil && scales.At(i) == 1
-		default:
-			kept = c.X.SameDim(axis, c.Y, axis) && !keepsAspectRatio(c)
-		}
-		if !kept || c.Text("coordinate_transformation_mode", "") == "tf_crop_and_resize" && (axis > 0 || c.X.Rank() < 4) {
+	for entry, axis := range listedAxes(c) {
+		if !keepsAxis(c, entry, axis) {
 			resized = append(resized, axis)
 		}
 	}
 	return resized
 }
+
+func keepsAxis(c *call, entry, axis int) bool {
+	x, y := c.X, c.Y
+	switch scales := c.In(2).Constant(); {
+	case axis == 0 && x.Rank() >= 4:
+		return true // the runtime interpolates no batch of images
+	case axis == 1 && x.Rank() >= 4 && x.Seen[3] != y.Seen[3]:
+		return true // nor their channels, and those are evidently not last
+	case crops(c):
+		return false
+	case hasSizes(c):
+		return x.SameDim(axis, y, axis) && !keepsAspectRatio(c)
+	default:
+		return scales != nil && scales.At(entry) == 1
+	}
+}
+
+func crops(c *call) bool { return c.Text("coordinate_transformation_mode", "") == "tf_crop_and_resize" }
 
 func hasSizes(c *call) bool { return c.In(3) != nil && product(c.In(3).Seen) > 0 }
 
@@ -149,7 +158,7 @@ func resampleRows(c *call, axis int, rows *ir.Value) *ir.Value {
 	width, target := companionAxis(c)
 
 	var roi, scales, sizes *ir.Value
-	if c.Text("coordinate_transformation_mode", "") == "tf_crop_and_resize" {
+	if crops(c) {
 		start, end := c.In(1).Slice(0, entry, entry+1), c.In(1).Slice(0, len(listed)+entry, len(listed)+entry+1)
 		roi = ir.Concat(0, start, ir.Floats(0), end, ir.Floats(1))
 	}

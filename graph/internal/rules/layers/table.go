@@ -6,7 +6,10 @@ import "github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 
 type call = autodiff.Call
 
-const firstMaximum = "The first of equal maxima gets the gradient."
+const (
+	firstMaximum = "The first of equal maxima gets the gradient."
+	dilatedPads  = "Dilated windows need explicit pads."
+)
 
 // Table returns the operators of this package.
 func Table() autodiff.Table {
@@ -15,11 +18,11 @@ func Table() autodiff.Table {
 		"ConvTranspose": {Gradient: convTransposeGradient},
 		"DeformConv":    {Lower: lowerDeformConv},
 
-		"AveragePool":       {Gradient: averagePoolGradient},
+		"AveragePool":       {Gradient: averagePoolGradient, Note: dilatedPads},
 		"GlobalAveragePool": {Gradient: globalAveragePoolGradient},
 		"GlobalLpPool":      {Gradient: globalLpPoolGradient},
 		"GlobalMaxPool":     {Gradient: globalMaxPoolGradient, Note: firstMaximum},
-		"LpPool":            {Gradient: lpPoolGradient},
+		"LpPool":            {Gradient: lpPoolGradient, Note: dilatedPads},
 		"MaxPool":           {Lower: poolBeforeRelu, Gradient: maxPoolGradient, Note: firstMaximum},
 		"MaxUnpool":         {Gradient: maxUnpoolGradient, Note: "The last of the values with one index gets the gradient."},
 
