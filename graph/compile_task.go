@@ -145,7 +145,7 @@ func (t *task) findOwnLoss() (err error) {
 	if t.hasLoss() || t.Pass == passAllOutputs || t.prediction == "" || t.Example[t.targetInput] != nil || t.Example[Target] != nil {
 		return nil
 	}
-	if t.proto, err = rewrite.Forward(t.proto, t.prediction); err != nil {
+	if t.proto, err = rewrite.Forward(t.proto, t.prediction, t.targetInput); err != nil {
 		return invalidModel(err)
 	}
 	t.loss, t.output, t.targetInput, t.prediction = loss.Settings{}, "", "", ""

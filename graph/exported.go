@@ -90,7 +90,7 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 			exported.shared = append(exported.shared, name)
 		}
 	}
-	forward, err := rewrite.Forward(full.proto, cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss))
+	forward, err := rewrite.Forward(full.proto, cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss), exported.target)
 	if err != nil {
 		return nil, invalidModel(err)
 	}

@@ -62,10 +62,10 @@ func beforeLossPreparation(x index, value string) string {
 }
 
 // Forward returns the part of a loss graph that computes its prediction, as the output "output".
-func Forward(model *onnxpb.ModelProto, prediction string) (*onnxpb.ModelProto, error) {
-	spec := tensor.Spec{Name: prediction, DType: tensor.Float32}
+func Forward(model *onnxpb.ModelProto, prediction, target string) (*onnxpb.ModelProto, error) {
+	spec := tensor.Spec{Name: prediction, DType: tensor.Float32, Shape: shapeAgainst(model, target)}
 	for _, info := range slices.Concat(model.GetGraph().GetValueInfo(), model.GetGraph().GetOutput()) {
-		if declared := onnxfile.Spec(info); declared.Name == prediction && declared.DType != 0 {
+		if declared := onnxfile.Spec(info); declared.Name == prediction && declared.DType != 0 && declared.Shape != nil {
 			spec = declared
 		}
 	}
@@ -79,4 +79,20 @@ func Forward(model *onnxpb.ModelProto, prediction string) (*onnxpb.ModelProto, e
 	Rename(e.graph, prediction, name)
 	e.graph.Output[0].Name = &name
 	return e.finish()
+}
+
+// shapeAgainst gives a prediction the rank that its target implies, since a valid file declares one:
+// labels lack the axis of classes.
+func shapeAgainst(model *onnxpb.ModelProto, target string) []int {
+	for _, input := range onnxfile.Inputs(model.GetGraph()) {
+		if input.Name != target || input.Shape == nil {
+			continue
+		}
+		rank := len(input.Shape)
+		if !input.DType.IsFloat() {
+			rank++
+		}
+		return slices.Repeat([]int{tensor.Dynamic}, rank)
+	}
+	return nil
 }

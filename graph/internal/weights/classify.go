@@ -74,6 +74,8 @@ func byMark(c candidate) (Verdict, string) {
 	switch mark := c.marks[c.name]; {
 	case strings.HasPrefix(c.name, rewrite.ConstantPrefix):
 		return Constant, "a constant that came with scaling, a head or an adapter"
+	case c.literal && c.constantNode && tracedConstantName.MatchString(c.name):
+		return Constant, "a constant in the model's code"
 	case mark == "PARAMETER":
 		return Parameter, "the exporter marks it as a parameter"
 	case mark != "":
@@ -105,6 +107,8 @@ func byUse(c candidate) (Verdict, string) {
 var (
 	parameterName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias|kernel|gamma|beta|embeddings?)(_[a-z0-9_]+)?(:0)?$|\.lora_[AB]$`)
 	bufferName    = regexp.MustCompile(`(?i)(^|[./_])(running_mean|running_var|moving_mean|moving_variance|inv_freq|buffer|(cos|sin)_cached?|mel_filters|mask)(:0)?$`)
+	// tracedConstantName is how PyTorch's older exporter names what is not a module's own.
+	tracedConstantName = regexp.MustCompile(`/Constant(_\d+)?_output_0$`)
 	// attributeName fits the path of an attribute in Python, as PyTorch names what a module holds.
 	attributeName = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 )
@@ -165,7 +169,7 @@ func byArithmetic(c candidate) (Verdict, string) {
 }
 
 func (c candidate) classifyScalar(u use) (Verdict, string) {
-	isBias := u.node != nil && u.op() == "Add" && len(c.data.Shape()) > 0 && c.followsLayerOfOneUnit(u)
+	isBias := u.node != nil && u.op() == "Add" && u.other() != nil && len(c.data.Shape()) > 0 && c.followsLayerOfOneUnit(u)
 	switch {
 	case isBias:
 		return Parameter, "the bias of a layer with one output"
