@@ -105,6 +105,18 @@ func TestArrayOptions(t *testing.T) {
 	wantValues(t, mustOpen(t, path, task, o, nil), Target, 1, 9, 3)
 }
 
+func TestAStateHasItsRowsOnAnotherAxis(t *testing.T) {
+	task := dense(Values, 1, 1)
+	task.Inputs = append(task.Inputs, tensor.Spec{Name: "state", DType: tensor.Float32, Shape: []int{2, tensor.Dynamic, 2}})
+	state := tensor.MustNew([]float64{10, 11, 20, 21, 30, 31, -10, -11, -20, -21, -30, -31}, 2, 3, 2)
+	set := mustOpen(t, saveTensors(t, Batch{"x": tensor.Vector(1.0, 2, 3), "state": state, "target": tensor.Vector(1.0, 2, 3)}), task, Options{}, nil)
+	wantShape(t, set, "state", "float32[2 1 2]")
+	wantValues(t, set, "state", 10, 11, 20, 21, -10, -11, -20, -21, 30, 31, -30, -31)
+	if got := drain(t, set, Order{BatchSize: 3, Rank: 1, Ranks: 3}, "state"); !slices.Equal(got, []float32{20, 21, -20, -21}) {
+		t.Errorf("the second rank got %v", got)
+	}
+}
+
 func TestLargeArraysAreReadWhereTheyLie(t *testing.T) {
 	const rows = 300_000
 	values := make([]float32, rows)

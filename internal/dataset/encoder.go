@@ -49,6 +49,9 @@ func newEncoder(r *table.Reader, task Task, o Options, schema *Schema) (*encoder
 	}
 	e := &encoder{table: r, options: o, schema: schema, binding: b, mirrored: -1}
 	for _, spec := range task.Inputs {
+		if task.batchAxis(spec) > 0 {
+			return nil, fault.File(r.File, "the model's input %v does not have its batch first, so its data must be an array file", spec)
+		}
 		if err := e.addInput(spec); err != nil {
 			return nil, err
 		}
@@ -79,7 +82,7 @@ func (e *encoder) addInput(spec tensor.Spec) error {
 	if spec.Name == e.schema.TargetInput {
 		e.mirrored = len(e.forms)
 	}
-	e.forms = append(e.forms, form{spec.Name, spec.DType, shape})
+	e.forms = append(e.forms, form{name: spec.Name, dtype: spec.DType, shape: shape})
 	return nil
 }
 

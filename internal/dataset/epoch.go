@@ -63,7 +63,7 @@ func (e *Epoch) Next() (Batch, error) {
 		}
 		if from, to := max(first, at), min(last, at+len(rows)); from < to {
 			for i, f := range e.set.fields {
-				f.gather(e.batch[f.name].Bytes()[(from-first)*f.size():], data[i], rows[from-at:to-at])
+				f.gather(e.batch[f.name].Bytes(), from-first, data[i], rows[from-at:to-at])
 			}
 		}
 		at += len(rows)

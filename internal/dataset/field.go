@@ -3,6 +3,7 @@ package dataset
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -12,12 +13,14 @@ type form struct {
 	name  string
 	dtype tensor.DType
 	shape []int
+	// axis is where a batch has its rows. It is 0 but for inputs such as a recurrent layer's state.
+	axis int
 }
 
 func (f form) size() int { return product(f.shape) * f.dtype.Size() }
 
 func (f form) zeros(rows int) (*tensor.Tensor, error) {
-	return tensor.Zeros(f.dtype, append([]int{rows}, f.shape...)...)
+	return tensor.Zeros(f.dtype, slices.Insert(slices.Clone(f.shape), f.axis, rows)...)
 }
 
 // field holds every row of one of a batch's tensors, in memory or on disk.
@@ -45,9 +48,19 @@ func (f *field) read(dst []byte, row int) error {
 	return nil
 }
 
-// gather copies the chosen rows of src to dst.
-func (f *field) gather(dst, src []byte, rows []int32) {
+// gather copies the chosen rows of src into a batch's tensor, from its row first on.
+func (f *field) gather(batch []byte, first int, src []byte, rows []int32) {
 	size := f.size()
+	if f.axis > 0 {
+		piece, batchRows := size/product(f.shape[:f.axis]), len(batch)/size
+		for i, row := range rows {
+			for outer := range size / piece {
+				copy(batch[(outer*batchRows+first+i)*piece:], src[int(row)*size+outer*piece:][:piece])
+			}
+		}
+		return
+	}
+	dst := batch[first*size:]
 	for i, row := range rows {
 		from, to := src[int(row)*f.stride:][:f.stride], dst[i*size:][:size]
 		if f.expand == nil {

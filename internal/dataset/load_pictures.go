@@ -68,7 +68,7 @@ func (s *Set) addPictureField(layout *picture.Layout, spec tensor.Spec, o Option
 			image.Height, image.Width, len(image.Mean), len(image.Std), spec)
 	}
 	layout.Height, layout.Width = image.Height, image.Width
-	f := &field{form: form{spec.Name, spec.DType, slices.Clone(spec.Shape[1:])}, stride: layout.Channels * layout.Height * layout.Width}
+	f := &field{form: form{name: spec.Name, dtype: spec.DType, shape: slices.Clone(spec.Shape[1:])}, stride: layout.Channels * layout.Height * layout.Width}
 	switch {
 	case len(f.shape) == 2:
 		f.shape = []int{layout.Height, layout.Width}

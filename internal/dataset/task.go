@@ -45,7 +45,7 @@ func (t Task) Classes() int {
 func (t Task) targetForm(width int) (form, bool) {
 	if t.Kind != Classes {
 		shape, ok := fitShape(t.Output, width)
-		return form{Target, tensor.Float32, shape}, ok
+		return form{name: Target, dtype: tensor.Float32, shape: shape}, ok
 	}
 	labels, axis := t.Output, t.classAxis()
 	if axis == 0 {
@@ -56,12 +56,12 @@ func (t Task) targetForm(width int) (form, bool) {
 	shape, ok := fitShape(labels, width)
 	if !ok { // one-hot or soft labels
 		shape, ok = fitShape(t.Output, width)
-		return form{Target, tensor.Float32, shape}, ok
+		return form{name: Target, dtype: tensor.Float32, shape: shape}, ok
 	}
 	if width == 1 {
 		shape = nil
 	}
-	return form{Target, tensor.Int64, shape}, true
+	return form{name: Target, dtype: tensor.Int64, shape: shape}, true
 }
 
 // mirror returns the form of a target that is a copy of an input.
@@ -71,6 +71,25 @@ func (t Task) mirror(input form) form {
 	}
 	input.name = Target
 	return input
+}
+
+// batchAxis returns the axis of an input that counts examples: the one that is called the batch, or
+// is named like the first input's axis 0, or, where that has no name, the only one that is open.
+func (t Task) batchAxis(spec tensor.Spec) int {
+	if axis := slices.IndexFunc(spec.DimNames, func(name string) bool { return strings.Contains(strings.ToLower(name), "batch") }); axis >= 0 {
+		return axis
+	}
+	first := t.Inputs[0]
+	if len(first.Shape) == 0 || first.Shape[0] != tensor.Dynamic {
+		return 0 // the model fixes its batch
+	}
+	if len(first.DimNames) > 0 && first.DimNames[0] != "" {
+		return max(slices.Index(spec.DimNames, first.DimNames[0]), 0)
+	}
+	if open := slices.Index(spec.Shape, tensor.Dynamic); open > 0 && !slices.Contains(spec.Shape[open+1:], tensor.Dynamic) {
+		return open
+	}
+	return 0
 }
 
 // input finds a model input by its name, in any letter case.
