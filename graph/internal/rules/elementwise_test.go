@@ -34,7 +34,7 @@ func broadcast(operator string, fewest, most int, low, high float64) gradcheck.C
 func elementwiseCases() cases {
 	all := cases{
 		"Add": broadcast("Add", 2, 2, -2, 2), "Sub": broadcast("Sub", 2, 2, -2, 2),
-		"Mul": broadcast("Mul", 2, 2, -2, 2), "Div": broadcast("Div", 2, 2, 0.5, 2),
+		"Mul": broadcast("Mul", 2, 2, -2, 2), "Div": broadcast("Div", 2, 2, 0.5, 3),
 		"Pow": broadcast("Pow", 2, 2, 0.5, 2), "Sum": broadcast("Sum", 1, 3, -2, 2), "Mean": broadcast("Mean", 1, 3, -2, 2),
 		"Max": broadcast("Max", 1, 3, -2, 2), "Min": broadcast("Min", 1, 3, -2, 2),
 

@@ -131,11 +131,13 @@ func splitToSequence(c *call) []*ir.Value {
 func sequenceMap(c *call, first []*ir.Value) []*ir.Value {
 	columns := [][]*ir.Value{first}
 	for _, input := range c.Inputs[1:] {
-		elements, ok := slices.Repeat(list(input), len(first)), true
-		if input.Sequence {
-			if elements, ok = elementsOf(c, input); !ok {
-				return nil
-			}
+		if !input.Sequence {
+			columns = append(columns, slices.Repeat(list(input), len(first)))
+			continue
+		}
+		elements, ok := elementsOf(c, input)
+		if !ok {
+			return nil
 		}
 		columns = append(columns, elements)
 	}
