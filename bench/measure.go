@@ -73,10 +73,14 @@ func (l *lab) takeTurn(e *entry) {
 	time.Sleep(settle)
 	var c cost
 	c, e.err = e.turn()
+	e.seconds = append(e.seconds, l.seconds(c))
+}
+
+func (l *lab) seconds(c cost) float64 {
 	if l.cpuTime {
-		c.wall = c.cpu
+		return c.cpu
 	}
-	e.seconds = append(e.seconds, c.wall)
+	return c.wall
 }
 
 // enter makes a contender ready for its turns.
@@ -100,8 +104,8 @@ func (l *lab) enter(ctx context.Context, e *entry, r row, threads int) error {
 		e.peakBytes = p.peakBytes()
 		p.stop()
 	}
-	if p.lastStep > slowStep {
-		e.rounds, e.seconds = 0, []float64{p.lastStep}
+	if last := l.seconds(p.lastStep); last > slowStep {
+		e.rounds, e.seconds = 0, []float64{last}
 		return nil
 	}
 	steps, err := l.stepsPerSlice(p)
@@ -123,13 +127,13 @@ func (e *entry) timeStart(start func() (*process, error)) (cost, error) {
 
 // stepsPerSlice doubles as the warm-up.
 func (l *lab) stepsPerSlice(p *process) (int, error) {
-	slice, each := l.slice.Seconds(), p.lastStep
+	slice, each := l.slice.Seconds(), l.seconds(p.lastStep)
 	for steps := 2; each*float64(steps) < 2*slice; steps *= 4 {
 		c, err := p.run(steps)
 		if err != nil {
 			return 0, err
 		}
-		each = c.wall
+		each = l.seconds(c)
 	}
 	return int(math.Ceil(slice / each)), nil
 }

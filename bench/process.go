@@ -26,7 +26,7 @@ type process struct {
 
 	losses    []float64
 	firstStep cost // from the start of the process
-	lastStep  float64
+	lastStep  cost // the last of the checked steps
 }
 
 // startProcess returns once the worker has taken its checked steps.
@@ -42,7 +42,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 		return nil, err
 	}
 	p.replies = bufio.NewScanner(replies)
-	began := time.Now()
+	began, cpu := time.Now(), 0.0
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -52,9 +52,10 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 			return nil, err
 		}
 		p.losses = append(p.losses, loss)
-		p.lastStep, began = time.Since(began).Seconds(), time.Now()
+		p.lastStep = cost{wall: time.Since(began).Seconds(), cpu: p.cpuSeconds() - cpu}
+		began, cpu = time.Now(), cpu+p.lastStep.cpu
 		if i == 0 {
-			p.firstStep = cost{wall: p.lastStep, cpu: p.cpuSeconds()}
+			p.firstStep = p.lastStep
 		}
 	}
 	return p, nil
