@@ -64,6 +64,10 @@ func (b *builder) scoredOutput() (ir.Output, error) {
 			fitting = append(fitting, output)
 		}
 	}
+	if settled := slices.DeleteFunc(slices.Clone(fitting), b.rulesOut); len(fitting) > 1 && len(settled) == 1 {
+		b.warn(fmt.Sprintf("the loss applies to the output %q, the only one that fits the target", settled[0].Name))
+		fitting = settled
+	}
 	switch {
 	case len(fitting) == 1 || len(fitting) > 1 && b.model.exported != nil:
 		return fitting[0], nil
@@ -74,6 +78,18 @@ func (b *builder) scoredOutput() (ir.Output, error) {
 	default:
 		return ir.Output{}, fmt.Errorf("name the output that the loss applies to; the model has %s", batch.List(all))
 	}
+}
+
+// rulesOut reports whether the batch's target, or its cotangent, cannot be meant for an output.
+func (b *builder) rulesOut(output ir.Output) bool {
+	if cotangent := b.example[Cotangent]; cotangent != nil {
+		return !slices.Equal(cotangent.Shape(), atLeastVector(output.Value.Seen))
+	}
+	if b.example[Target] == nil || b.loss.Kind == "" {
+		return false
+	}
+	_, err := loss.Build(b.loss, loss.Scores{Value: output.Value, NormalizedAxis: -1}, Target, b.example[Target])
+	return err != nil
 }
 
 // scoresOf returns the value that the gradient starts from, and the same without a chunk's padding.
@@ -89,7 +105,8 @@ func (b *builder) scoresOf(output ir.Output) (*ir.Value, loss.Scores, error) {
 			b.warn(fmt.Sprintf("the output %q ends in %s, and %s trains its logits as if it did not", output.Name, ending.Activation, b.loss.Kind))
 		}
 	}
-	return full, loss.Scores{Value: b.trim(full, b.plan.RowAxes[output.Name]), Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil
+	trimmed := b.trim(full, b.plan.RowAxes[output.Name])
+	return full, loss.Scores{Value: trimmed, Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil
 }
 
 func (b *builder) inputsVary() bool {
@@ -186,7 +203,7 @@ func (b *builder) describeOwnTarget(target *ir.Value) {
 	if prediction.Rank() > 0 {
 		classes = prediction.Shape[b.program.ClassAxis]
 	}
-	if checks.rule != nil && classes > 1 && loss.Elements(prediction.Seen) == loss.Elements(target.Seen)*classes {
+	if checks.rule != nil && classes > 1 && ir.Elements(prediction.Seen) == ir.Elements(target.Seen)*classes {
 		checks.rule.Min, checks.rule.Max = 0, float64(classes-1)
 	}
 }

@@ -34,6 +34,11 @@ func TestWrongInputsListWhatTheModelExpects(t *testing.T) {
 	refused(t, err, graph.ErrInvalidModel, "y_node")
 }
 
+func TestTargetSettlesTheOutput(t *testing.T) {
+	m := linear(dyn).ints("last", -1).nodes("y = ReduceSum z last").output("y", "z").model()
+	sameResult(t, gradientOf(t, m, graph.CrossEntropy(), labelled(5)), gradientOf(t, linear(dyn).output("z").model(), graph.CrossEntropy(), labelled(5)))
+}
+
 func TestCompileStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -137,7 +142,7 @@ func TestZipMapGivesItsScores(t *testing.T) {
 	s.Graph.Output = []*onnxpb.ValueInfoProto{{Name: new("label")}, {Name: new("scores")}}
 	got := gradientOf(t, s.model(), graph.CrossEntropy(), labelled(5))
 	sameResult(t, got, gradientOf(t, linear(dyn).output("z").model(), graph.CrossEntropy(), labelled(5)))
-	if len(got.outputs["label"]) != 5 || len(got.outputs["scores"]) != 20 {
+	if len(got.outputs["label"]) != 5 || len(got.outputs["scores"]) != 20 || s.model().Outputs()[1].String() != `"scores" float32[? 4]` {
 		t.Errorf("got the outputs %v", got.outputs)
 	}
 }
@@ -186,7 +191,7 @@ func TestBlockersAreListedTogether(t *testing.T) {
 		want  []string
 	}{
 		{"y = Relu z", nil},
-		{"a = custom.First z; y = custom.Second a", []string{"a_node", "y_node"}},
+		{"a = custom.First z; c = com.microsoft.Inverse a; y = custom.Second c", []string{"a_node", "c_node", "y_node"}},
 		{"a = com.microsoft.MatMulInteger16 i i; y = Relu z", nil}, // nothing needs it
 		{"a = com.microsoft.Inverse z; y = com.microsoft.Inverse a", []string{"a_node", "y_node"}},
 	} {

@@ -90,7 +90,8 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 			exported.shared = append(exported.shared, name)
 		}
 	}
-	forward, err := rewrite.Forward(full.proto, cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss), exported.target)
+	end := cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss)
+	forward, err := rewrite.Forward(full.proto, end, exported.target)
 	if err != nil {
 		return nil, invalidModel(err)
 	}
@@ -121,7 +122,8 @@ func describeGradientGraph(joint *Model, names GradientNames, available []string
 	var others []string
 	for _, output := range outputs {
 		if strings.HasSuffix(output.Name, "_grad.accumulation.out") {
-			return nil, invalidInput("this is ONNX Runtime's training_model.onnx, whose operators only its retired training build has: use eval_model.onnx")
+			return nil, invalidInput("this is ONNX Runtime's training_model.onnx, " +
+				"whose operators only its retired training build has: use eval_model.onnx")
 		}
 		if weight, ok := strings.CutSuffix(output.Name, "_grad"); ok && has(weight) && g.gradients[weight] == "" {
 			g.gradients[weight] = output.Name
@@ -155,7 +157,8 @@ func (g *gradientGraph) validate(has func(weight string) bool) error {
 		}
 	}
 	if len(g.gradients) == 0 && len(g.shared) == 0 {
-		return invalidInput("the gradient graph has no output named NAME_grad, and takes none of the weights as an input; its inputs are %s, and its outputs %s",
+		return invalidInput("the gradient graph has no output named NAME_grad, and takes none of the weights as an input; "+
+			"its inputs are %s, and its outputs %s",
 			glob.Sample(specNames(inputs)), glob.Sample(specNames(outputs)))
 	}
 	return nil

@@ -17,7 +17,8 @@ const (
 // Loss says what training minimises. The zero value is no loss.
 type Loss struct {
 	Kind LossKind
-	// Output names the model's output that the loss applies to. It may be empty if only one fits.
+	// Output names the model's output that the loss applies to. It may be empty if the model has one
+	// float output, or if the target fits only one.
 	Output string
 
 	// ClassAxis is the axis of the classes under cross-entropy. Negative values count from the end.

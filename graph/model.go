@@ -79,14 +79,8 @@ func (m Model) with(proto *onnxpb.ModelProto) *Model {
 // Inputs lists what a caller must supply. An input that has an initializer is a weight instead.
 func (m *Model) Inputs() []tensor.Spec { return onnxfile.Inputs(m.proto.GetGraph()) }
 
-// Outputs lists the model's outputs as it declares them.
-func (m *Model) Outputs() []tensor.Spec {
-	var specs []tensor.Spec
-	for _, output := range m.proto.GetGraph().GetOutput() {
-		specs = append(specs, onnxfile.Spec(output))
-	}
-	return specs
-}
+// Outputs lists the model's outputs as it declares them. A ZipMap counts as its tensor of scores.
+func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.proto.GetGraph()) }
 
 // Metadata returns a copy of the model's metadata.
 func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.proto.GetMetadataProps()) }

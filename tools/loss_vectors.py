@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,30 +74,39 @@ def cross_entropies() -> list[dict[str, Any]]:
     ]
 
 
-def elementwise() -> list[dict[str, Any]]:
-    bce = functional.binary_cross_entropy_with_logits
-    binary, weights = {"Kind": "bce_with_logits"}, torch.tensor(CLASS_WEIGHTS)
-    chances, labels = draw(5, 4).sigmoid().round(decimals=3), torch.randint(2, (5,))
+def regressions() -> list[dict[str, Any]]:
+    mse, squared = functional.mse_loss, {"Kind": "mse"}
+    huber = partial(functional.huber_loss, delta=2.5)
     gaps = draw(5, 2)
     gaps[1::2, 0] = -999
+    ignoring = {"Kind": "mse", "IgnoreLabel": -999}
     return [
-        case("mse", {"Kind": "mse"}, draw(5, 2, 3), draw(5, 2, 3), functional.mse_loss),
-        case("mse of a column", {"Kind": "mse"}, draw(5, 1), draw(5), lambda z, t: functional.mse_loss(z[:, 0], t)),
-        case("mse of a flat row", {"Kind": "mse"}, draw(5, 2, 3), draw(5, 6), lambda z, t: functional.mse_loss(z.flatten(1), t)),
-        case("mse with gaps", {"Kind": "mse", "IgnoreLabel": -999}, draw(5, 2), gaps, lambda z, t: (z - t)[t != -999].square().mean()),
+        case("mse", squared, draw(5, 2, 3), draw(5, 2, 3), mse),
+        case("mse of a column", squared, draw(5, 1), draw(5), lambda z, t: mse(z[:, 0], t)),
+        case("mse of a flat row", squared, draw(5, 2, 3), draw(5, 6), lambda z, t: mse(z.flatten(1), t)),
+        case("mse with gaps", ignoring, draw(5, 2), gaps, lambda z, t: mse(z[t != -999], t[t != -999])),
         case("l1", {"Kind": "l1"}, draw(5, 2), draw(5, 2), functional.l1_loss),
-        case("huber", {"Kind": "huber", "Delta": 2.5}, draw(5, 4), draw(5, 4), lambda z, t: functional.huber_loss(z, t, delta=2.5)),
-        case("bce", binary, draw(5, 4), chances, bce),
-        case("bce of huge logits", binary, 100 * draw(5, 4), chances, bce),
-        case("bce of labels", binary, draw(5, 1), labels, lambda z, t: bce(z[:, 0], t.double())),
-        case("bce weights", binary | {"ClassWeights": CLASS_WEIGHTS}, draw(5, 4), chances, lambda z, t: bce(z, t, pos_weight=weights)),
-        case("bce smoothing", binary | {"LabelSmoothing": 0.2}, draw(5, 4), chances, lambda z, t: bce(z, 0.8 * t + 0.1)),
+        case("huber", {"Kind": "huber", "Delta": 2.5}, draw(5, 4), draw(5, 4), huber),
+    ]
+
+
+def binary_cross_entropies() -> list[dict[str, Any]]:
+    bce, plain = functional.binary_cross_entropy_with_logits, {"Kind": "bce_with_logits"}
+    weighted, smoothed = {**plain, "ClassWeights": CLASS_WEIGHTS}, {**plain, "LabelSmoothing": 0.2}
+    chances, labels = draw(5, 4).sigmoid().round(decimals=3), torch.randint(2, (5,))
+    return [
+        case("bce", plain, draw(5, 4), chances, bce),
+        case("bce of huge logits", plain, 100 * draw(5, 4), chances, bce),
+        case("bce of labels", plain, draw(5, 1), labels, lambda z, t: bce(z[:, 0], t.double())),
+        case("bce weights", weighted, draw(5, 4), chances, partial(bce, pos_weight=torch.tensor(CLASS_WEIGHTS))),
+        case("bce smoothing", smoothed, draw(5, 4), chances, lambda z, t: bce(z, 0.8 * t + 0.1)),
     ]
 
 
 def main() -> None:
     torch.manual_seed(0)
-    lines = [json.dumps(entry, separators=(",", ":")) for entry in cross_entropies() + elementwise()]
+    cases = cross_entropies() + regressions() + binary_cross_entropies()
+    lines = [json.dumps(entry, separators=(",", ":")) for entry in cases]
     DESTINATION.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 

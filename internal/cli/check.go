@@ -22,7 +22,8 @@ It exits with 1 if a gradient is wrong, or if too few can be confirmed.`,
 	flags := addSubjectFlags(command)
 	var options diagnose.CheckOptions
 	command.Flags().Uint64Var(&options.Seed, "seed", 1, "the seed `N` for made-up inputs and directions")
-	command.Flags().DurationVar(&options.Budget, "time", 20*time.Second, "about how long to take; a slow model's weights are checked in groups, or with 0 never")
+	command.Flags().DurationVar(&options.Budget, "time", 20*time.Second,
+		"about how long to take, by checking a slow model's weights in groups; 0 never groups")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		subject, batch, err := a.openSubject(command, args, flags)
 		if err != nil {

@@ -152,13 +152,13 @@ func source(input *ir.Value, limit int, random *rand.Rand) func() float32 {
 
 // tableSizes returns the rows of the smallest table that each input indexes.
 func tableSizes(g *ir.Graph) map[*ir.Value]int {
-	sizes := map[*ir.Value]int{}
+	sizes, keepValues := map[*ir.Value]int{}, []string{"Cast", "Reshape", "Identity", "Transpose"}
 	for _, node := range g.Nodes() {
 		table, indices := node.In(0).Constant(), node.In(1)
 		if node.Op != "Gather" || table == nil || indices == nil || node.Int("axis", 0) != 0 {
 			continue
 		}
-		for indices.Producer != nil && indices.Producer.In(0) != nil && slices.Contains([]string{"Cast", "Reshape", "Identity", "Transpose"}, indices.Producer.Op) {
+		for indices.Producer != nil && indices.Producer.In(0) != nil && slices.Contains(keepValues, indices.Producer.Op) {
 			indices = indices.Producer.In(0)
 		}
 		sizes[indices] = min(cmp.Or(sizes[indices], Rows(table)), Rows(table))

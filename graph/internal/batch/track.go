@@ -45,7 +45,7 @@ func follow(node *ir.Node, from int, p place, output *ir.Value, fixed int) place
 	lost := len(input.Seen) - len(output.Seen)
 	switch node.Op {
 	case "Reshape", "Flatten", "Squeeze", "Unsqueeze":
-		return locate(output.Seen, p.before*elements(input.Seen[:p.axis]), fixed)
+		return locate(output.Seen, p.before*ir.Elements(input.Seen[:p.axis]), fixed)
 	case "Transpose":
 		if order := node.Ints("perm"); order != nil {
 			return place{slices.Index(order, p.axis), p.before}
@@ -74,7 +74,7 @@ func follow(node *ir.Node, from int, p place, output *ir.Value, fixed int) place
 // the features.
 func locate(shape []int, outer, fixed int) place {
 	for axis, size := range shape {
-		before := outer / max(elements(shape[:axis]), 1)
+		before := outer / max(ir.Elements(shape[:axis]), 1)
 		endsHere := before*fixed == size
 		nextIsBetter := fixed == 1 && size > 1 && (axis+1 < len(shape) && shape[axis+1] == 1 || axis+2 < len(shape))
 		if before*fixed < size || endsHere && !nextIsBetter {
@@ -82,12 +82,4 @@ func locate(shape []int, outer, fixed int) place {
 		}
 	}
 	return place{axis: -1}
-}
-
-func elements(shape []int) int {
-	count := 1
-	for _, dim := range shape {
-		count *= dim
-	}
-	return count
 }

@@ -80,7 +80,8 @@ func (s Settings) binaryTerms(scores Scores, target *ir.Value, targetType tensor
 
 	if weights := s.ClassWeights; len(weights) > 0 {
 		if len(weights) > 1 && (z.Rank() < 2 || len(weights) != z.Seen[z.Rank()-1]) {
-			return terms{}, fmt.Errorf("under %s, class weights scale the positive terms: give one, or one for each element of the last axis of %v; got %d",
+			return terms{}, fmt.Errorf("under %s, class weights scale the positive terms: "+
+				"give one, or one for each element of the last axis of %v; got %d",
 				BCE, scores, len(weights))
 		}
 		positive = target.Mul(ir.Const(tensor.Vector(slices.Clone(weights)...)))
@@ -97,7 +98,7 @@ func (s Settings) binaryTerms(scores Scores, target *ir.Value, targetType tensor
 
 func misfit(s Settings, scores Scores, example *tensor.Tensor) error {
 	err := fmt.Errorf("the target is %v, and %s needs one value for each element of %v", example, s.Kind, scores)
-	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == Elements(scores.Seen) {
+	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == ir.Elements(scores.Seen) {
 		return fmt.Errorf("%w; class labels need %s", err, CrossEntropy)
 	}
 	return err

@@ -225,7 +225,7 @@ func followAxis(node *ir.Node, input *ir.Value, axis int) int {
 	}
 	shape := node.Outputs[0].Seen
 	for i := range shape {
-		if shape[i] == input.Seen[axis] && Elements(shape[i:]) == Elements(input.Seen[axis:]) {
+		if shape[i] == input.Seen[axis] && ir.Elements(shape[i:]) == ir.Elements(input.Seen[axis:]) {
 			return i
 		}
 	}

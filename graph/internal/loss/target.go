@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -51,7 +52,8 @@ func (r Rule) explain(v float64) string {
 	case r.Max == Unbounded:
 		return fmt.Sprintf("the label %v, which is out of range or not a whole number", v)
 	default:
-		return fmt.Sprintf("the label %v, which is out of range: the model has %.0f classes, so labels are whole numbers from 0 to %.0f", v, r.Max+1, r.Max)
+		return fmt.Sprintf("the label %v, which is out of range: the model has %.0f classes, "+
+			"so labels are whole numbers from 0 to %.0f", v, r.Max+1, r.Max)
 	}
 }
 
@@ -76,10 +78,10 @@ func accepted(target, shape, seen []int) ([]int, bool) {
 			}
 		}
 		return general, true
-	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && Elements(target) == Elements(seen):
+	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && ir.Elements(target) == ir.Elements(seen):
 		general[0] = shape[0]
 		return general, true
-	case len(target) == 2 && len(seen) == 1 && Elements(target) == seen[0]: // the model has flattened its tokens
+	case len(target) == 2 && len(seen) == 1 && ir.Elements(target) == seen[0]: // the model has flattened its tokens
 		if shape[0] == tensor.Dynamic {
 			general = []int{tensor.Dynamic, tensor.Dynamic}
 		}
@@ -175,7 +177,7 @@ func classAxes(s Settings, scores Scores) ([]int, error) {
 }
 
 func sumsToOne(t *tensor.Tensor, axis int) bool {
-	classes, stride := t.Shape()[axis], Elements(t.Shape()[axis+1:])
+	classes, stride := t.Shape()[axis], ir.Elements(t.Shape()[axis+1:])
 	for position := range t.Len() / max(classes, 1) {
 		sum := 0.0
 		for class := range classes {
@@ -186,13 +188,4 @@ func sumsToOne(t *tensor.Tensor, axis int) bool {
 		}
 	}
 	return true
-}
-
-// Elements returns the product of a shape.
-func Elements(shape []int) int {
-	count := 1
-	for _, dim := range shape {
-		count *= dim
-	}
-	return count
 }

@@ -41,7 +41,8 @@ func checkSparse(model *onnxpb.ModelProto) error {
 	for _, t := range listTensors(model).sparse {
 		count, err := elements(t.GetDims(), 64)
 		if total += 8 * count; err != nil || total > MaxFileBytes {
-			return fmt.Errorf("the sparse tensor %q of shape %v is malformed, or takes the model over the limit of 2 GB", t.GetValues().GetName(), t.GetDims())
+			return fmt.Errorf("the sparse tensor %q of shape %v is malformed, or takes the model over the limit of 2 GB",
+				t.GetValues().GetName(), t.GetDims())
 		}
 	}
 	return nil

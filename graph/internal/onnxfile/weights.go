@@ -72,6 +72,27 @@ func Inputs(graph *onnxpb.GraphProto) []tensor.Spec {
 	return specs
 }
 
+// Outputs returns the declared outputs, with a ZipMap's as the tensor of scores that it is made from.
+func Outputs(graph *onnxpb.GraphProto) []tensor.Spec {
+	zipped := map[string]int{}
+	for _, node := range graph.GetNode() {
+		if node.GetOpType() == "ZipMap" && len(node.Output) == 1 {
+			for _, labels := range node.GetAttribute() {
+				zipped[node.Output[0]] += len(labels.Ints) + len(labels.Strings)
+			}
+		}
+	}
+	var specs []tensor.Spec
+	for _, output := range graph.GetOutput() {
+		spec := Spec(output)
+		if classes := zipped[spec.Name]; classes > 0 {
+			spec.DType, spec.Shape = tensor.Float32, []int{tensor.Dynamic, classes}
+		}
+		specs = append(specs, spec)
+	}
+	return specs
+}
+
 // AddInitializer stores a new tensor in a model's main graph, in place.
 func AddInitializer(model *onnxpb.ModelProto, name string, value *tensor.Tensor) {
 	graph := model.GetGraph()

@@ -102,7 +102,8 @@ func (e *editor) pool(value string, head Head) (string, []int, error) {
 		mean, err := e.meanOverTokens(value, head.Mask)
 		return mean, []int{shape[0], shape[2]}, err
 	default:
-		return "", nil, fmt.Errorf("the pool %q does not fit %v: %s and %s take [batch, tokens, features], %s takes [batch, channels, ...], and %s takes [batch, ..., features]",
+		return "", nil, fmt.Errorf("the pool %q does not fit %v: %s and %s take [batch, tokens, features], "+
+			"%s takes [batch, channels, ...], and %s takes [batch, ..., features]",
 			pool, head.Value, PoolMean, PoolFirst, PoolAverage, PoolNone)
 	}
 }

@@ -144,7 +144,8 @@ func choose(candidates []candidate, patterns []string) ([]candidate, error) {
 			for _, c := range candidates {
 				known = append(known, fmt.Sprintf("%q", c.aliases))
 			}
-			return nil, fmt.Errorf("the pattern %q matches no weight that can be adapted; by the names of weight, node and bias, those are %s", pattern, glob.Sample(known))
+			return nil, fmt.Errorf("the pattern %q matches no weight that can be adapted; "+
+				"by the names of weight, node and bias, those are %s", pattern, glob.Sample(known))
 		}
 	}
 	return slices.DeleteFunc(candidates, func(c candidate) bool {

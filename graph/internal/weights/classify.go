@@ -94,7 +94,7 @@ func byUse(c candidate) (Verdict, string) {
 		return Constant, "a scalar constant"
 	case !allFinite(values):
 		return Constant, "a mask: it holds infinities"
-	case looksLikeMask(values) && !(isKernel && parameterName.MatchString(c.name)):
+	case looksLikeMask(values) && (!isKernel || !parameterName.MatchString(c.name)):
 		return Constant, "a guess: a mask, as it holds only zeros and ones or large negative numbers"
 	case looksSinusoidal(c.data):
 		return Constant, "a guess: a fixed position table, as it holds sines and cosines"
@@ -106,7 +106,8 @@ func byUse(c candidate) (Verdict, string) {
 
 var (
 	parameterName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias|kernel|gamma|beta|embeddings?)(_[a-z0-9_]+)?(:0)?$|\.lora_[AB]$`)
-	bufferName    = regexp.MustCompile(`(?i)(^|[./_])(running_mean|running_var|moving_mean|moving_variance|inv_freq|buffer|(cos|sin)_cached?|mel_filters|mask)(:0)?$`)
+	bufferName    = regexp.MustCompile(`(?i)(^|[./_])(running_mean|running_var|moving_mean|moving_variance|` +
+		`inv_freq|buffer|(cos|sin)_cached?|mel_filters|mask)(:0)?$`)
 	// tracedConstantName is how PyTorch's older exporter names what is not a module's own.
 	tracedConstantName = regexp.MustCompile(`/Constant(_\d+)?_output_0$`)
 	// attributeName fits the path of an attribute in Python, as PyTorch names what a module holds.
@@ -135,7 +136,8 @@ func byLayer(c candidate) (Verdict, string) {
 	case u.op() == "Gather":
 		return Parameter, "an embedding table"
 	}
-	return Parameter, fmt.Sprintf("%s of %s", []string{kernel: "the weight", bias: "the bias", gain: "the scale or shift", state: "the first state"}[u.role()], u.op())
+	parts := map[role]string{kernel: "the weight", bias: "the bias", gain: "the scale or shift", state: "the first state"}
+	return Parameter, parts[u.role()] + " of " + u.op()
 }
 
 func (c candidate) isFiller() bool {

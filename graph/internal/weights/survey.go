@@ -29,8 +29,8 @@ type Survey struct {
 	Warnings map[string][]string
 	// Obstacles says why there may be nothing to train.
 	Obstacles []autodiff.Blocker
-	// Foreign lists the nodes of domains that ONNX Runtime does not know. A model with one cannot be
-	// loaded, so no probe can find them all.
+	// Foreign lists the blockers of a model with custom operators. ONNX Runtime cannot load it, so no
+	// probe can find them.
 	Foreign []autodiff.Blocker
 }
 
@@ -54,7 +54,7 @@ func Take(model *onnxpb.ModelProto, table autodiff.Table) (*Survey, error) {
 	}
 	slots := onnxfile.Slots(model)
 	shared := gather(model, slots, Trace(g, table))
-	s := &Survey{Obstacles: shared.flow.obstacles(), Foreign: shared.flow.foreign()}
+	s := &Survey{Obstacles: shared.flow.obstacles()}
 	var parameters []candidate
 	for _, slot := range slots {
 		c := candidate{evidence: shared, name: slot.Name, value: g.Value(slot.Name), constantNode: slot.Node != nil}
@@ -75,7 +75,7 @@ func Take(model *onnxpb.ModelProto, table autodiff.Table) (*Survey, error) {
 			parameters = append(parameters, c)
 		}
 	}
-	s.Warnings = warnings(parameters)
+	s.Warnings, s.Foreign = warnings(parameters), shared.foreign(parameters)
 	return s, nil
 }
 
@@ -131,13 +131,39 @@ func (f *Flow) obstacles() []autodiff.Blocker {
 	return found
 }
 
-func (f *Flow) foreign() []autodiff.Blocker {
+// foreign lists the custom operators and, if there is one, the other nodes without a gradient that
+// lie between the parameters and the outputs.
+func (e *evidence) foreign(parameters []candidate) []autodiff.Blocker {
+	isCustom := func(node *ir.Node) bool {
+		return node.Domain != "" && node.Domain != "ai.onnx.ml" && !strings.HasPrefix(node.Domain, "com.microsoft")
+	}
+	if !slices.ContainsFunc(e.flow.nodes, isCustom) {
+		return nil
+	}
+	varies := map[*ir.Value]bool{}
+	for _, c := range parameters {
+		varies[c.value] = true
+	}
 	var found []autodiff.Blocker
-	for _, node := range f.nodes {
-		if node.Domain != "" && node.Domain != "ai.onnx.ml" && !strings.HasPrefix(node.Domain, "com.microsoft") {
-			found = append(found, autodiff.Blocker{
-				Node: node.Label(), Operator: node.Operator(), Reason: "it is a custom operator, which has neither a kernel nor a gradient",
-			})
+	for _, node := range e.flow.nodes {
+		onPath := false
+		for i, input := range node.Inputs {
+			onPath = onPath || varies[input] && e.reachesOutput[input] && e.flow.passesGradient(use{node, i})
+		}
+		if onPath {
+			mark(varies, node.Outputs)
+		}
+		reason := ""
+		switch operator, known := e.flow.table[node.Operator()]; {
+		case isCustom(node):
+			reason = "it is a custom operator, which has neither a kernel nor a gradient"
+		case onPath && !known:
+			reason = "no gradient is known for this operator"
+		case onPath:
+			reason = operator.Refusal
+		}
+		if reason != "" {
+			found = append(found, autodiff.Blocker{Node: node.Label(), Operator: node.Operator(), Reason: reason})
 		}
 	}
 	return found
