@@ -14,13 +14,11 @@ func splitHeads(v *ir.Value, heads int) *ir.Value {
 
 func joinHeads(v *ir.Value) *ir.Value { return v.Transpose(0, 2, 1, 3).ReshapeTo(0, 0, -1) }
 
-// repeatHeads gives each of a group of query heads its own copy of the head that they share.
-func repeatHeads(v *ir.Value, heads, group int) *ir.Value {
-	if group == 1 {
-		return v
-	}
-	copies := v.Unsqueeze(2).Expand(ir.Ints(1, 1, group, 1, 1))
-	return copies.Reshape(shape(v.Dim(0), heads*group, v.Dim(2), v.Dim(3)))
+// repeatHeads gives each query head its own copy of the head that its group shares.
+func repeatHeads(v, query *ir.Value) *ir.Value {
+	heads := query.Dim(1)
+	copies := v.Unsqueeze(2).Expand(shape(heads.Div(v.Dim(1)), 1, 1))
+	return copies.Reshape(shape(v.Dim(0), heads, v.Dim(2), v.Dim(3)))
 }
 
 // scaledScores multiplies queries by keys, and by the node's scale, or else 1/sqrt(size).
@@ -46,29 +44,33 @@ func lowerAttention(c *call) []*ir.Value {
 		return c.Refuse("nonpad_kv_seqlen describes an inference cache, which cannot be trained through")
 	}
 	query, key, value := c.X, c.In(1), c.In(2)
-	heads, sharedHeads := c.Int("q_num_heads", 1), c.Int("kv_num_heads", 1)
+	grouped := !query.SameDim(1, key, 1)
 	if c.X.Rank() == 3 {
+		heads, sharedHeads := c.Int("q_num_heads", 1), c.Int("kv_num_heads", 1)
 		query, key, value = splitHeads(query, heads), splitHeads(key, sharedHeads), splitHeads(value, sharedHeads)
-	} else {
-		heads, sharedHeads = c.Pin(query, 1), c.Pin(key, 1)
+		grouped = heads != sharedHeads
 	}
 	past := ir.Ints(0)
 	if c.In(4) != nil {
 		past, key, value = c.In(4).Dim(2), ir.Concat(2, c.In(4), key), ir.Concat(2, c.In(5), value)
 	}
+	presentKey, presentValue := key, value
+	if grouped {
+		key, value = repeatHeads(key, query), repeatHeads(value, query)
+	}
 
-	scores := scaledScores(c, query, repeatHeads(key, sharedHeads, heads/sharedHeads))
+	scores := scaledScores(c, query, key)
 	capped := scores
 	if limit := c.Float("softcap", 0); limit > 0 {
 		capped = scores.Scale(1 / limit).Tanh().Scale(limit)
 	}
 	biased, weights := maskedSoftmax(capped, attentionBias(c, query, key, past))
-	y := weights.MatMul(repeatHeads(value, sharedHeads, heads/sharedHeads))
+	y := weights.MatMul(value)
 	if c.X.Rank() == 3 {
 		y = joinHeads(y)
 	}
 	stages := map[int]*ir.Value{0: scores, 1: capped, 2: biased, 3: weights}
-	return []*ir.Value{y, key, value, stages[c.Int("qk_matmul_output_mode", 0)]}
+	return []*ir.Value{y, presentKey, presentValue, stages[c.Int("qk_matmul_output_mode", 0)]}
 }
 
 // attentionBias returns the mask and causality as one term to add to the scores, or nil.
@@ -101,35 +103,35 @@ func lowerRotary(c *call) []*ir.Value {
 	if positions := c.In(3); positions != nil {
 		cos, sin = cos.Gather(0, positions), sin.Gather(0, positions)
 	}
-	return []*ir.Value{rotate(c, cos, sin, c.Pin(c.In(1), -1))}
+	return []*ir.Value{rotate(c, cos, sin)}
 }
 
 // rotate turns the first pairs of features of each head by angles [batch, length, pairs].
-func rotate(c *call, cos, sin *ir.Value, pairs int) *ir.Value {
-	x, size, headAxis := c.X, c.Pin(c.X, -1), 1
+func rotate(c *call, cos, sin *ir.Value) *ir.Value {
+	x, headAxis := c.X, 1
 	if c.X.Rank() == 3 {
-		if heads := c.Int("num_heads", 0); heads > 0 {
-			size /= heads
-		} else {
-			size = 2 * pairs
+		x, headAxis = x.ReshapeTo(0, 0, c.Int("num_heads", 0), -1), 2
+		if c.Int("num_heads", 0) == 0 {
+			x = c.X.Reshape(shape(c.X.DimRange(0, 2), -1, cos.Dim(2).Mul(ir.Ints(2))))
 		}
-		x, headAxis = x.ReshapeTo(0, 0, -1, size), 2
 	}
-	if rotated := c.Int("rotary_embedding_dim", 0); rotated > 0 {
-		pairs = rotated / 2
+	cos, sin = cos.Unsqueeze(headAxis), sin.Unsqueeze(headAxis)
+	interleaved, rotated := c.Int("interleaved", 0) != 0, c.Int("rotary_embedding_dim", 0)
+	if rotated == 0 {
+		return rotatePairs(x, cos, sin, interleaved).ReshapeLike(c.X)
 	}
-	cos, sin = cos.Slice(2, 0, pairs).Unsqueeze(headAxis), sin.Slice(2, 0, pairs).Unsqueeze(headAxis)
+	turned := rotatePairs(x.Slice(3, 0, rotated), cos.Slice(3, 0, rotated/2), sin.Slice(3, 0, rotated/2), interleaved)
+	return ir.Concat(3, turned, x.Slice(3, rotated, math.MaxInt)).ReshapeLike(c.X)
+}
 
-	layout, pairAxis := []int{0, 0, 0, 2, pairs}, 3
-	if c.Int("interleaved", 0) != 0 {
-		layout, pairAxis = []int{0, 0, 0, pairs, 2}, 4
+// rotatePairs pairs neighbours on the last axis of x if they are interleaved, and else its halves.
+func rotatePairs(x, cos, sin *ir.Value, interleaved bool) *ir.Value {
+	layout, pairAxis := []int{0, 0, 0, 2, -1}, 3
+	if interleaved {
+		layout, pairAxis = []int{0, 0, 0, -1, 2}, 4
 	}
-	parts := x.Slice(3, 0, 2*pairs).ReshapeTo(layout...).Split(pairAxis, 1, 1)
+	parts := x.ReshapeTo(layout...).Split(pairAxis, 1, 1)
 	cos, sin = cos.Unsqueeze(pairAxis), sin.Unsqueeze(pairAxis)
 	first, second := parts[0].Mul(cos).Sub(parts[1].Mul(sin)), parts[0].Mul(sin).Add(parts[1].Mul(cos))
-	y := ir.Concat(pairAxis, first, second).ReshapeTo(0, 0, 0, -1)
-	if 2*pairs < size {
-		y = ir.Concat(3, y, x.Slice(3, 2*pairs, size))
-	}
-	return y.Reshape(c.X.Dims())
+	return ir.Concat(pairAxis, first, second).ReshapeTo(0, 0, 0, -1)
 }

@@ -55,6 +55,9 @@ var attentionCases = gradcheck.Cases{
 	"com.microsoft.RotaryEmbedding": func(d *draw) *ir.Value {
 		length := d.Size(2, 3)
 		node, pairs := rotary(d, microsoft("RotaryEmbedding"), length)
+		if !node.Has("rotary_embedding_dim") && d.Bool() {
+			node.With("num_heads", 0)
+		}
 		positions := d.Indices(0, 2, pick(d, []int{1}, []int{d.Batch(), length})...)
 		node.Inputs = append(node.Inputs, positions, d.Weight(5, pairs), d.Weight(5, pairs))
 		return node.Out(0)
@@ -69,13 +72,23 @@ var attentionCases = gradcheck.Cases{
 		}
 		return fusedSettings(d, node).Out(0)
 	},
+	"com.microsoft.Attention/bounds": func(d *draw) *ir.Value {
+		endsThenStarts := ir.Concat(0, d.Indices(3, 4, d.Batch()), d.Indices(0, 2, d.Batch())).Cast(tensor.Int32)
+		x := d.WeightIn(-1, 1, d.Batch(), 4, 4)
+		return microsoft("Attention", x, d.WeightIn(-1, 1, 4, 12), d.Weight(12), endsThenStarts).With("num_heads", 2).Out(0)
+	},
 	"com.microsoft.MultiHeadAttention": func(d *draw) *ir.Value {
-		length := d.Size(2, 4)
-		mask := keyMask(d, length, length)
-		dims := pick(d, []int{d.Batch(), length, 4}, []int{d.Batch(), 2, length, 2})
-		node := microsoft("MultiHeadAttention", d.Weight(d.Batch(), length, 4), d.Weight(dims...), d.Weight(dims...), maybeWeight(d, 12),
-			mask, maybeWeight(d, 1, 2, length, length))
-		return fusedSettings(d, node).Out(0)
+		queries, keys := d.Size(1, 4), d.Size(2, 4)
+		causal := d.Int(0, 1)
+		if causal == 1 {
+			keys = d.Int(2, 4)
+			queries = keys
+		}
+		mask := keyMask(d, queries, keys)
+		dims := pick(d, []int{d.Batch(), keys, 4}, []int{d.Batch(), 2, keys, 2})
+		node := microsoft("MultiHeadAttention", d.Weight(d.Batch(), queries, 4), d.Weight(dims...), d.Weight(dims...),
+			maybeWeight(d, 12), mask, maybeWeight(d, 1, 2, queries, keys))
+		return fusedSettings(d, node).With("unidirectional", causal).Out(0)
 	},
 	"com.microsoft.EmbedLayerNormalization": func(d *draw) *ir.Value {
 		length := d.Size(1, 3)
@@ -94,11 +107,15 @@ var attentionCases = gradcheck.Cases{
 func attention(d *draw, queries, keys int) *ir.Node {
 	d.Opset = 23
 	shared := pick(d, 4, 2, 1)
-	var node *ir.Node
-	if d.Bool() {
-		node = ir.NewNode("Attention", d.Weight(d.Batch(), 4, queries, 2), d.Weight(d.Batch(), shared, keys, 2), d.Weight(d.Batch(), shared, keys, 3))
-	} else {
-		node = ir.NewNode("Attention", d.Weight(d.Batch(), queries, 8), d.Weight(d.Batch(), keys, 2*shared), d.Weight(d.Batch(), keys, 3*shared))
+	flat := d.Bool()
+	input := func(heads, length, size int) *ir.Value {
+		if flat {
+			return d.Weight(d.Batch(), length, heads*size)
+		}
+		return d.Weight(d.Batch(), heads, length, size)
+	}
+	node := ir.NewNode("Attention", input(4, queries, 2), input(shared, keys, 2), input(shared, keys, 3))
+	if flat {
 		node.With("q_num_heads", 4).With("kv_num_heads", shared)
 	}
 	if d.Bool() {

@@ -138,10 +138,11 @@ func scaleAndShift(v, scale, shift *ir.Value) *ir.Value {
 // splitScale returns the operands of a scaleAndShift that does not shift, or else nils.
 func splitScale(v *ir.Value) (scaled, scale *ir.Value) {
 	node := v.From("BatchNormalization")
-	if node == nil || node.Float("epsilon", 1) != 0 || !filledWith(node.In(2), 0) || !filledWith(node.In(3), 0) || !filledWith(node.In(4), 1) {
-		return nil, nil
+	if node != nil && node.Float("epsilon", 1) == 0 &&
+		filledWith(node.In(2), 0) && filledWith(node.In(3), 0) && filledWith(node.In(4), 1) {
+		return node.In(0), node.In(1)
 	}
-	return node.In(0), node.In(1)
+	return nil, nil
 }
 
 func filledWith(v *ir.Value, want float64) bool {

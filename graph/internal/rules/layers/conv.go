@@ -99,11 +99,12 @@ func (k convolution) weightShape() []int {
 
 // sourceGradient prefers an ordinary convolution, which the runtime computes faster.
 func (k convolution) sourceGradient(dy, weight *ir.Value) *ir.Value {
-	back, ok := k, false
-	if back.window, ok = k.reversed(); !ok {
+	reversed, ok := k.reversed()
+	if !ok {
 		return k.spread(dy, weight, k.groups)
 	}
-	back.inputs, back.outputs = k.outputs, k.inputs
+	back := k
+	back.window, back.inputs, back.outputs = reversed, k.outputs, k.inputs
 	return back.forward(dy, k.reverseWeight(weight))
 }
 

@@ -67,7 +67,8 @@ func (k convolution) convolvedWeightGradient(source, dy *ir.Value) *ir.Value {
 	padded := padSpatial(source, k.before, k.after, 2)
 	images := padded.ReshapeTo(0, k.groups, k.inputs/k.groups, -1).Transpose(2, 1, 0, 3).
 		Reshape(shape(k.inputs/k.groups, -1, k.before.Add(k.source).Add(k.after)))
-	taps := ir.Op("Conv", images, dy.Transpose(swapped...)).With("strides", k.dilations).With("dilations", k.strides).With("group", k.groups)
+	taps := ir.Op("Conv", images, dy.Transpose(swapped...)).
+		With("strides", k.dilations).With("dilations", k.strides).With("group", k.groups)
 	return k.trimTaps(taps).Transpose(swapped...)
 }
 

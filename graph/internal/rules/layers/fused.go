@@ -30,14 +30,17 @@ func lowerMultiHeadAttention(c *call) []*ir.Value {
 	if c.In(1) == nil || c.In(2) == nil || c.In(6) != nil {
 		return c.Refuse("it reads a cache or packed inputs: train the model from before it was optimised")
 	}
-	parts, start := slices.Clone(c.Inputs[:3]), 0
+	if c.Int("unidirectional", 0) != 0 && !c.X.SameDim(-2, c.In(1), -2) {
+		return c.Refuse("it is unidirectional, which is not defined where queries and keys may differ in number")
+	}
+	parts, start := slices.Clone(c.Inputs[:3]), ir.Ints(0)
 	for i, part := range parts {
 		if part.Rank() != 3 {
 			continue // already split into heads, with its bias added
 		}
 		if bias := c.In(3); bias != nil {
-			end := start + c.Pin(part, 2)
-			part, start = part.Add(bias.Slice(0, start, end)), end
+			end := start.Add(part.Dim(2))
+			part, start = part.Add(ir.Op("Slice", bias, start, end)), end
 		}
 		parts[i] = splitHeads(part, c.Int("num_heads", 1))
 	}
@@ -108,5 +111,5 @@ func lowerFusedRotary(c *call) []*ir.Value {
 	if positions.Rank() < 2 {
 		positions = ir.Iota(c.X.Dim(c.X.Rank() - 2)).Add(positions).Unsqueeze(0)
 	}
-	return []*ir.Value{rotate(c, c.In(2).Gather(0, positions), c.In(3).Gather(0, positions), c.Pin(c.In(2), -1))}
+	return []*ir.Value{rotate(c, c.In(2).Gather(0, positions), c.In(3).Gather(0, positions))}
 }

@@ -51,7 +51,8 @@ func tiledMaxPoolGradient(c *call) *ir.Value {
 	first := c.Apply(atMaxima).Out(0).Max(last).Cast(tensor.Int64)
 
 	ends := ir.Iota(c.X.Count(0, 1)).Add(ir.Int(1)).Mul(ir.Int(size)).Unsqueeze(ir.Span(1, c.X.Rank())...)
-	return ir.Op("MaxUnpool", c.DY, ends.Sub(first).Reshape(c.DY.Dims()), c.X.Dims()).With("kernel_shape", w.kernel).With("strides", w.kernel)
+	return ir.Op("MaxUnpool", c.DY, ends.Sub(first).Reshape(c.DY.Dims()), c.X.Dims()).
+		With("kernel_shape", w.kernel).With("strides", w.kernel)
 }
 
 // maxUnpoolGradient gives nothing to a value that a later one with the same index overwrote.

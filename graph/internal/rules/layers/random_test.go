@@ -17,7 +17,8 @@ var randomCases = gradcheck.Cases{
 	"Dropout": func(d *draw) *ir.Value {
 		d.Mode = pick(d, autodiff.Mode{Training: true}, autodiff.Mode{Training: true, NoDropout: true})
 		ratio := maybe(d, func() *ir.Value { return ir.Float(d.Float(0, 0.8)) })
-		dropout := ir.NewNode("Dropout", d.Weight(d.Shape(d.Int(1, 3))...), ratio, ir.Const(tensor.Scalar(true)))
+		training := pick(d, ir.Const(tensor.Scalar(true)), d.Mask(1).Scalar())
+		dropout := ir.NewNode("Dropout", d.Weight(d.Shape(d.Int(1, 3))...), ratio, training)
 		return dropout.Out(0).Add(dropout.Out(1).Float())
 	},
 	"Bernoulli":         timesNoise(func(x *ir.Value) *ir.Value { return ir.Op("Bernoulli", ir.Full(x.Dims(), 0.6)) }),
@@ -69,7 +70,8 @@ func TestDropoutFollowsTheSeed(t *testing.T) {
 		t.Error("one seed gave two masks")
 	}
 	kept := slices.DeleteFunc(slices.Clone(first[0]), func(v float64) bool { return v == 0 })
-	if share := float64(len(kept)) / samples; math.Abs(share-0.75) > slack/2 || slices.Min(kept) != slices.Max(kept) || math.Abs(kept[0]-4.0/3) > 1e-6 {
+	share := float64(len(kept)) / samples
+	if math.Abs(share-0.75) > slack/2 || slices.Min(kept) != slices.Max(kept) || math.Abs(kept[0]-4.0/3) > 1e-6 {
 		t.Errorf("kept %.3f of the values, as %v to %v; want 0.75, as 4/3", share, slices.Min(kept), slices.Max(kept))
 	}
 	pairs := map[string][2][]float64{
@@ -107,7 +109,8 @@ func TestRandomOperatorsHaveTheirDistributions(t *testing.T) {
 	for i, want := range []struct{ mean, deviation, kurtosis float64 }{{2, 3, 0}, {2, math.Sqrt(3), -1.2}, {0.2, 0.4, 0.25}} {
 		mean, deviation := stat.MeanStdDev(values[i], nil)
 		kurtosis := stat.ExKurtosis(values[i], nil)
-		if !(math.Abs(mean-want.mean) < slack*want.deviation && math.Abs(deviation/want.deviation-1) < slack && math.Abs(kurtosis-want.kurtosis) < 0.1) {
+		near := math.Abs(mean-want.mean) < slack*want.deviation && math.Abs(deviation/want.deviation-1) < slack
+		if !near || math.Abs(kurtosis-want.kurtosis) > 0.1 {
 			t.Errorf("output %d has mean %.3f, deviation %.3f and excess kurtosis %.2f; want %v", i, mean, deviation, kurtosis, want)
 		}
 		if !slices.Equal(values[i], draw(7)[i]) || slices.Equal(values[i], draw(8)[i]) {

@@ -231,9 +231,11 @@ func stackSteps(values []*ir.Value) []*ir.Value {
 	return matrices
 }
 
+type scanStep func(states, items []*ir.Value) (next, emitted []*ir.Value)
+
 // scan loops over the first axis of sequences. States and items are matrices. It returns the last
 // states and what each step emitted, in the order of the sequences whichever way it ran.
-func scan(initial, sequences []*ir.Value, reverse bool, step func(states, items []*ir.Value) (next, emitted []*ir.Value)) (last, history []*ir.Value) {
+func scan(initial, sequences []*ir.Value, reverse bool, step scanStep) (last, history []*ir.Value) {
 	matrix := func() *ir.Value { return ir.Input("step", tensor.Float32, []int{tensor.Dynamic, tensor.Dynamic}) }
 	arguments := make([]*ir.Value, len(initial)+len(sequences))
 	for i := range arguments {
