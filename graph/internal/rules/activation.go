@@ -50,7 +50,7 @@ var activations = autodiff.Table{
 
 	"Softmax": noted("A row that is all -inf has zero gradient if the model replaces its NaNs.", gradient(softmax)),
 	"LogSoftmax": gradient(func(c *call) *ir.Value {
-		return c.DY.Sub(c.Y.Exp().Mul(c.DY.SumKeep(c.Int("axis", -1))))
+		return c.DY.Sub(c.Y.Exp().Mul(c.DY.SumKeep(c.X.Axis(c.Int("axis", -1)))))
 	}),
 
 	"com.microsoft.Gelu":      slope(func(x, _ *ir.Value) *ir.Value { return geluSlope(x) }),
@@ -103,5 +103,5 @@ func softmax(c *call) *ir.Value {
 		y = ir.Op("IsNaN", y).Where(zero(), y)
 	}
 	weighted := c.DY.Mul(y)
-	return weighted.Sub(y.Mul(weighted.SumKeep(c.Int("axis", -1))))
+	return weighted.Sub(y.Mul(weighted.SumKeep(c.X.Axis(c.Int("axis", -1)))))
 }

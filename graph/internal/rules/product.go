@@ -58,7 +58,16 @@ func matMul(c *call) []*ir.Value {
 		return matrixProduct(c)
 	}
 	da, db := c.DY.MatMul(swapLast(b, b.Rank())), swapLast(a, a.Rank()).MatMul(c.DY)
-	return list(autodiff.Unbroadcast(da, a, 2, b), autodiff.Unbroadcast(db, b, 2, a))
+	return list(zeroIfEmpty(autodiff.Unbroadcast(da, a, 2, b), b, -1), zeroIfEmpty(autodiff.Unbroadcast(db, b, 2, a), a, -2))
+}
+
+// zeroIfEmpty guards a batched product that sums over an axis of v. If that axis is empty, as when
+// no token is routed to an expert, ONNX Runtime leaves all but the first matrix unwritten.
+func zeroIfEmpty(product, v *ir.Value, axis int) *ir.Value {
+	if v.Shape[v.Axis(axis)] > 0 {
+		return product
+	}
+	return v.Dim(axis).Greater(ir.Int(0)).Where(product, zero())
 }
 
 // matrixProduct takes all the leading axes of a as rows, so that each gradient is a single product.
