@@ -14,10 +14,11 @@ import (
 // passes over the weights to its beliefs.
 type filter struct {
 	learner
-	prior  prior
-	rule   Rule
-	fisher optimizer.FisherEstimate
-	fanIns []float64
+	prior    prior
+	rule     Rule
+	fisher   optimizer.FisherEstimate
+	fanIns   []float64
+	minFanIn float64
 	// kappa holds the last step's κ, for reports.
 	kappa   []float64
 	decay   decay
@@ -117,4 +118,6 @@ func (f *filter) Report() map[string]float64 {
 }
 
 // priorVariance returns the stationary variance of component i of tensor t.
-func (f *filter) priorVariance(t, i int) float64 { return f.prior.variances[i] / f.fanIns[t] }
+func (f *filter) priorVariance(t, i int) float64 {
+	return f.prior.variances[i] / max(f.fanIns[t], f.minFanIn)
+}

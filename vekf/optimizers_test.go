@@ -163,6 +163,16 @@ func TestScheduleWeighsTheBatch(t *testing.T) {
 	})
 }
 
+func TestMinFanInOnlyRaises(t *testing.T) {
+	for floor, divisor := range map[float64]float64{4: 1, 32: 4} { // the regression's fan-in is 8
+		a := newRegression(t, variational(func(v *vekf.Variational) { v.MinFanIn = floor }), 8)
+		b := newRegression(t, variational(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 8/divisor, 2/divisor }), 8)
+		a.train(t, 0, 5)
+		b.train(t, 0, 5)
+		identical(t, a, b)
+	}
+}
+
 func TestFrozenAnchorReturnsExactly(t *testing.T) {
 	r := newRegression(t, vekf.FrozenAnchor(), 11)
 	initial := slices.Clone(r.values)
@@ -254,6 +264,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"both 0":             {variational(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 0, 0 }), nil},
 		"drift variance is":  {variational(func(v *vekf.Variational) { v.DriftVariance = math.NaN() }), nil},
 		`"poster", want`:     {variational(func(v *vekf.Variational) { v.Rule = "poster" }), nil},
+		"minimum fan-in":     {variational(func(v *vekf.Variational) { v.MinFanIn = -1 }), nil},
 		"learning rate":      {vekf.FixedRate{LearningRate: -1}, nil},
 		`fan-in of "w"`:      {vekf.Default(), weights(1, 0)},
 		"variance of 8e+20":  {vekf.Default(), weights(1, 1e-20)},

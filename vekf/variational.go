@@ -1,8 +1,10 @@
 package vekf
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 )
 
@@ -22,6 +24,9 @@ type Variational struct {
 	StaticVariance float64
 	// DriftVariance, divided by the fan-in, is split equally over the drift components. The default is 2.
 	DriftVariance float64
+	// MinFanIn raises smaller fan-ins to itself, which calms embedding tables: their fan-in is 1. The
+	// default is 0.
+	MinFanIn float64
 	// NoiseVariance is the variance of a regression target's noise. The default is 1, which suits
 	// standardised targets. If in doubt, err low.
 	NoiseVariance float64
@@ -58,6 +63,14 @@ func Default() Variational {
 func Transformer() Variational {
 	v := Default()
 	v.StaticVariance, v.DriftVariance = 0.8, 0.2
+	return v
+}
+
+// Pretrained returns settings for training every weight of a pretrained transformer: [Transformer]
+// with a MinFanIn of 384. Without that, the first steps overwrite the embeddings.
+func Pretrained() Variational {
+	v := Transformer()
+	v.MinFanIn = 384
 	return v
 }
 
@@ -98,7 +111,7 @@ func (v Variational) New(parameters []optimizer.Parameter) (optimizer.Optimizer,
 
 func (v Variational) newFilter(parameters []optimizer.Parameter) (*filter, error) {
 	p, err := newPrior(v.Timescales, v.StaticVariance, v.DriftVariance, v.NoiseVariance)
-	if err != nil {
+	if err = cmp.Or(err, contract.NotNegative("the minimum fan-in", v.MinFanIn)); err != nil {
 		return nil, err
 	}
 	if _, ok := kernelRules[v.Rule]; !ok {
@@ -111,7 +124,7 @@ func (v Variational) newFilter(parameters []optimizer.Parameter) (*filter, error
 	if v.SharedVariances {
 		method += " shared"
 	}
-	f := &filter{prior: p, rule: v.Rule, fisher: v.Fisher, decay: newDecay(p.ladder)}
+	f := &filter{prior: p, minFanIn: v.MinFanIn, rule: v.Rule, fisher: v.Fisher, decay: newDecay(p.ladder)}
 	if f.learner, err = newLearner(method, p.ladder, parameters); err != nil {
 		return nil, err
 	}

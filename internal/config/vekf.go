@@ -7,8 +7,9 @@ import (
 
 // VEKF sets up [vekf.Variational]. What is not set comes from the preset.
 type VEKF struct {
-	Preset string `key:"preset" choices:"default,transformer,frozen_anchor,stationary"`
+	Preset string `key:"preset" choices:"default,transformer,pretrained,frozen_anchor,stationary"`
 	Prior
+	MinFanIn        *float64  `key:"min_fan_in" min:"0"`
 	Rule            vekf.Rule `key:"rule" choices:"marginal,precision,undamped"`
 	Fisher          string    `key:"fisher" choices:"gradient,sampled,exact"`
 	SharedVariances bool      `key:"shared_variances"`
@@ -38,6 +39,7 @@ type Multiscale struct {
 var presets = map[string]func() vekf.Variational{
 	"default":       vekf.Default,
 	"transformer":   vekf.Transformer,
+	"pretrained":    vekf.Pretrained,
 	"frozen_anchor": vekf.FrozenAnchor,
 	"stationary":    vekf.Stationary,
 }
@@ -70,6 +72,7 @@ func (o Optimizer) vekf() optimizer.Method {
 	own := o.VEKF
 	method := presets[own.Preset]()
 	own.override(&method.Timescales, &method.StaticVariance, &method.DriftVariance, &method.NoiseVariance)
+	override(&method.MinFanIn, own.MinFanIn)
 	method.Rule, method.Fisher, method.SharedVariances = own.Rule, fisherEstimates[own.Fisher], own.SharedVariances
 	return method
 }
