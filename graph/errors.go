@@ -71,6 +71,14 @@ func unsupported(blockers []autodiff.Blocker) *UnsupportedError {
 // loads but does not run has met a batch that does not fit.
 type blamingRuntime struct{ Runtime }
 
+// Provider tells the rules where the graph will run, as some of their forms suit only the CPU.
+func (r blamingRuntime) Provider() string {
+	if placed, ok := r.Runtime.(interface{ Provider() string }); ok {
+		return placed.Provider()
+	}
+	return "CPU"
+}
+
 func (r blamingRuntime) Describe(ctx context.Context, model []byte) ([]tensor.Spec, error) {
 	specs, err := r.Runtime.Describe(ctx, model)
 	if err != nil && ctx.Err() == nil {
