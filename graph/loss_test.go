@@ -186,6 +186,30 @@ func TestSoftmaxIsNeverAppliedTwice(t *testing.T) {
 	}
 }
 
+// The loss must be that of the probabilities that the model gives, as computed by a graph that
+// spells the loss out.
+func TestAveragedProbabilities(t *testing.T) {
+	averaged := func(activation string) *sketch {
+		squeezing := newSketch(18).nodes("squeezed = Squeeze p first").output("squeezed")
+		s := linear(dyn).ints("grid", 1, -1, 2, 2).ints("first", 0).ints("second", 1).stored("true", tensor.Scalar(true)).
+			nodes("g = Reshape z grid; p = "+activation+" g; q = If true", attributes{"then_branch": squeezing})
+		keeping := newSketch(18).nodes("kept = Identity p").output("kept")
+		s.Graph.Node[3].Attribute = append(s.Graph.Node[3].Attribute, attribute("else_branch", keeping))
+		return s.nodes("y = ReduceMean q second", attributes{"keepdims": 0})
+	}
+	b := batch{"x": noise(4, 3), graph.Target: tensor.MustNew([]float32{1, 0, 0, 1, 0, 1, 1, 0}, 4, 2)}
+	for activation, c := range map[string]struct {
+		loss    graph.Loss
+		spelled string
+	}{
+		"Softmax": {graph.CrossEntropy(), "l = Log y; m = Mul l target; s = ReduceSum m second; loss = Neg s"},
+		"Sigmoid": {graph.BCEWithLogits(), "d = Sub one target; e = Sub y d; right = Abs e; l = Log right; loss = Neg l"},
+	} {
+		reference := averaged(activation).input("target", dyn, 2).number("one", 1).nodes(c.spelled).output("loss").model()
+		sameResult(t, gradientOf(t, averaged(activation).output("y").model(), c.loss, b), gradientOf(t, reference, graph.ModelLoss("loss"), b))
+	}
+}
+
 func TestOtherEndingsAreLeftAlone(t *testing.T) {
 	for _, spelling := range []string{"p = Softmax z; y = Add p one", "e = Exp z; s = ReduceSum z last; y = Div e s", "e = Exp z; d = Add e one; y = Div one d"} {
 		if got := linear(dyn).ints("last", -1).number("one", 1).nodes(spelling).output("y").model().Activation("y"); got != "" {
