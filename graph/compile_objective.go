@@ -104,6 +104,8 @@ func (b *builder) scoresOf(output ir.Output) (*ir.Value, loss.Scores, error) {
 		case normalized == (b.loss.Kind == loss.BCE):
 			b.warn(fmt.Sprintf("the output %q ends in %s, and %s trains its logits as if it did not", output.Name, ending.Activation, b.loss.Kind))
 		}
+	} else if b.loss.TakesLogits() && b.hasLoss() && loss.HoldsProbabilities(full) {
+		b.warn(fmt.Sprintf("the output %q seems to hold probabilities, and %s takes it for logits; export the logits instead", output.Name, b.loss.Kind))
 	}
 	trimmed := b.trim(full, b.plan.RowAxes[output.Name])
 	return full, loss.Scores{Value: trimmed, Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil

@@ -210,6 +210,20 @@ func TestAveragedProbabilities(t *testing.T) {
 	}
 }
 
+func TestTwoClassesFromOneSigmoid(t *testing.T) {
+	start := func() *sketch { return linear(dyn).ints("first", 0).number("one", 1) }
+	column := attributes{"axis": 1}
+	pair := start().nodes("s = Sigmoid z; p = Gather s first", column).nodes("q = Sub one p; y = Concat q p", column).output("y").model()
+	logit := start().nodes("y = Gather z first", column).output("y").model()
+	b := batch{"x": noise(3, 3), graph.Target: tensor.Vector[int64](1, 0, 1)}
+	sameResult(t, gradientOf(t, pair, graph.CrossEntropy(), b), gradientOf(t, logit, graph.BCEWithLogits(), b))
+
+	picked := start().nodes("p = Softmax z; y = Gather p first", column).output("y").model()
+	if got := compile(t, picked, graph.Request{Pass: graph.PassEvaluate, Loss: graph.BCEWithLogits(), Example: b}).Warnings; len(got) != 1 {
+		t.Errorf("one class of a softmax gives the warnings %q", got)
+	}
+}
+
 func TestOtherEndingsAreLeftAlone(t *testing.T) {
 	for _, spelling := range []string{"p = Softmax z; y = Add p one", "e = Exp z; s = ReduceSum z last; y = Div e s", "e = Exp z; d = Add e one; y = Div one d"} {
 		if got := linear(dyn).ints("last", -1).number("one", 1).nodes(spelling).output("y").model().Activation("y"); got != "" {

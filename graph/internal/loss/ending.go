@@ -43,6 +43,10 @@ func FindEnding(output *ir.Value) Ending {
 		return FindEnding(x).through(Softmax, LogSoftmax)
 	case "Exp":
 		return FindEnding(x).through(LogSoftmax, Softmax)
+	case "Gather", "Slice":
+		return FindEnding(x).through(Sigmoid, Sigmoid).followedBy(node)
+	case "Concat":
+		return twoClasses(node)
 	case "ReduceMean":
 		ending := FindEnding(x)
 		if axes, _ := node.In(1).ConstInts(); len(axes) == 0 || ending.Activation == LogSoftmax {
@@ -57,6 +61,23 @@ func FindEnding(output *ir.Value) Ending {
 		return FindEnding(guarded)
 	}
 	return spelledOut(node)
+}
+
+// twoClasses recognises [1-p, p] of a sigmoid p, as scikit-learn ends a binary classifier.
+func twoClasses(concat *ir.Node) Ending {
+	complement := concat.In(0).From("Sub")
+	if len(concat.Inputs) != 2 || complement == nil || !isNumber(complement.In(0), 1) || !same(complement.In(1), concat.In(1)) {
+		return Ending{}
+	}
+	return FindEnding(concat.In(1)).through(Sigmoid, Softmax).followedBy(concat)
+}
+
+// HoldsProbabilities reports whether an output is picked from an activation's results, even if
+// [FindEnding] cannot undo that.
+func HoldsProbabilities(output *ir.Value) bool {
+	node := output.Source().Producer
+	picks := node != nil && node.In(0) != nil && (slices.Contains([]string{"Gather", "Slice", "Split", "Concat"}, node.Op) || beforeLayout(node) == node.In(0))
+	return FindEnding(output).Activation != "" || picks && HoldsProbabilities(node.In(0))
 }
 
 func (e Ending) followedBy(node *ir.Node) Ending {

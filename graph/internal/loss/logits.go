@@ -16,7 +16,9 @@ func (e Ending) Logits() (logits *ir.Value, axis int) {
 		}
 		before := logits
 		logits = e.replay(node, logits, axis).Like(node.Outputs[0])
-		if axis >= 0 {
+		if node.Op == "Concat" {
+			axis = logits.Axis(node.Int("axis", 0))
+		} else if axis >= 0 {
 			axis = followAxis(node, before, axis)
 		}
 	}
@@ -39,18 +41,20 @@ func (e Ending) replay(node *ir.Node, logits *ir.Value, axis int) *ir.Value {
 		}
 		return choice.Out(0)
 	case "ReduceMean":
-		return e.logitsOfMean(node, logits, axis)
+		return logitsOfMean(node, logits, axis)
+	case "Concat":
+		return node.Apply(ir.ZerosLike(logits), logits).Out(0)
 	default:
 		return node.Apply(append([]*ir.Value{logits}, node.Inputs[1:]...)...).Out(0)
 	}
 }
 
 // logitsOfMean returns the logits of averaged probabilities, without leaving the logarithms.
-func (e Ending) logitsOfMean(mean *ir.Node, logits *ir.Value, axis int) *ir.Value {
+func logitsOfMean(mean *ir.Node, logits *ir.Value, axis int) *ir.Value {
 	logSum := func(logP *ir.Value) *ir.Value {
 		return ir.Op("ReduceLogSumExp", logP, mean.In(1)).With("keepdims", mean.Int("keepdims", 1))
 	}
-	if e.normalizer != nil {
+	if axis >= 0 {
 		return logSum(ir.Op("LogSoftmax", logits).With("axis", axis))
 	}
 	logSigmoid := func(z *ir.Value) *ir.Value { return ir.Op("Softplus", z.Neg()).Neg() }
