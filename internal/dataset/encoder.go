@@ -40,11 +40,15 @@ type slot struct {
 }
 
 func newEncoder(r *table.Reader, task Task, o Options, schema *Schema) (*encoder, error) {
-	b, err := bind(r, schema)
+	layout, err := followLengths(r, task, o, schema)
 	if err != nil {
 		return nil, err
 	}
-	if absent := b.absent(schema.columnNames()); len(absent) > 0 {
+	b, err := bind(r, layout)
+	if err != nil {
+		return nil, err
+	}
+	if absent := b.absent(layout.columnNames()); len(absent) > 0 {
 		return nil, fault.File(r.File, "the training data had the columns %s, which are not among %s", fault.List(absent), fault.List(r.Columns))
 	}
 	e := &encoder{table: r, options: o, schema: schema, binding: b, mirrored: -1}
@@ -52,7 +56,7 @@ func newEncoder(r *table.Reader, task Task, o Options, schema *Schema) (*encoder
 		if task.batchAxis(spec) > 0 {
 			return nil, fault.File(r.File, "the model's input %v does not have its batch first, so its data must be an array file", spec)
 		}
-		if err := e.addInput(spec); err != nil {
+		if err := e.addInput(spec, layout.Inputs); err != nil {
 			return nil, err
 		}
 	}
@@ -62,10 +66,10 @@ func newEncoder(r *table.Reader, task Task, o Options, schema *Schema) (*encoder
 	return e, e.addTarget(task)
 }
 
-func (e *encoder) addInput(spec tensor.Spec) error {
+func (e *encoder) addInput(spec tensor.Spec, inputs []Input) error {
 	var columns []Column
-	if i := slices.IndexFunc(e.schema.Inputs, func(in Input) bool { return in.Name == spec.Name }); i >= 0 {
-		columns = e.schema.Inputs[i].Columns
+	if i := slices.IndexFunc(inputs, func(in Input) bool { return in.Name == spec.Name }); i >= 0 {
+		columns = inputs[i].Columns
 	}
 	shape, ok := fitShape(spec, widthOf(columns))
 	if !ok {
@@ -143,6 +147,8 @@ func (e *encoder) putNumber(s *slot, cell string, out []byte) error {
 		return e.missing(cell, "skip or fill")
 	case e.options.Fill != nil:
 		value, e.filled = *e.options.Fill, e.filled+1
+	case !e.forms[s.input].dtype.IsFloat(): // the mean of tokens or of a mask is no padding
+		value, e.filled = 0, e.filled+1
 	case s.Mean != nil:
 		value, e.filled = *s.Mean, e.filled+1
 	default:

@@ -22,11 +22,17 @@ type fitter struct {
 	profile                        *profile
 	targets, features, categorical []int
 	schema                         *Schema
-	notes                          []string
+	notes, doubts                  []string
 }
 
 func (f *fitter) notef(format string, args ...any) {
 	f.notes = append(f.notes, fmt.Sprintf(format, args...))
+}
+
+// doubtf notes a guess that the user should check.
+func (f *fitter) doubtf(format string, args ...any) {
+	f.notef(format, args...)
+	f.doubts = append(f.doubts, f.notes[len(f.notes)-1])
 }
 
 func (f *fitter) faultf(format string, args ...any) error {

@@ -29,15 +29,34 @@ func (f *fitter) layOut() error {
 		if !ok {
 			return f.misfit(group, spec)
 		}
-		if names := categoricalNames(group); len(names) > 0 {
-			f.notef("to fit %v, the categories of %s are %s", spec, fault.List(names), how)
-		}
+		f.noteEncoding(group, spec, how)
 		if len(f.task.Inputs) > 1 {
 			f.notef("%v takes the columns %s", spec, fault.List(f.names.of(groups[spec.Name])))
 		}
 		f.schema.Inputs = append(f.schema.Inputs, Input{Name: spec.Name, Columns: encoded})
 	}
 	return nil
+}
+
+// noteEncoding doubts any encoding but the usual one, since a column too many can make it fit by chance.
+func (f *fitter) noteEncoding(group []Column, spec tensor.Spec, how string) {
+	names := categoricalNames(group)
+	if len(names) == 0 {
+		return
+	}
+	note := fmt.Sprintf("to fit %v, the categories of %s are %s", spec, fault.List(names), how)
+	if !spec.DType.IsFloat() || how == encodings[0].name {
+		f.notef("%s", note)
+		return
+	}
+	oneHot := encodings[0].apply(group)
+	excess := widthOf(oneHot) - Width(spec)
+	spare := slices.DeleteFunc(oneHot, func(c Column) bool { return !c.categorical() || c.width() != excess })
+	if len(spare) > 0 {
+		f.doubtf("%s; plain one-hot would fit if data.drop left out one of %s", note, fault.List(categoricalNames(spare)))
+	} else {
+		f.doubtf("%s; if the model was built for plain one-hot, choose its columns with data.drop", note)
+	}
 }
 
 func gather(columns []Column, indices []int) []Column {
@@ -97,8 +116,8 @@ func (f *fitter) deal(columns []Column) (map[string][]int, error) {
 	open := slices.DeleteFunc(slices.Clone(f.task.Inputs), func(s tensor.Spec) bool { _, ok := groups[s.Name]; return ok })
 	if len(open) > 1 {
 		open = slices.DeleteFunc(open, func(spec tensor.Spec) bool {
-			named := f.names.numbered(spec.Name)
-			if named = without(named, without(named, rest)); len(named) > 0 {
+			named := f.namedFor(spec, rest)
+			if len(named) > 0 {
 				groups[spec.Name], rest = named, without(rest, named)
 			}
 			return len(named) > 0
@@ -109,11 +128,26 @@ func (f *fitter) deal(columns []Column) (map[string][]int, error) {
 		groups[open[0].Name] = rest
 	case len(open) == 0 && len(rest) > 0:
 		f.notef("no input takes the columns %s", fault.List(f.names.of(rest)))
-	case len(open) > 1 && !dealByType(open, rest, columns, groups) && !dealInOrder(open, rest, columns, groups):
+	case len(open) == 0, dealByType(open, rest, columns, groups):
+	case dealInOrder(open, rest, columns, groups):
+		f.doubtf("no names say which columns belong to %s, so they fill those in the file's order; data.inputs can say otherwise", describeSpecs(open))
+	default:
 		return nil, f.faultf("the %d columns %s cannot be shared out among %s; say which belong to each input in data.inputs",
 			len(rest), fault.List(f.names.of(rest)), describeSpecs(open))
 	}
 	return groups, nil
+}
+
+// namedFor returns the free columns that are named after an input.
+func (f *fitter) namedFor(spec tensor.Spec, free []int) []int {
+	among := func(columns []int) []int { return without(columns, without(columns, free)) }
+	if run := among(f.names.numbered(spec.Name)); len(run) > 0 {
+		return run
+	}
+	if akin := among(f.names.akin(spec.Name)); len(akin) == 1 && Width(spec) == 1 {
+		return akin
+	}
+	return nil
 }
 
 // dealByType gives the categories to an input of integers, and the numbers to one of floats.

@@ -39,6 +39,45 @@ func TestSeveralInputs(t *testing.T) {
 	wantFault(t, err, "line 2, column 2", "int64")
 }
 
+func TestInputsFindTheirColumnsInAnyOrder(t *testing.T) {
+	task := dense(Values, 1, 1)
+	task.Inputs = []tensor.Spec{spec("user_ids", tensor.Int64), spec("item", tensor.Int64)}
+	for _, header := range []string{"item_id,user", "movieId,userId", "Items,who"} {
+		set := mustRead(t, header+",target\n7,3,1\n", task, Options{})
+		if wantValues(t, set, "user_ids", 3); len(set.Doubts()) > 0 {
+			t.Errorf("%s: got the doubts %q", header, set.Doubts())
+		}
+	}
+	if unnamed := mustRead(t, "a,b,target\n7,3,1\n", task, Options{}); len(unnamed.Doubts()) != 1 {
+		t.Errorf("filling by order gives the doubts %q", unnamed.Doubts())
+	}
+}
+
+func TestAnEncodingThatMayFitByChanceIsDoubted(t *testing.T) {
+	if set := mustRead(t, pets, dense(Classes, 6, 2), Options{}); len(set.Doubts()) > 0 {
+		t.Errorf("plain one-hot gives the doubts %q", set.Doubts())
+	}
+	if set := mustRead(t, pets, dense(Classes, 4, 2), Options{}); len(set.Doubts()) != 1 || !strings.HasSuffix(set.Doubts()[0], `"sex"`) {
+		t.Errorf("got the doubts %q, want one that names the spare column", set.Doubts())
+	}
+}
+
+func TestTokensOfAnyLength(t *testing.T) {
+	const ragged = `{"ids":[4],"mask":[1],"target":0}` + "\n" + `{"ids":[5,6],"mask":[1,1],"target":1}`
+	const longer = `{"ids":[7,8,9],"mask":[1,1,1],"target":0}`
+	task := dense(Classes, 1, 2)
+	task.Inputs = []tensor.Spec{spec("ids", tensor.Int64, tensor.Dynamic), spec("mask", tensor.Int64, tensor.Dynamic)}
+	padded := mustRead(t, ragged, task, Options{Missing: MissingFill})
+	wantValues(t, padded, "ids", 4, 0, 5, 6)
+	wantValues(t, padded, "mask", 1, 0, 1, 1)
+	wantValues(t, mustOpen(t, writeFile(t, "new", longer), task, Options{}, padded.Schema()), "ids", 7, 8, 9)
+	wantValues(t, mustOpen(t, writeFile(t, "new", `{"ids":[3],"mask":[1]}`), task, Options{Unlabelled: true}, padded.Schema()), "ids", 3)
+
+	task.Inputs = []tensor.Spec{spec("ids", tensor.Int64, 2), spec("mask", tensor.Int64, 2)}
+	_, err := Open(t.Context(), writeFile(t, "new", longer), task, Options{}, padded.Schema())
+	wantFault(t, err, `"ids"`, "longer than the 2")
+}
+
 func TestChoosingColumns(t *testing.T) {
 	const text = "id,Sepal.Length,p1,p2,u,v\nA,1,2,3,4,5\n"
 	task := dense(Values, 2, 2)

@@ -26,7 +26,7 @@ func (s *Set) loadTable(ctx context.Context, src *source, task Task, o Options) 
 	if s.schema == nil || len(s.schema.Inputs) == 0 {
 		f := &fitter{task: task, options: o.keeping(s.schema), table: r, scan: pass}
 		s.schema, err = f.fit()
-		notes = f.notes
+		notes, s.doubts = f.notes, f.doubts
 	} else {
 		_, err = pass(scan{})
 	}

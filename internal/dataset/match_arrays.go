@@ -144,7 +144,21 @@ func (as *arrays) takeTarget(task Task, o Options) *array.Array {
 			}
 		}
 	}
+	if o.GuessArrays && len(task.Inputs) == 1 {
+		return as.takeMisfit(task.Inputs[0])
+	}
 	return nil
+}
+
+// takeMisfit returns the one of two arrays that cannot be the input, if the other can.
+func (as *arrays) takeMisfit(input tensor.Spec) *array.Array {
+	misfits := slices.DeleteFunc(as.free(), func(a *array.Array) bool {
+		return len(a.Shape) > 0 && len(input.Shape) > 0 && fitsDims(input.Shape[1:], a.Shape[1:])
+	})
+	if len(as.all) != 2 || len(misfits) != 1 {
+		return nil
+	}
+	return as.take(misfits[0].Name)
 }
 
 // takeInputs matches arrays to the model's inputs by name. A last input may take an array whose name means nothing.

@@ -35,6 +35,11 @@ func addUnique(index map[string]int, key string, value int) {
 	index[key] = value
 }
 
+func (n names) has(name string) bool {
+	_, ok := n.exact[name]
+	return ok
+}
+
 // find returns the index of one name, or -1.
 func (n names) find(name string) int {
 	if i, ok := n.exact[name]; ok {
@@ -77,6 +82,16 @@ func (n names) match(pattern string) []int {
 // numbered finds a name's run of columns, such as x_0, x_1 and so on.
 func (n names) numbered(name string) []int {
 	return n.matching(regexp.QuoteMeta(name) + `([-_. \[]?\d+\]?)*`)
+}
+
+// indexWords matches what people add to a folded name to say that it holds indices.
+var indexWords = regexp.MustCompile(`^input|(ids?|idx|index|indices|inputs?|s)$`)
+
+// akin finds the names that mean the same thing as name, as userId and user_ids do.
+func (n names) akin(name string) []int {
+	stem := func(name string) string { return indexWords.ReplaceAllString(table.Fold(name), "") }
+	want := stem(name)
+	return slices.DeleteFunc(sequence(0, len(n.all)), func(i int) bool { return want == "" || stem(n.all[i]) != want })
 }
 
 func (n names) positions(pattern string) (first, last int, ok bool) {

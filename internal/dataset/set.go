@@ -30,6 +30,7 @@ type Set struct {
 	skipped []int
 	guessed map[string]string
 	notes   []string
+	doubts  []string
 	sorted  bool
 	closers []io.Closer
 }
@@ -42,6 +43,9 @@ func (s *Set) Schema() *Schema { return s.schema }
 
 // Notes returns what the user should know about how the data was read.
 func (s *Set) Notes() []string { return s.notes }
+
+// Doubts returns those of the notes that are guesses, without the file's name.
+func (s *Set) Doubts() []string { return s.doubts }
 
 // SortedByLabel reports whether the rows come class by class, so that they need shuffling.
 func (s *Set) SortedByLabel() bool { return s.sorted }

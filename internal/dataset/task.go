@@ -41,8 +41,18 @@ func (t Task) Classes() int {
 	return 0
 }
 
+// SqueezesRow reports whether the output is a scalar because the model takes a single row, as it is
+// after squeeze() in a model that was traced with a batch of 1.
+func (t Task) SqueezesRow() bool {
+	oneRow := func(input tensor.Spec) bool { return len(input.Shape) > 0 && input.Shape[0] == 1 }
+	return t.Output.Shape != nil && len(t.Output.Shape) == 0 && len(t.Inputs) > 0 && oneRow(t.Inputs[0])
+}
+
 // targetForm returns the form of a target that has the given number of values in each row.
 func (t Task) targetForm(width int) (form, bool) {
+	if t.Kind != Classes && t.SqueezesRow() {
+		return form{name: Target, dtype: tensor.Float32}, width == 1
+	}
 	if t.Kind != Classes {
 		shape, ok := fitShape(t.Output, width)
 		return form{name: Target, dtype: tensor.Float32, shape: shape}, ok

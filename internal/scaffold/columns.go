@@ -133,7 +133,7 @@ func (p *planner) keepOptions(o dataset.Options, drop, gaps []int) {
 		p.request.Overrides = slices.DeleteFunc(slices.Clone(p.request.Overrides), func(s string) bool { return strings.HasPrefix(s, "data.drop=") })
 	}
 	if o.Missing != p.options.Missing {
-		p.doc.set("data.missing", o.Missing, "%s A number becomes its column's mean, a word a category of its own, and a row without a target is skipped. "+
+		p.doc.set("data.missing", o.Missing, "%s A number becomes its column's mean (0 in an input of integers), a word a category of its own, and a row without a target is skipped. "+
 			"The other choices are skip and error.", p.doubt("Values are missing in %s, and data.missing is set to fill them in.", fault.List(p.names(gaps))))
 	}
 	p.options = o

@@ -57,7 +57,8 @@ func (p *planner) givenLoss() graph.LossKind {
 // computesLoss reports whether the output is the loss itself.
 func (p *planner) computesLoss() bool {
 	output := p.task.Output
-	scalar := output.Shape != nil && len(output.Shape) == 0
+	labelled := slices.ContainsFunc(p.task.Inputs, func(input tensor.Spec) bool { return dataset.IsTargetName(input.Name) })
+	scalar := output.Shape != nil && len(output.Shape) == 0 && (labelled || !p.task.SqueezesRow())
 	return p.givenLoss() == graph.LossOutput || p.givenLoss() == "" && (scalar || strings.EqualFold(output.Name, "loss"))
 }
 
@@ -117,7 +118,12 @@ func (p *planner) lossForTarget(target targetFacts) (graph.LossKind, string) {
 }
 
 // outputWidth returns the number of values that the model gives for a row, or 0 if that is open.
-func (p *planner) outputWidth() int { return dataset.Width(p.task.Output) }
+func (p *planner) outputWidth() int {
+	if p.task.SqueezesRow() {
+		return 1
+	}
+	return dataset.Width(p.task.Output)
+}
 
 // mirrorsInput reports whether the output is shaped like the only input, as an autoencoder's is.
 func (p *planner) mirrorsInput() bool {

@@ -152,15 +152,20 @@ func TestInitNamesTheFlagWhereItCannotTell(t *testing.T) {
 }
 
 func TestInitNamesTheArraysThatItGuessed(t *testing.T) {
-	var data bytes.Buffer
-	arrays := map[string]*tensor.Tensor{"X_train": tensor.MustNew(make([]float32, 20), 2, 10), "y_train": tensor.Vector[int64](0, 3), "X_test": tensor.Vector[int64](0)}
-	path := filepath.Join(t.TempDir(), "data.safetensors")
-	if err := errors.Join(safetensors.Write(&data, safetensors.File{Tensors: arrays}), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	cfg, _ := initAndLoad(t, Request{Model: model("mlp"), Data: path})
-	if got := fmt.Sprint(cfg.Data.Inputs, cfg.Data.Target); got != "map[input:[X_train]] [y_train]" {
-		t.Errorf("got %s", got)
+	x, y := tensor.MustNew(make([]float32, 20), 2, 10), tensor.Vector[int64](0, 3)
+	for want, arrays := range map[string]map[string]*tensor.Tensor{
+		"map[input:[X_train]] [y_train]": {"X_train": x, "y_train": y, "X_test": tensor.Vector[int64](0)},
+		"map[input:[sizes]] [animals]":   {"animals": y, "sizes": x},
+	} {
+		var data bytes.Buffer
+		path := filepath.Join(t.TempDir(), "data.safetensors")
+		if err := errors.Join(safetensors.Write(&data, safetensors.File{Tensors: arrays}), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		cfg, _ := initAndLoad(t, Request{Model: model("mlp"), Data: path})
+		if got := fmt.Sprint(cfg.Data.Inputs, cfg.Data.Target); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 

@@ -34,8 +34,10 @@ func (p *planner) weights() int {
 func (p *planner) describeData(set *dataset.Set) {
 	var notes []string
 	for _, note := range set.Notes() {
-		note = strings.TrimPrefix(note, fault.Printable(p.request.Data)+": ")
-		notes = append(notes, strings.ToUpper(note[:1])+note[1:]+".")
+		notes = append(notes, sentence(strings.TrimPrefix(note, fault.Printable(p.request.Data)+": ")))
+	}
+	for _, doubt := range set.Doubts() {
+		p.doubt("%s", sentence(doubt))
 	}
 	p.doc.set("data.train", p.relative(p.request.Data), "%d rows. %s", set.Len(), strings.Join(notes, " "))
 	if guessed := set.Guessed(); guessed != nil {
@@ -53,6 +55,8 @@ func (p *planner) describeData(set *dataset.Set) {
 		p.doubt("The model has %d classes and the data %d labels; for a new last layer, set model.head.outputs and model.head.value.", classes, labels)
 	}
 }
+
+func sentence(note string) string { return strings.ToUpper(note[:1]) + note[1:] + "." }
 
 // chooseScaling standardises numbers that are far from the size that fresh weights expect.
 func (p *planner) chooseScaling(set *dataset.Set) error {
