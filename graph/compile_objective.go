@@ -28,10 +28,7 @@ func (b *builder) addObjective() ([]autodiff.Seed, error) {
 		}
 		return nil, err
 	}
-	full, scores, err := b.scoresOf(output)
-	if err != nil {
-		return nil, err
-	}
+	full, scores := b.scoresOf(output)
 	b.scores = scores.Value
 	gradient, err := b.addLoss(scores)
 	if err != nil || gradient == nil {
@@ -93,22 +90,17 @@ func (b *builder) rulesOut(output ir.Output) bool {
 }
 
 // scoresOf returns the value that the gradient starts from, and the same without a chunk's padding.
-func (b *builder) scoresOf(output ir.Output) (*ir.Value, loss.Scores, error) {
+func (b *builder) scoresOf(output ir.Output) (*ir.Value, loss.Scores) {
 	full, axis := output.Value, -1
 	target, _ := b.model.Target()
 	if ending := loss.FindEnding(full); ending.Activation != "" && (b.loss.TakesLogits() || target.DType == tensor.Int64) {
-		full, axis = ending.Logits()
-		switch normalized := ending.Activation != loss.Sigmoid; {
-		case normalized && axis < 0:
-			return nil, loss.Scores{}, fmt.Errorf("the output %q ends in a softmax whose classes are not one axis of it", output.Name)
-		case normalized == (b.loss.Kind == loss.BCE):
+		full, axis = ending.Logits(full, b.loss.Kind)
+		if axis >= 0 && b.loss.Kind == loss.BCE || ending.Activation == loss.Sigmoid && b.loss.Kind == loss.CrossEntropy {
 			b.warn(fmt.Sprintf("the output %q ends in %s, and %s trains its logits as if it did not", output.Name, ending.Activation, b.loss.Kind))
 		}
-	} else if b.loss.TakesLogits() && b.hasLoss() && loss.HoldsProbabilities(full) {
-		b.warn(fmt.Sprintf("the output %q seems to hold probabilities, and %s takes it for logits; export the logits instead", output.Name, b.loss.Kind))
 	}
 	trimmed := b.trim(full, b.plan.RowAxes[output.Name])
-	return full, loss.Scores{Value: trimmed, Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}, nil
+	return full, loss.Scores{Value: trimmed, Name: output.Name, NormalizedAxis: axis, InputsVary: b.inputsVary()}
 }
 
 func (b *builder) inputsVary() bool {

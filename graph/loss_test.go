@@ -217,15 +217,32 @@ func TestTwoClassesFromOneSigmoid(t *testing.T) {
 	logit := start().nodes("y = Gather z first", column).output("y").model()
 	b := batch{"x": noise(3, 3), graph.Target: tensor.Vector[int64](1, 0, 1)}
 	sameResult(t, gradientOf(t, pair, graph.CrossEntropy(), b), gradientOf(t, logit, graph.BCEWithLogits(), b))
+}
 
-	picked := start().nodes("p = Softmax z; y = Gather p first", column).output("y").model()
-	if got := compile(t, picked, graph.Request{Pass: graph.PassEvaluate, Loss: graph.BCEWithLogits(), Example: b}).Warnings; len(got) != 1 {
-		t.Errorf("one class of a softmax gives the warnings %q", got)
+func TestLogitsAreRecoveredFromOtherProbabilities(t *testing.T) {
+	b := batch{"x": noise(3, 3), graph.Target: tensor.MustNew([]float32{1, 0, 1}, 3, 1)}
+	for _, ending := range []string{
+		"p = Softmax z; y = Slice p first second second",
+		"p = Sigmoid z; y = ReduceMax p second",
+		"p = Sigmoid z; n = Neg z; q = Softmax n; s = Add p q; h = Mul half s; y = ReduceMean h second",
+	} {
+		start := func() *sketch {
+			return linear(dyn).ints("first", 0).ints("second", 1).number("one", 1).number("half", 0.5).nodes(ending)
+		}
+		reference := start().input("target", dyn, 1).nodes("d = Sub one target; e = Sub y d; right = Abs e; l = Log right; loss = Neg l")
+		m := start().output("y").model()
+		sameResult(t, gradientOf(t, m, graph.BCEWithLogits(), b), gradientOf(t, reference.output("loss").model(), graph.ModelLoss(""), b))
+		if m.Activation("y") != "sigmoid" {
+			t.Errorf("%s was taken for %q", ending, m.Activation("y"))
+		}
 	}
+	ensemble := linear(dyn).number("two", 2).nodes("p = Softmax z; s = Add p p; y = Div s two").output("y").model()
+	sameResult(t, gradientOf(t, ensemble, graph.CrossEntropy(), labelled(5)), gradientOf(t, linear(dyn).output("z").model(), graph.CrossEntropy(), labelled(5)))
 }
 
 func TestOtherEndingsAreLeftAlone(t *testing.T) {
-	for _, spelling := range []string{"p = Softmax z; y = Add p one", "e = Exp z; s = ReduceSum z last; y = Div e s", "e = Exp z; d = Add e one; y = Div one d"} {
+	for _, spelling := range []string{"p = Softmax z; y = Add p one", "p = Sigmoid z; y = Mul z p", "p = Sigmoid z; y = Add p p",
+		"e = Exp z; s = ReduceSum z last; y = Div e s", "e = Exp z; d = Add e one; y = Div one d"} {
 		if got := linear(dyn).ints("last", -1).number("one", 1).nodes(spelling).output("y").model().Activation("y"); got != "" {
 			t.Errorf("%s was taken for %s", spelling, got)
 		}

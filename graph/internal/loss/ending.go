@@ -18,6 +18,7 @@ type Ending struct {
 	// Activation is empty if the output is not normalised.
 	Activation string
 
+	// logits is nil if they can only be recovered from the output.
 	logits *ir.Value
 	// normalizer is the node that sums over the classes, or nil under a sigmoid.
 	normalizer *ir.Node
@@ -25,8 +26,8 @@ type Ending struct {
 	after []*ir.Node
 }
 
-// FindEnding recognises the activation that an output comes from. It needs no probe.
-func FindEnding(output *ir.Value) Ending {
+// exactEnding recognises the activations whose own logits can be had.
+func exactEnding(output *ir.Value) Ending {
 	node := output.Source().Producer
 	if node == nil || node.Domain != "" || node.In(0) == nil {
 		return Ending{}
@@ -40,25 +41,25 @@ func FindEnding(output *ir.Value) Ending {
 	case "Sigmoid":
 		return Ending{Activation: Sigmoid, logits: x}
 	case "Log":
-		return FindEnding(x).through(Softmax, LogSoftmax)
+		return exactEnding(x).through(Softmax, LogSoftmax)
 	case "Exp":
-		return FindEnding(x).through(LogSoftmax, Softmax)
+		return exactEnding(x).through(LogSoftmax, Softmax)
 	case "Gather", "Slice":
-		return FindEnding(x).through(Sigmoid, Sigmoid).followedBy(node)
+		return exactEnding(x).through(Sigmoid, Sigmoid).followedBy(node)
 	case "Concat":
 		return twoClasses(node)
 	case "ReduceMean":
-		ending := FindEnding(x)
+		ending := exactEnding(x)
 		if axes, _ := node.In(1).ConstInts(); len(axes) == 0 || ending.Activation == LogSoftmax {
 			return Ending{}
 		}
 		return ending.followedBy(node)
 	}
 	if rearranged := beforeLayout(node); rearranged != nil {
-		return FindEnding(rearranged).followedBy(node)
+		return exactEnding(rearranged).followedBy(node)
 	}
 	if guarded := beforeGuard(node); guarded != nil {
-		return FindEnding(guarded)
+		return exactEnding(guarded)
 	}
 	return spelledOut(node)
 }
@@ -69,15 +70,7 @@ func twoClasses(concat *ir.Node) Ending {
 	if len(concat.Inputs) != 2 || complement == nil || !isNumber(complement.In(0), 1) || !same(complement.In(1), concat.In(1)) {
 		return Ending{}
 	}
-	return FindEnding(concat.In(1)).through(Sigmoid, Softmax).followedBy(concat)
-}
-
-// HoldsProbabilities reports whether an output is picked from an activation's results, even if
-// [FindEnding] cannot undo that.
-func HoldsProbabilities(output *ir.Value) bool {
-	node := output.Source().Producer
-	picks := node != nil && node.In(0) != nil && (slices.Contains([]string{"Gather", "Slice", "Split", "Concat"}, node.Op) || beforeLayout(node) == node.In(0))
-	return FindEnding(output).Activation != "" || picks && HoldsProbabilities(node.In(0))
+	return exactEnding(concat.In(1)).through(Sigmoid, Softmax).followedBy(concat)
 }
 
 func (e Ending) followedBy(node *ir.Node) Ending {

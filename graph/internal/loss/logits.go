@@ -7,8 +7,11 @@ import (
 )
 
 // Logits returns the activation's input, arranged as the output is, and the axis that it
-// normalises, or -1 if there is none or it cannot be followed. The graph must have been probed.
-func (e Ending) Logits() (logits *ir.Value, axis int) {
+// normalises or -1. The graph must have been probed.
+func (e Ending) Logits(output *ir.Value, kind string) (logits *ir.Value, axis int) {
+	if e.logits == nil {
+		return fromProbabilities(output, kind), -1
+	}
 	logits, axis = e.logits, e.normalizedAxis()
 	for _, node := range e.after {
 		if e.normalizer != nil && axis < 0 {
@@ -22,7 +25,14 @@ func (e Ending) Logits() (logits *ir.Value, axis int) {
 			axis = followAxis(node, before, axis)
 		}
 	}
-	return logits, axis
+	switch {
+	case e.normalizer == nil || axis >= 0:
+		return logits, axis
+	case e.Activation == LogSoftmax: // its classes are not one axis of the output
+		return fromProbabilities(output.Exp().Like(output), kind), -1
+	default:
+		return fromProbabilities(output, kind), -1
+	}
 }
 
 // replay does to the logits what a node did to the probabilities.
