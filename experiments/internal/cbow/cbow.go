@@ -37,10 +37,10 @@ type setting struct {
 
 var (
 	fullSettings = []setting{
-		{Batch: 32, Steps: 20_000, Rates: []float64{paperRate, 0.002, 0.004}, Beta2: 0.999, Seeds: 2},
-		{Batch: 4, Steps: 50_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
-		{FullSoftmax: true, Batch: 32, Steps: 10_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
-		{FullSoftmax: true, Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 2},
+		{Batch: 32, Steps: 10_000, Rates: []float64{paperRate, 0.003, 0.01}, Beta2: 0.999, Seeds: 2},
+		{Batch: 4, Steps: 50_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 1},
+		{FullSoftmax: true, Batch: 32, Steps: 10_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 1},
+		{FullSoftmax: true, Batch: 4, Steps: 100_000, Rates: []float64{paperRate}, Beta2: 0.999, Seeds: 1},
 	}
 	// The quick text is short, so its rare words outlast only a shorter memory.
 	quickSettings = []setting{{FullSoftmax: true, Batch: 4, Steps: 5000, Rates: []float64{0.005}, Beta2: 0.98, Seeds: 1}}

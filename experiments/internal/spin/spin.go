@@ -19,8 +19,8 @@ var Experiment = lab.Experiment{Name: "spin", Summary: "the first nine states of
 const maxMisalignment, maxEnergyError = 0.02, 0.05
 
 var (
-	fourStates = recipe{States: 4, Radius: 25, Width: 8, Batch: 32, Rate: 1e-3, Steps: 4000, Checkpoints: 8, Seeds: 1}
-	nineStates = recipe{States: 9, Radius: 50, Width: 16, Batch: 128, Rate: 2e-4, Steps: 8000, Checkpoints: 20, Seeds: 3}
+	fourStates = recipe{States: 4, Radius: 25, Width: 8, Batch: 32, Rate: 1e-3, Steps: 4000, Checkpoints: 1, Seeds: 1}
+	nineStates = recipe{States: 9, Radius: 50, Width: 16, Batch: 128, Rate: 2e-4, Steps: 16_000, Checkpoints: 1, Seeds: 3}
 	// At a small batch the gradient's bias is large, so the averaging matters.
 	smallBatch = recipe{States: 9, Radius: 50, Width: 16, Batch: 16, Rate: 3e-4, Steps: 8000, Checkpoints: 20, Seeds: 3}
 )
@@ -87,7 +87,7 @@ func compareAverages(ctx context.Context, env *lab.Env, result *lab.Result) erro
 		Title: "batch 16: misalignment", LegendLeft: true, LegendBottom: true,
 		X: lab.Axis{Label: "step"}, Y: lab.Axis{Label: "d_align, median of the seeds", Log: true, Min: 0.003, Max: 1},
 	}
-	decays := lab.Panel{Title: "batch 16: learned decay", X: progress.X, Y: lab.Axis{Label: "beta, median of the seeds"}, LegendBottom: true}
+	decays := lab.Panel{Title: "batch 16: learned decay", X: progress.X, Y: lab.Axis{Label: "beta, median of the seeds", Min: 0.8, Max: 1}, LegendBottom: true}
 	slowestALiSE, fastestFixed := 0.0, math.Inf(1)
 	for _, v := range variants() {
 		env.Logf("batch %d: %s", smallBatch.Batch, v.name)
