@@ -12,6 +12,8 @@ def mlp() -> nn.Module:
 class TwoInput(nn.Module):
     """A siamese pair: one tower used twice, a learned scalar, and an output that the loss does not use."""
 
+    mean: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("mean", torch.randn(6))

@@ -77,7 +77,7 @@ def randomise(model: nn.Module) -> None:
     """Gives every parameter element a value of its own, so that a value identifies its origin."""
     seen: set[float] = set()
     for parameter in model.parameters():
-        parameter += 0.15 * torch.randn_like(parameter)
+        parameter.add_(0.15 * torch.randn_like(parameter))
         flat = parameter.view(-1).numpy()
         for i in range(flat.size):
             while float(flat[i]) in seen:

@@ -53,6 +53,8 @@ class BiGRU(nn.Module):
 
 
 class Encoder(nn.Module):
+    positions: Tensor
+
     def __init__(self, d: int = 12) -> None:
         super().__init__()
         angle = torch.arange(16)[:, None] * 10000 ** (-torch.arange(0, d, 2) / d)
@@ -102,6 +104,9 @@ class RMSNorm(nn.Module):
 
 class Llama(nn.Module):
     """One layer: four query heads share two key/value heads."""
+
+    inv_freq: Tensor
+    causal: Tensor
 
     def __init__(self, d: int = 16) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -62,7 +62,7 @@ def write_checked(
     weights = trained_weights(model)
     with staged(path) as draft:
         write_graph(model, criterion, batches[-1], draft, dynamic)
-        save_file({name: value.contiguous() for name, value in weights.items()}, draft.with_suffix(".safetensors"))
+        draft.with_suffix(".safetensors").write_bytes(save({name: w.contiguous() for name, w in weights.items()}))
         run = load_file(draft)
         return max(compare(run({**weights, **b}), autograd(model, criterion, b), tolerance) for b in batches)
 
