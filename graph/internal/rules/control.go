@@ -27,14 +27,21 @@ var control = autodiff.Table{
 // ifHidingRewrites inlines bodies in every pass if they hold a node that must be rewritten.
 func ifHidingRewrites(inline autodiff.Rule) autodiff.Rule {
 	return func(c *call) []*ir.Value {
-		if holdsRewrite(c.Node, c.Mode) {
+		if holds(c.Node, c.Mode, needsRewrite) {
 			return inline(c)
 		}
 		return nil
 	}
 }
 
-func holdsRewrite(node *ir.Node, mode autodiff.Mode) bool {
+// holds reports whether a node, or any within its bodies, is of some kind in a mode.
+func holds(node *ir.Node, mode autodiff.Mode, is func(*ir.Node, autodiff.Mode) bool) bool {
+	return is(node, mode) || slices.ContainsFunc(node.Bodies(), func(body *ir.Body) bool {
+		return slices.ContainsFunc(body.Nodes(), func(inner *ir.Node) bool { return holds(inner, mode, is) })
+	})
+}
+
+func needsRewrite(node *ir.Node, mode autodiff.Mode) bool {
 	switch node.Operator() {
 	case "Dropout":
 		return node.In(2) != nil
@@ -43,9 +50,11 @@ func holdsRewrite(node *ir.Node, mode autodiff.Mode) bool {
 	case "ScatterND":
 		return node.Text("reduction", "none") != "none"
 	}
-	return slices.ContainsFunc(node.Bodies(), func(body *ir.Body) bool {
-		return slices.ContainsFunc(body.Nodes(), func(inner *ir.Node) bool { return holdsRewrite(inner, mode) })
-	})
+	return false
+}
+
+func observesBatch(node *ir.Node, mode autodiff.Mode) bool {
+	return node.Operator() == "BatchNormalization" && mode.Training && mode.BatchNorm != autodiff.BatchNormFrozen && needsRewrite(node, mode)
 }
 
 // rewriteIf resolves a condition on shapes in every pass. Once a dimension is pinned, the runtime
@@ -68,6 +77,9 @@ func lowerIf(c *call) []*ir.Value {
 	}
 	if len(then.Nodes()) == 0 && len(otherwise.Nodes()) == 0 {
 		return nil
+	}
+	if holds(c.Node, c.Mode, observesBatch) {
+		return c.Refuse("the data decide its branch, so the BatchNorm within it cannot keep running statistics: freeze them")
 	}
 	condition := c.X.Scalar()
 	return choose(c.X, inlineGated(then, condition), inlineGated(otherwise, condition.Not()))

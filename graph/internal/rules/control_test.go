@@ -1,8 +1,13 @@
 package rules_test
 
 import (
+	"strings"
+	"testing"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/gradcheck"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -59,6 +64,26 @@ var controlCases = cases{
 		d.Also(scan.With("scan_output_axes", []int{d.Axis(3)}).Out(1))
 		return scan.Out(0)
 	},
+}
+
+// TestBranchCannotObserveStatistics would otherwise learn them from a branch that was not taken.
+func TestBranchCannotObserveStatistics(t *testing.T) {
+	x, taken := gradcheck.Fed("x", tensor.MustNew([]float32{1, 2}, 2, 1)), gradcheck.Fed("taken", tensor.Scalar(true))
+	normalised := op("BatchNormalization", x, ir.Floats(1), ir.Floats(0), ir.Floats(0), ir.Floats(1))
+	model, err := gradcheck.Model(0, list(x, taken), list(branch(taken, normalised, x.Neg(), x)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	example := map[string]*tensor.Tensor{"x": x.Example, "taken": taken.Example}
+	for mode, blockers := range map[autodiff.BatchNormMode]int{autodiff.BatchNormFrozen: 0, autodiff.BatchNormTraining: 1} {
+		derived, err := gradcheck.Derive(t.Context(), orttest.Runtime(t), model, autodiff.Mode{Training: true, BatchNorm: mode}, example, "x")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(derived.Blockers) != blockers || blockers > 0 && !strings.Contains(derived.Blockers[0].Reason, "freeze") {
+			t.Errorf("mode %d: got %v, want %d blockers", mode, derived.Blockers, blockers)
+		}
+	}
 }
 
 // branch returns an If whose branches compute their results from the captured values.
