@@ -1,6 +1,7 @@
 package prediction
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -26,6 +27,14 @@ type answer func(r *record, row int)
 
 func (m Model) answers(outputs map[string]*tensor.Tensor, rows int, style Style) (answer, error) {
 	scores := outputs[m.Task.Output.Name]
+	if scores != nil && rows == 1 && len(scores.Shape()) == 0 { // The model squeezes a batch of one away.
+		var err error
+		if scores, err = scores.Reshape(1); err != nil {
+			return nil, err
+		}
+		outputs = maps.Clone(outputs)
+		outputs[m.Task.Output.Name] = scores
+	}
 	if style.Raw || scores == nil || m.Task.Kind == dataset.None {
 		return m.raw(outputs, rows)
 	}

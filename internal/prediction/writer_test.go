@@ -91,3 +91,14 @@ func TestSkippedRowsKeepTheirPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAScalarAnswersForOneRow(t *testing.T) {
+	for want, style := range map[string]Style{"prediction\n2.5\n": {}, "out\n2.5\n": {Raw: true}} {
+		var text strings.Builder
+		w := NewWriter(&text, style, model(dataset.Values, "", dataset.Schema{}))
+		outputs := map[string]*tensor.Tensor{"out": tensor.Scalar[float32](2.5), "loss": tensor.Scalar[float32](1)}
+		if err := errors.Join(w.Write(outputs, 1, nil), w.Close()); err != nil || text.String() != want {
+			t.Errorf("got %q and %v, want %q", &text, err, want)
+		}
+	}
+}
