@@ -81,11 +81,12 @@ func joinRows(parts []outcome, pick func(outcome) *tensor.Tensor) *tensor.Tensor
 	if first == nil {
 		return nil
 	}
+	first = withRows(first)
 	for axis := range first.Shape() {
 		misfits := func(part outcome) bool {
 			want := slices.Clone(first.Shape())
 			want[axis] = part.Examples
-			return !slices.Equal(pick(part).Shape(), want)
+			return !slices.Equal(withRows(pick(part)).Shape(), want)
 		}
 		if slices.ContainsFunc(parts, misfits) {
 			continue
@@ -104,6 +105,14 @@ func joinRows(parts []outcome, pick func(outcome) *tensor.Tensor) *tensor.Tensor
 		return resized(first, data, axis, rows)
 	}
 	return nil
+}
+
+// withRows gives a scalar the batch axis that a model of one row has squeezed away.
+func withRows(value *tensor.Tensor) *tensor.Tensor {
+	if row, err := value.Reshape(1); err == nil && len(value.Shape()) == 0 {
+		return row
+	}
+	return value
 }
 
 // resized wraps data, which holds a tensor like model but for the size of one axis.

@@ -255,9 +255,10 @@ func (s *scaler) unscale(r Result) Result {
 func (s *scaler) scalings() []graph.Scaling {
 	var scalings []graph.Scaling
 	for _, f := range s.features {
-		shape := []int{len(f.committed.mean)}
+		var shape []int
 		if f.axis >= 0 {
-			shape = append(shape, slices.Repeat([]int{1}, len(f.spec.Shape)-f.axis-1)...)
+			shape = slices.Repeat([]int{1}, len(f.spec.Shape)-f.axis)
+			shape[0] = len(f.committed.mean)
 		}
 		mean, deviation := f.committed.scales()
 		scalings = append(scalings, graph.Scaling{

@@ -202,3 +202,20 @@ func TestATrackedOutputIsFedBack(t *testing.T) {
 	}
 	wantClose(t, "the exported estimate", must(must(tracking.Model()).Value("input")), estimate, 1e-6)
 }
+
+// squeezed.onnx is a 3-input MLP that ends in squeeze(). PyTorch traced it with one row, so its output is a scalar.
+func TestAModelThatSqueezesItsOneRowAwayTakesBatches(t *testing.T) {
+	trainer := newTrainer(t, must(graph.Open("testdata/squeezed.onnx")), train.Config{
+		Loss: graph.MSE(), Standardize: train.Standardize{Target: true, Fixed: true},
+	})
+	batch := noisy(train.Batch{"x": must(tensor.Zeros(tensor.Float32, 4, 3)), "target": tensor.Vector[float32](10, 20, 30, 40)}, 1)
+	check(t, trainer.Calibrate(batch))
+	must(trainer.Step(t.Context(), batch))
+
+	export, want := must(must(trainer.Model()).Bytes()), make([]float32, 4)
+	for row := range want {
+		outputs := must(orttest.Runtime(t).Run(t.Context(), export, train.Batch{"x": rows(batch, row, row+1)["x"]}))
+		want[row] = outputs["out"].Float32s()[0]
+	}
+	wantClose(t, "predictions", must(trainer.Predict(t.Context(), batch))["out"], tensor.Vector(want...), 1e-6)
+}
