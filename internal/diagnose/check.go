@@ -46,7 +46,7 @@ func Check(ctx context.Context, s Subject, options CheckOptions) (*Report, error
 		return nil, err
 	}
 	if options.Batch == nil {
-		if options.Batch, err = graph.MakeInputs(ctx, s.Runtime, s.Model, madeUpRows, options.Seed); err != nil {
+		if options.Batch, err = graph.MakeInputs(ctx, s.Runtime, s.Model, rowsFor(s.Model), options.Seed); err != nil {
 			return nil, err
 		}
 	}
@@ -68,6 +68,17 @@ func Check(ctx context.Context, s Subject, options CheckOptions) (*Report, error
 		return nil, err
 	}
 	return newReport(names, findings), nil
+}
+
+// rowsFor returns the size of a made-up batch: a few rows, or one if it is a large picture.
+func rowsFor(model *graph.Model) int {
+	const largeRow = 100_000
+	for _, input := range model.Inputs() {
+		if size := elements(input.Shape); max(size, -size) > largeRow { // dynamic dimensions count as -1
+			return 1
+		}
+	}
+	return 3
 }
 
 // isUnreached reports whether an output was refused only because no chosen weight affects it.

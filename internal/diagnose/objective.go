@@ -13,9 +13,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
-// madeUpRows is the size of a made-up batch, unless the model fixes it.
-const madeUpRows = 3
-
 // objective is a number that depends on the weights: the loss, or without one a random projection of
 // the scores. The projection is summed in float64, so it shows far smaller changes.
 type objective struct {

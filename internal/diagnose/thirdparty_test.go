@@ -24,6 +24,9 @@ func TestThirdPartyModelsTrain(t *testing.T) {
 	for _, path := range append(must(filepath.Glob(filepath.Join(folder, "*.onnx"))), filepath.Join(folder, "external", "external_data.onnx")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".onnx")
 		t.Run(name, func(t *testing.T) {
+			if largeModels[name] && !*large {
+				t.Skip("it needs -large")
+			}
 			s := Subject{Runtime: orttest.Runtime(t), Model: must(graph.Open(path))}
 			if in := must(Inspect(t.Context(), s, nil)); !in.Trainable {
 				if len(in.Blockers) == 0 || in.Parameters > 0 {
@@ -31,18 +34,16 @@ func TestThirdPartyModelsTrain(t *testing.T) {
 				}
 				return
 			}
-			if trained++; largeModels[name] && !*large {
-				t.Skip("it needs -large")
-			}
+			trained++
 			if report := must(Check(t.Context(), s, CheckOptions{Budget: time.Second})); !report.Passed {
 				t.Errorf("the check gives %+v", report)
 			}
-			if first, last := learn(t, s, madeUpRows, 8, 1e-4); !(last < first) {
+			if first, last := learn(t, s, rowsFor(s.Model), 8, 1e-4); !(last < first) {
 				t.Errorf("the loss went from %v to %v", first, last)
 			}
 		})
 	}
-	if trained < 24 && !strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
+	if trained < 22 && !strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
 		t.Errorf("only %d models can be trained", trained)
 	}
 }
@@ -92,4 +93,29 @@ func learn(t *testing.T, s Subject, rows, steps int, rate float64) (first, last 
 	// The export must be a model that stock ONNX Runtime loads.
 	must(s.Runtime.Describe(t.Context(), must(must(trainer.Model()).Bytes())))
 	return first, last
+}
+
+func TestBERTNeedsOnlyALoss(t *testing.T) {
+	rt, model := orttest.Runtime(t), must(graph.Open(orttest.ThirdParty(t, "models", "ort_bert_toy.onnx")))
+	batch := must(graph.MakeInputs(t.Context(), rt, model, 4, 1))
+	batch[graph.Target] = batch["input_ids"]
+	trainer := must(train.New(rt, model, train.Config{Loss: graph.CrossEntropy(), Optimizer: optimizer.DefaultAdamW()}))
+	defer trainer.Close()
+	first, last := must(trainer.Step(t.Context(), batch)).Loss, 0.0
+	for range 20 {
+		last = must(trainer.Step(t.Context(), batch)).Loss
+	}
+	if !(last < 0.9*first) {
+		t.Errorf("the loss went from %v to %v", first, last)
+	}
+}
+
+func TestStatisticsAreNotChosen(t *testing.T) {
+	// Five layers and two norms; and in Paddle's Constant nodes, 35 norms among 54 layers.
+	for name, want := range map[string]int{"burn_mnist": 14, "paddle_ocr_cls": 143} {
+		chosen := must(must(graph.Open(orttest.ThirdParty(t, "models", name+".onnx"))).Select(nil, nil))
+		if all := strings.Join(chosen, " "); len(chosen) != want || strings.Contains(all, "mean") || strings.Contains(all, "var") {
+			t.Errorf("%s: got %d parameters: %s", name, len(chosen), all)
+		}
+	}
 }
