@@ -78,6 +78,18 @@ func TestTokensOfAnyLength(t *testing.T) {
 	wantFault(t, err, `"ids"`, "longer than the 2")
 }
 
+func TestSeveralAnswersInWords(t *testing.T) {
+	wantValues(t, mustRead(t, "a,u,v\n1,yes,N\n2,No,y\n", dense(Binary, 1, 2), target("u", "v")), Target, 1, 0, 0, 1)
+	_, err := Open(t.Context(), writeFile(t, "d.csv", "a,u,v\n1,yes,maybe\n"), dense(Binary, 1, 2), target("u", "v"), nil)
+	wantFault(t, err, "line 2", `"maybe"`)
+}
+
+func TestARepeatedNameReadsAsItDidInTraining(t *testing.T) {
+	const text = "a,a,target\n1,2,0\n"
+	task := dense(Classes, 2, 2)
+	wantValues(t, mustOpen(t, writeFile(t, "new", text), task, Options{}, mustRead(t, text, task, Options{}).Schema()), "x", 1, 2)
+}
+
 func TestChoosingColumns(t *testing.T) {
 	const text = "id,Sepal.Length,p1,p2,u,v\nA,1,2,3,4,5\n"
 	task := dense(Values, 2, 2)

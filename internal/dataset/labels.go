@@ -107,6 +107,21 @@ func affirms(label string) bool {
 	return slices.Contains([]string{"true", "t", "yes", "y", "ja", "oui", "positive", "pos", "up", "on"}, looseKey(label))
 }
 
+func denies(label string) bool {
+	return slices.Contains([]string{"false", "f", "no", "n", "nein", "non", "negative", "neg", "down", "off"}, looseKey(label))
+}
+
+// yesOrNo reads one of several answers in a row, which have no labels of their own.
+func yesOrNo(label string) (float64, error) {
+	switch {
+	case affirms(label):
+		return 1, nil
+	case denies(label):
+		return 0, nil
+	}
+	return 0, fmt.Errorf("%s is neither a number from 0 to 1, nor yes or no", fault.Quote(label))
+}
+
 func describeLabels(labels []string) string {
 	const shown = 12
 	var parts []string
@@ -150,6 +165,8 @@ func (l *labeller) class(label string, parse func(string) (float64, error)) (flo
 		return l.admit(label)
 	case len(l.schema.Labels) > 0:
 		return 0, l.unknown(label)
+	case err != nil && len(l.schema.Targets) > 1 && l.task.Kind == Binary:
+		return yesOrNo(label)
 	case err != nil:
 		return 0, fmt.Errorf("%w, and the other labels are class numbers", err)
 	}

@@ -64,6 +64,10 @@ func (s *Stream) openTable(ctx context.Context, path string, f *fitter, schema *
 	}
 	if schema != nil {
 		options.Optional, options.MinColumns = schema.Targets, len(schema.columnNames())
+		if s.Live && !schema.Unnamed { // a pipe's first row may be a bad one
+			options.Optional = slices.Concat(schema.Header, without(schema.Targets, schema.Header))
+		}
+		options.Settled = schema.Header
 	}
 	if s.Live {
 		pipe := openLive(ctx, path, f.options.Input)

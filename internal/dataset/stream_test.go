@@ -106,6 +106,23 @@ func TestAPipesFirstObjectMayLackAKeyOrAnArrayOfTargets(t *testing.T) {
 	}
 }
 
+func TestAnOddFirstObjectDoesNotChangeAKnownStream(t *testing.T) {
+	const whole = `{"a":[3,4],"b":5,"y":6}` + "\n"
+	task, o := dense(Values, 3, 1), target("y")
+	schema := mustRead(t, whole, task, o).Schema()
+	for _, first := range []string{`{"a":[1,2,3],"b":5,"y":6}`, `{"a":[1],"b":5,"y":6}`, `{"a":[1,2],"y":6}`, `{"b":5,"y":6}`} {
+		o.Input = strings.NewReader(first + "\n" + whole)
+		s, err := OpenStream(t.Context(), Stdin, task, o, schema)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, want := describeStream(t, s), []string{"bad 1", "[3 4 5] 6"}; !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", first, got, want)
+		}
+		_ = s.Close()
+	}
+}
+
 func TestStreamTimes(t *testing.T) {
 	const text = "at,a,target\n1,1,1\n\n1970-01-02 00:00:01.5,2,2\n01/02/2024,3,3\n"
 	openBothWays(t, text, dense(Values, 1, 1), Options{Time: "at"}, func(t *testing.T, s *Stream) {

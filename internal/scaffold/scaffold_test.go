@@ -99,16 +99,19 @@ func TestInitOnTables(t *testing.T) {
 		want               string
 		doubts             int
 	}{
-		"named":            {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] [] error false", 0},
-		"last, large":      {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] [] error true", 1},
-		"two labels":       {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] [] error false", 0},
-		"by its labels":    {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] [] error false", 1},
-		"no header":        {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] [] error false", 1},
-		"numbers as names": {"linear", "400,410,420,430,440,label", fiveNumbers + ",%f", "mse [label] [] error false", 0},
-		"one-hot":          {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] [] error false", 0},
-		"four values":      {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] [] error false", 1},
-		"a spreadsheet":    {"linear", ",OrderID,Day,a,b,c,Size,Note,y", "%d,7%03d,2024-01-%02d,%f,%f|,%f,S|L,note %d,%f", "mse [y] [OrderID Day Note] fill false", 2},
-		"reconstructed":    {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] [] error false", 0},
+		"named":             {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] [] error false", 0},
+		"last, large":       {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] [] error true", 1},
+		"two labels":        {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] [] error false", 0},
+		"class as an input": {"linear", "a,class,c,d,e,survived", "%f,1|2|3,%f,%f,%f,0|1", "bce_with_logits [survived] [] error false", 0},
+		"y in the middle":   {"linear", "x,y,c,d,e,height", fiveNumbers + ",%f", "mse [y] [] error false", 1},
+		"several answers":   {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",yes|no,No|No|Yes,Y|N,1|0", "bce_with_logits [p q r s] [] error false", 1},
+		"by its labels":     {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] [] error false", 1},
+		"no header":         {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] [] error false", 1},
+		"numbers as names":  {"linear", "400,410,420,430,440,label", fiveNumbers + ",%f", "mse [label] [] error false", 0},
+		"one-hot":           {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] [] error false", 0},
+		"four values":       {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] [] error false", 1},
+		"a spreadsheet":     {"linear", ",OrderID,Day,a,b,c,Size,Note,y", "%d,7%03d,2024-01-%02d,%f,%f|,%f,S|L,note %d,%f", "mse [y] [OrderID Day Note] fill false", 2},
+		"reconstructed":     {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] [] error false", 0},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -73,8 +73,12 @@ func (p *planner) findTargetColumns() (why string, err error) {
 	if p.mirrorsInput() && p.givenLoss() != graph.LossCrossEntropy && len(usable) == p.outputWidth() {
 		return "", nil
 	}
-	if p.targets = p.targetsByName(); p.targets != nil {
-		return "The name marks it as what to predict.", nil
+	if run := p.columnsNamed(targetRun.MatchString); len(run) > 1 && len(run) == p.outputWidth() {
+		p.targets = run
+		return "The names mark them as what to predict.", nil
+	}
+	if named := p.namedLikeTargets(); len(named) > 0 {
+		return p.targetByName(named, usable), nil
 	}
 	if len(usable) < 2 {
 		return "", p.askForTarget(usable)
@@ -82,24 +86,43 @@ func (p *planner) findTargetColumns() (why string, err error) {
 	return p.targetsByContent(usable)
 }
 
-func (p *planner) targetsByName() []int {
-	named := func(matches func(name string) bool) []int {
-		return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return matches(table.Fold(c.Name)) })
-	}
-	if run := named(targetRun.MatchString); len(run) > 1 && len(run) == p.outputWidth() {
-		return run
-	}
+func (p *planner) columnsNamed(matches func(folded string) bool) []int {
+	return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return matches(table.Fold(c.Name)) })
+}
+
+// namedLikeTargets returns the columns whose names mark a target, the plainest first.
+func (p *planner) namedLikeTargets() []int {
+	var columns []int
+	hasZ := len(p.columnsNamed(func(name string) bool { return name == "z" })) > 0
 	for _, matches := range []func(string) bool{
 		func(name string) bool { return name == "target" || name == "label" },
 		func(name string) bool { return name != "y" && dataset.IsTargetName(name) },
-		func(name string) bool { return name == "y" && len(named(func(n string) bool { return n == "z" })) == 0 }, // not a coordinate
+		func(name string) bool { return name == "y" && !hasZ }, // not a coordinate
 		targetLike.MatchString,
 	} {
-		if found := named(matches); len(found) == 1 && (p.outputWidth() == 1 || p.holdsLabels(found[0]) || p.isNamedOutright(found[0])) {
-			return found
+		if found := p.columnsNamed(matches); len(found) == 1 && (p.outputWidth() == 1 || p.holdsLabels(found[0]) || p.isNamedOutright(found[0])) {
+			columns = append(columns, found[0])
 		}
 	}
-	return nil
+	return columns
+}
+
+// targetByName prefers a column at either end. One in the middle, such as a passenger's class, may well be an input.
+func (p *planner) targetByName(named, usable []int) (why string) {
+	atEnds := slices.DeleteFunc(slices.Clone(named), func(column int) bool {
+		return len(usable) > 0 && usable[0] < column && column < usable[len(usable)-1]
+	})
+	p.targets = named[:1]
+	if p.isNamedOutright(named[0]) {
+		return "The name marks it as what to predict."
+	}
+	if len(atEnds) > 0 {
+		p.targets = atEnds[:1]
+	}
+	if len(atEnds) == 1 {
+		return "Its name and place mark it as what to predict."
+	}
+	return p.doubt("%s is taken for the target by its name alone; give --target for another.", fault.List(p.names(p.targets)))
 }
 
 // isNamedOutright keeps a column that is plainly the target, so that the fault in its values is reported.
@@ -159,7 +182,7 @@ func (p *planner) tableFacts() *targetFacts {
 	for _, column := range p.targets {
 		c := p.survey.Columns[column]
 		facts.labels = facts.labels && (c.Text || c.Whole)
-		facts.zeroOrOne = facts.zeroOrOne && c.Whole && c.Low >= 0 && c.High <= 1
+		facts.zeroOrOne = facts.zeroOrOne && (c.Whole && c.Low >= 0 && c.High <= 1 || c.Text && c.Distinct <= 2)
 		facts.pair, total = c.Distinct == 2 || c.Text, total+c.Mean
 	}
 	facts.sumsToOne = math.Abs(total-1) < 1e-3

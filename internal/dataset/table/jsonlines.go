@@ -39,8 +39,9 @@ func isJSON(sample []line) bool {
 	return false
 }
 
-// jsonColumns lays out every key of the sample, in order of appearance.
-func jsonColumns(sample []line) jsonLayout {
+// jsonColumns lays out every key of the sample, in order of appearance. An array among the settled
+// columns keeps its length, whatever the sample holds.
+func jsonColumns(sample []line, settled []string) jsonLayout {
 	layout := jsonLayout{spans: map[string]*span{}}
 	keys, places := list.New(), map[string]*list.Element{}
 	var p jsonParser
@@ -59,8 +60,12 @@ func jsonColumns(sample []line) jsonLayout {
 		}
 		keys.Remove(keys.Front())
 	}
+	lengths := arrayLengths(settled)
 	for e := keys.Front(); e != nil; e = e.Next() {
 		key := e.Value.(string)
+		if length := lengths[key]; length > 0 {
+			layout.spans[key] = &span{length: length, array: true}
+		}
 		layout.place(key, layout.spans[key])
 	}
 	return layout
@@ -81,6 +86,16 @@ func (l *jsonLayout) place(key string, s *span) {
 }
 
 var arrayColumn = regexp.MustCompile(`^(.+)\[\d+\]$`)
+
+func arrayLengths(columns []string) map[string]int {
+	lengths := map[string]int{}
+	for _, name := range columns {
+		if match := arrayColumn.FindStringSubmatch(name); match != nil {
+			lengths[match[1]]++
+		}
+	}
+	return lengths
+}
 
 // expect adds those of the named columns that the first rows lack.
 func (l *jsonLayout) expect(names []string) {
@@ -116,7 +131,7 @@ type jsonLines struct {
 }
 
 func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
-	j := &jsonLines{jsonLayout: jsonColumns(sample), lines: source}
+	j := &jsonLines{jsonLayout: jsonColumns(sample, o.Settled), lines: source}
 	if first := strings.TrimSpace(sample[0].text); first == "[" || first == "{" || strings.HasPrefix(first, "[{") {
 		return nil, fault.File(source.file, "this is one JSON document, and not JSON Lines with an object on each line; "+
 			`convert it with jq -c '.[]', or in pandas with to_json(orient="records", lines=True)`)

@@ -52,8 +52,11 @@ func readSample(l *lines, o Options) ([]line, error) {
 // reachesData reports whether the last line is a row of the table, so that its form is known.
 func reachesData(sample []line, o Options) bool {
 	if isJSON(sample) {
-		layout := jsonColumns(sample)
+		layout := jsonColumns(sample, nil)
 		found := len(layout.names)
+		if found > 0 && len(o.Settled) > 0 && layout.spans[""] == nil {
+			return true
+		}
 		layout.expect(o.Optional)
 		return found > 0 && len(layout.names) >= o.MinColumns+len(o.Optional) || found >= o.MinColumns && layout.spans[""] != nil
 	}

@@ -34,6 +34,8 @@ type Options struct {
 	Names []string
 	// Optional are keys that JSON Lines may leave out of its first rows.
 	Optional []string
+	// Settled lists the columns of earlier rows, whose JSON arrays set the length of these.
+	Settled []string
 	// Live means that rows arrive over time, so that none may be waited for before it is needed.
 	Live bool
 	// MinColumns keeps a live table from taking its width from a first line that was cut short.
@@ -109,7 +111,8 @@ func (r *Reader) setColumns(names, expected []string) error {
 		if r.Nameless[i] = name == "" || strings.HasPrefix(name, "Unnamed: "); name == "" {
 			name = strconv.Itoa(i + 1)
 		}
-		if repeats[name] > 0 && holdsAny([]string{name}, expected) && !r.Nameless[i] {
+		// Where the numbered name is expected too, the training file had the same repeat.
+		if repeats[name] > 0 && holdsAny([]string{name}, expected) && !r.Nameless[i] && !slices.Contains(expected, name+".1") {
 			return fault.File(r.File, "two columns are called %s; rename one, or give its position from 1 in the config", fault.Quote(name))
 		}
 		for base := name; repeats[name] > 0; repeats[base]++ {
