@@ -174,7 +174,7 @@ func TestLoRAPatternsAndHead(t *testing.T) {
 func TestScalingTakesAndGivesRawUnits(t *testing.T) {
 	base := passThrough(dyn, 2)
 	m := must(base.WithScaling(
-		graph.Scaling{Name: "x", Mean: tensor.Vector[float32](10, 20), Deviation: tensor.Vector[float32](2, 4)},
+		graph.Scaling{Name: "x", Mean: tensor.MustNew([]float32{10, 20}, 1, 1, 2), Deviation: tensor.Vector[float32](2, 4)},
 		graph.Scaling{Name: "z", Mean: tensor.Vector(100.0, 200), Deviation: tensor.Scalar[float32](3)},
 	))
 	near(t, "output", stock(t, m, batch{"x": tensor.MustNew([]float32{12, 12}, 1, 2)})["z"].Float32s(), []float32{103, 194})

@@ -66,6 +66,9 @@ func scalingTerm(term *tensor.Tensor, value tensor.Spec, floor float64) (*tensor
 			return nil, fmt.Errorf("element %d is %v", i, v)
 		}
 	}
+	for value.Shape != nil && len(term.Shape()) > len(value.Shape) && term.Shape()[0] == 1 {
+		term, _ = term.Reshape(term.Shape()[1:]...) // the axis would stay in the result
+	}
 	for i, dim := range term.Shape() {
 		axis := len(value.Shape) - len(term.Shape()) + i
 		if value.Shape != nil && (axis < 0 || dim != 1 && value.Shape[axis] != dim && value.Shape[axis] != tensor.Dynamic) {
