@@ -9,7 +9,6 @@ import onnx
 import onnxruntime
 from onnxruntime.training import api, artifacts
 from safetensors.numpy import load_file
-
 from worker import LEARNING_RATE, serve
 
 

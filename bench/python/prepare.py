@@ -8,9 +8,9 @@ import torch
 from onnxscript import ir
 from onnxscript.optimizer import fold_constants
 from safetensors.torch import save_file
+from workloads import WORKLOADS
 
 from onnxtrain_export import export_model
-from workloads import WORKLOADS
 
 
 def prepare(name: str, folder: Path) -> None:

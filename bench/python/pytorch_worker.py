@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-
 from worker import LEARNING_RATE, serve
 from workloads import WORKLOADS
 
