@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"image/color"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,6 +35,34 @@ func TestPicturesTrainInTwoCommands(t *testing.T) {
 	w.succeeds("train run.epochs=30")
 	if answers := w.prints("predict --data photos/sky"); strings.Count(answers, ".jpg,sky") != 12 {
 		t.Errorf("got\n%s", answers)
+	}
+}
+
+func TestANewHeadIsAskedForDuringOrAfterInit(t *testing.T) {
+	w := newWorkspace(t)
+	w.write("my.csv", table(100, 10, func(x []float64) any { return []string{"low", "high"}[positive(x[0])] }))
+	init := "init " + corpus("mlp-legacy", "model.onnx") + " --data my.csv --force "
+	const head = "model.head.outputs=2 model.train=head.* "
+	w.start(init).ends(0, "model.head.outputs to 2")
+	w.succeeds("train run.epochs=2 run.dir=after " + head)
+	w.prints(init + head)
+	w.succeeds("train run.epochs=2 run.dir=during")
+	for _, dir := range []string{"after", "during"} {
+		if header := w.rows(w.prints("predict " + dir + "/model.onnx --data my.csv --probabilities"))[0]; len(header) != 4 {
+			t.Errorf("%s: the columns are %v, for two classes", dir, header)
+		}
+	}
+	w.succeeds("eval run.dir=after --data my.csv")
+}
+
+// tracked.onnx is a linear layer on x - mu, and gives the batch's mean of x as obs.
+func TestATrackedInputNeedsNoColumns(t *testing.T) {
+	w := newWorkspace(t)
+	w.write("my.csv", table(100, 3, func(x []float64) any { return x[0] }))
+	w.prints("init " + filepath.Join(repository, "cmd", "trainer", "testdata", "tracked.onnx") + " --data my.csv model.tracked.mu=obs")
+	w.succeeds("train run.dir=run run.epochs=20 optimizer.learning_rate=0.05")
+	if mae := w.succeeds("eval run/model.onnx --data my.csv").Validation["mae"]; !(mae < 0.1) {
+		t.Errorf("the export's error is %v", mae)
 	}
 }
 

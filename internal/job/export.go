@@ -66,6 +66,9 @@ func (s *Setup) exported(trainer *train.Trainer, schema *dataset.Schema) (*graph
 	for _, key := range []string{"loss.kind", "loss.output", "loss.ignore_label"} {
 		loss[key] = fixed[key]
 	}
+	if len(s.Config.Model.Tracked) > 0 && s.Task.Output.Name != "" {
+		loss["loss.output"] = s.Task.Output.Name // Only the config says which of the outputs are observations.
+	}
 	if s.Config.Model.Gradient != "" && s.Task.Kind == dataset.Values && !s.Config.Given("loss.kind") {
 		loss["loss.kind"] = string(graph.LossMSE) // The default would have the outputs read as classes.
 	}

@@ -58,6 +58,9 @@ func (s *Setup) adaptModel(ctx context.Context) (err error) {
 				return err
 			}
 		}
+		if _, replaced := findSpec(s.Model.Outputs(), s.Config.Loss.Output); replaced {
+			s.Config.Loss.Output = "" // the head's output takes its place
+		}
 		s.Model, err = s.Model.WithHead(ctx, s.Runtime, graph.Head{
 			Value: head.Value, Pool: graph.Pool(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: seed,
 		})

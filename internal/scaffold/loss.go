@@ -3,6 +3,7 @@ package scaffold
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,8 +13,27 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
+func (p *planner) hasHead() bool { return p.given.Model.Head.Outputs > 0 }
+
+// outputs returns those that the model will have in training, less the ones that only observe a statistic.
+func (p *planner) outputs() []tensor.Spec {
+	if p.hasHead() {
+		return []tensor.Spec{{Name: "output", DType: tensor.Float32, Shape: []int{tensor.Dynamic, p.given.Model.Head.Outputs}}}
+	}
+	observed := slices.Collect(maps.Values(p.given.Model.Tracked))
+	return slices.DeleteFunc(p.model.Outputs(), func(output tensor.Spec) bool { return slices.Contains(observed, output.Name) })
+}
+
+// activation returns what the chosen output ends in. A new head ends in none.
+func (p *planner) activation() string {
+	if p.hasHead() {
+		return ""
+	}
+	return p.model.Activation(p.task.Output.Name)
+}
+
 func (p *planner) chooseOutput() error {
-	all := p.model.Outputs()
+	all := p.outputs()
 	floats := slices.DeleteFunc(slices.Clone(all), func(s tensor.Spec) bool { return !s.DType.IsFloat() })
 	named := func(names ...string) []tensor.Spec {
 		return slices.DeleteFunc(slices.Clone(floats), func(s tensor.Spec) bool { return !slices.Contains(names, strings.ToLower(s.Name)) })
@@ -90,7 +110,7 @@ func (p *planner) chooseLoss(target *targetFacts) {
 
 func (p *planner) lossForModel() (graph.LossKind, string) {
 	const guess = "Without data the loss is a guess from the output's shape; give --data FILE, or --loss KIND."
-	switch activation := p.model.Activation(p.task.Output.Name); {
+	switch activation := p.activation(); {
 	case activation == "sigmoid":
 		return graph.LossBCE, "The model ends in a sigmoid, so it answers yes or no."
 	case activation != "":
@@ -102,7 +122,7 @@ func (p *planner) lossForModel() (graph.LossKind, string) {
 }
 
 func (p *planner) lossForTarget(target targetFacts) (graph.LossKind, string) {
-	outputs, activation := p.outputWidth(), p.model.Activation(p.task.Output.Name)
+	outputs, activation := p.outputWidth(), p.activation()
 	oneEach := target.width == outputs || outputs == 0 && target.width > 1 && !target.labels
 	switch {
 	case outputs == 1 && target.pair && target.labels:

@@ -14,6 +14,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/config"
 	"github.com/onnxtrain/onnxtrain/internal/dataset"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Request says what to write a config for. Only Model and Out are required.
@@ -104,19 +105,23 @@ func (p *planner) open() (err error) {
 	if p.model, err = graph.Open(r.Model); err != nil {
 		return err
 	}
-	if _, err := p.model.Select(p.given.Model.Train, p.given.Model.Freeze); err != nil {
-		return err
+	// A head and adapters bring weights of their own, which the file does not have yet.
+	if !p.hasHead() && p.given.Model.LoRA.Rank == 0 {
+		if _, err := p.model.Select(p.given.Model.Train, p.given.Model.Freeze); err != nil {
+			return err
+		}
 	}
 	if p.options = p.given.Data.Options(); len(r.Target) > 0 {
 		p.options.Target = r.Target
 	}
 	p.options.GuessArrays = true
-	if text, ok := p.model.Metadata()[dataset.SchemaKey]; ok {
+	if text, ok := p.model.Metadata()[dataset.SchemaKey]; ok && !p.hasHead() {
 		if p.options.Inherited, err = dataset.ParseSchema(text); err != nil {
 			return err
 		}
 	}
-	p.task = dataset.Task{Inputs: p.model.Inputs(), ClassAxis: p.given.Loss.ClassAxis, IgnoreLabel: p.given.Loss.IgnoreLabel}
+	supplied := slices.DeleteFunc(p.model.Inputs(), func(input tensor.Spec) bool { return p.given.Model.Tracked[input.Name] != "" })
+	p.task = dataset.Task{Inputs: supplied, ClassAxis: p.given.Loss.ClassAxis, IgnoreLabel: p.given.Loss.IgnoreLabel}
 	p.doc.set("version", config.Version, "")
 	p.doc.set("model.path", p.relative(r.Model), "It takes %v, and has %d weights to train.", p.task.Inputs, p.weights())
 	return nil

@@ -52,7 +52,7 @@ func (p *planner) describeData(set *dataset.Set) {
 		p.doc.set("data.image.std", image.Std, "")
 	}
 	if labels, classes := len(schema.Labels), p.task.Classes(); labels > 0 && labels < classes {
-		p.doubt("The model has %d classes and the data %d labels; for a new last layer, set model.head.outputs and model.head.value.", classes, labels)
+		p.doubt("The model has %d classes and the data %d labels; for a new last layer, set model.head.outputs to %[2]d.", classes, labels)
 	}
 }
 

@@ -135,7 +135,7 @@ func (p *planner) targetsByContent(usable []int) (why string, err error) {
 	last, outputs := usable[len(usable)-1], p.outputWidth()
 	labels := slices.DeleteFunc(slices.Clone(usable), func(column int) bool { return !p.holdsLabels(column) })
 	exact := slices.DeleteFunc(slices.Clone(labels), func(column int) bool { return p.survey.Columns[column].Distinct != p.classes() })
-	wantsLabels := p.givenLoss() == graph.LossCrossEntropy || p.givenLoss() == graph.LossBCE && outputs == 1 || p.model.Activation(p.task.Output.Name) != ""
+	wantsLabels := p.givenLoss() == graph.LossCrossEntropy || p.givenLoss() == graph.LossBCE && outputs == 1 || p.activation() != ""
 	switch {
 	case outputs > 1 && len(usable) == p.inputWidth()+outputs:
 		p.targets = usable[len(usable)-outputs:]
