@@ -160,6 +160,15 @@ func TestLoRAGradientFollowsFromTheFullOne(t *testing.T) {
 	near(t, "gradient of B", gradientOf(t, adapted, graph.CrossEntropy(), b).gradients["w.lora_B"], want)
 }
 
+// PyTorch's exporter marks its parameters, and unmarked zeros are usually its fillers.
+func TestBothFactorsTrainWhereTheExporterMarksParameters(t *testing.T) {
+	adapted := must(must(graph.Open("../testdata/corpus/lenet-dynamo/model.onnx")).WithLoRA(graph.LoRA{Rank: 2, Alpha: 2}))
+	all, down := must(adapted.Select(nil, nil)), must(adapted.Select([]string{"*.lora_A"}, nil))
+	if len(all) != 2*len(down) {
+		t.Errorf("got the parameters %q", all)
+	}
+}
+
 func TestLoRAPatternsAndHead(t *testing.T) {
 	headed := withHead(t, layered(), graph.Head{Value: "i", Outputs: 2})
 	adapted := must(headed.WithLoRA(graph.LoRA{Rank: 2, Alpha: 2, Patterns: []string{"query*", "h_node"}}))

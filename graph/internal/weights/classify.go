@@ -74,6 +74,8 @@ func byMark(c candidate) (Verdict, string) {
 	switch mark := c.marks[c.name]; {
 	case strings.HasPrefix(c.name, rewrite.ConstantPrefix):
 		return Constant, "a constant that came with scaling, a head or an adapter"
+	case adapterName.MatchString(c.name): // B starts as zeros, which would pass for a filler
+		return Parameter, "a LoRA adapter"
 	case c.literal && c.constantNode && tracedConstantName.MatchString(c.name):
 		return Constant, "a constant in the model's code"
 	case mark == "PARAMETER":
@@ -105,7 +107,8 @@ func byUse(c candidate) (Verdict, string) {
 }
 
 var (
-	parameterName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias|kernel|gamma|beta|embeddings?)(_[a-z0-9_]+)?(:0)?$|\.lora_[AB]$`)
+	parameterName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias|kernel|gamma|beta|embeddings?)(_[a-z0-9_]+)?(:0)?$`)
+	adapterName   = regexp.MustCompile(`\.lora_[AB]$`)
 	bufferName    = regexp.MustCompile(`(?i)(^|[./_])(running_mean|running_var|moving_mean|moving_variance|` +
 		`inv_freq|buffer|(cos|sin)_cached?|mel_filters|mask)(:0)?$`)
 	// tracedConstantName is how PyTorch's older exporter names what is not a module's own.
