@@ -103,6 +103,23 @@ func TestDefaultSelectionFindsTheParameters(t *testing.T) {
 	}
 }
 
+// Models often start a layer at zero, and the exporter does not mark a weight that it has folded.
+func TestParametersThatStartAtZeroAreStillFound(t *testing.T) {
+	for _, name := range corpusNames(t) {
+		m, zeros := loadCase(name).model, batch{}
+		want := must(m.Select(nil, nil))
+		for _, weight := range want {
+			zeros[weight] = filled(0, must(m.Value(weight)).Shape()...)
+		}
+		for _, w := range must(m.WithValues(zeros)).Weights() {
+			// This class token, repeated for each row, is then exactly a constant's padding.
+			if w.Trainable != slices.Contains(want, w.Name) && name+"/"+w.Name != "vit_fixed-dynamo/expand" {
+				t.Errorf("%s: %q trains: %v (%s)", name, w.Name, w.Trainable, w.Reason)
+			}
+		}
+	}
+}
+
 func TestWarnsOfMergedAndUntiedWeights(t *testing.T) {
 	for name, want := range map[string]string{
 		"trap_dedup-legacy": "merged", "trap_dedup-dynamo": "merged", "gpt-legacy": "untied", "gpt-dynamo": "untied",

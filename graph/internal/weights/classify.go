@@ -132,7 +132,7 @@ func byLayer(c candidate) (Verdict, string) {
 	switch {
 	case !ok || scalesAnother || picksElement || c.data.Len() == 1 && c.passes("Expand", "Tile"):
 		return 0, ""
-	case c.isFiller() && c.literal, u.role() == state && rewrite.Uniform(c.data):
+	case c.isFiller(u), u.role() == state && rewrite.Uniform(c.data):
 		return Constant, fmt.Sprintf("the exporter's filler for an input of %s that the layer does not learn", u.op())
 	case u.op() == "MatMul" && u.index == 0 && !parameterName.MatchString(c.name):
 		return Parameter, "a guess: the left operand of MatMul, which may also be a fixed matrix"
@@ -143,8 +143,14 @@ func byLayer(c candidate) (Verdict, string) {
 	return Parameter, parts[u.role()] + " of " + u.op()
 }
 
-func (c candidate) isFiller() bool {
-	return rewrite.Uniform(c.data) && (c.data.At(0) == 0 || c.data.At(0) == 1)
+// isFiller reports whether the tensor stands for an input that the layer did not have. A matrix or a
+// bias of zeros is rather a fresh parameter, which folding has robbed of its mark.
+func (c candidate) isFiller(u use) bool {
+	if !c.literal || !rewrite.Uniform(c.data) {
+		return false
+	}
+	mayBeFresh := u.role() == kernel && u.index > 0 || u.role() == bias && !c.constantNode && c.data.Len() > 1
+	return c.data.At(0) == 1 || c.data.At(0) == 0 && !mayBeFresh
 }
 
 func byArithmetic(c candidate) (Verdict, string) {
