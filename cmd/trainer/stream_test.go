@@ -1,9 +1,12 @@
 package main
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -117,6 +120,27 @@ func TestOldDataInTheReservoirIsLearnedToo(t *testing.T) {
 
 func TestADivergingStreamStopsWithAdvice(t *testing.T) {
 	regression(t).fails("stream data.batch_size=1 optimizer.name=sgd optimizer.learning_rate=100", 1, "diverged", "learning_rate")
+}
+
+// Its dates are near 736,000. Unscaled, they must still leave the weights finite.
+func TestTrumpApprovalUnscaledAndWithANaN(t *testing.T) {
+	packed, err := os.Open(orttest.ThirdParty(t, "data", "trump_approval.csv.gz"))
+	w := regression(t)
+	w.check(err)
+	defer packed.Close()
+	unpacked, err := gzip.NewReader(packed)
+	w.check(err)
+	text, err := io.ReadAll(unpacked)
+	w.check(err)
+	w.write("data.csv", string(text))
+	w.write("dirty.csv", strings.Join(slices.Insert(w.lines("data.csv"), 50, "736440,44,NaN,44,44,44,44\n"), ""))
+
+	const run = "stream stream.batch_size=1 optimizer.name=vekf data.target=five_thirty_eight data.drop=you_gov "
+	w.streams(run+"run.dir=clean", "data.standardize")
+	if p := w.streams(run+"data.train=dirty.csv", "line 51"); p.Bad != 1 || p.Scored != 1001 {
+		t.Errorf("got %v", p)
+	}
+	w.sameFiles("clean/model.onnx", "run/model.onnx")
 }
 
 func TestTrumpApprovalAsItIs(t *testing.T) {

@@ -62,6 +62,9 @@ func (s *Set) addPictureField(layout *picture.Layout, spec tensor.Spec, o Option
 		s.schema.Image = image
 		s.notef("pictures are resized to %d by %d, scaled to between 0 and 1, and normalised with data.image.mean %.4g and data.image.std %.4g",
 			image.Height, image.Width, image.Mean, image.Std)
+		if len(s.schema.Targets) > 0 {
+			s.notef("the model was not trained on picture files; unless its training data had that scale, the answers mean nothing")
+		}
 	}
 	if !image.suits(*layout) {
 		return fault.File(s.path, "data.image gives the size %d by %d, %d means and %d deviations, which do not fit the model's input %v",

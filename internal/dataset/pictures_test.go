@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"image"
 	"image/color"
 	"math"
@@ -83,4 +84,26 @@ func TestPictureFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantFault(t, open(folder), "b.png", "damaged")
+}
+
+func TestAPhotographIsTurnedAsItsCameraSays(t *testing.T) {
+	// An Exif segment with one tag: orientation 6, which asks for a quarter turn clockwise.
+	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+	whiteOnTheLeft := imaging.Paste(imaging.New(32, 32, color.Black), imaging.New(16, 32, color.White), image.Point{})
+	var stored bytes.Buffer
+	if err := imaging.Encode(&stored, whiteOnTheLeft, imaging.JPEG); err != nil {
+		t.Fatal(err)
+	}
+	path := writeFile(t, "photo.jpg", stored.String()[:2]+exif+stored.String()[2:])
+	pixels := drain(t, mustOpen(t, path, pictureTask(tensor.Float32, 1, 2, 2), Options{Unlabelled: true}, nil), Order{BatchSize: 1}, "x")
+	if min(pixels[0], pixels[1]) < 0.8 || max(pixels[2], pixels[3]) > 0.2 {
+		t.Errorf("got %v, want white on top", pixels)
+	}
+}
+
+func TestPicturesForAModelThatLearnedFromATable(t *testing.T) {
+	task := pictureTask(tensor.Float32, 1, 2, 2)
+	schema := mustRead(t, "0,16,16,0,1\n", task, Options{}).Schema()
+	folder := savePictures(t, map[string]image.Image{"a.png": imaging.New(2, 2, red)})
+	wantNote(t, mustOpen(t, folder, task, Options{Unlabelled: true}, schema), "not trained on picture files")
 }
