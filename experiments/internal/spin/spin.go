@@ -20,7 +20,7 @@ const maxMisalignment, maxEnergyError = 0.02, 0.05
 
 var (
 	fourStates = recipe{States: 4, Radius: 25, Width: 8, Batch: 32, Rate: 1e-3, Steps: 4000, Checkpoints: 1, Seeds: 1}
-	nineStates = recipe{States: 9, Radius: 50, Width: 16, Batch: 128, Rate: 2e-4, Steps: 16_000, Checkpoints: 1, Seeds: 3}
+	nineStates = recipe{States: 9, Radius: 50, Width: 16, Batch: 512, Rate: 1e-3, Steps: 1600, Checkpoints: 1, Seeds: 3}
 	// At a small batch the gradient's bias is large, so the averaging matters.
 	smallBatch = recipe{States: 9, Radius: 50, Width: 16, Batch: 16, Rate: 3e-4, Steps: 8000, Checkpoints: 20, Seeds: 3}
 )
