@@ -137,6 +137,7 @@ func (b *builder) probe(ctx context.Context) error {
 	if err := b.chooseOutputs(); err != nil {
 		return err
 	}
+	b.warnOfOldRuntime()
 	flow := weights.Trace(b.g, operators())
 	for _, name := range b.Parameters {
 		weight := b.g.Value(name)

@@ -11,6 +11,9 @@ const Target = "target"
 
 // Runtime runs ONNX graphs. This package has no shape inference of its own, and learns ranks and
 // dimensions by running the model. *onnxrt.Runtime is one.
+//
+// Two more methods are used if they are there. Provider() string names the execution provider, and
+// any but "CPU" gets standard operators only. Version() string lets a known fault be warned of.
 type Runtime interface {
 	// Describe loads a serialised model and returns the runtime's own inference of its outputs.
 	Describe(ctx context.Context, model []byte) ([]tensor.Spec, error)

@@ -35,3 +35,26 @@ func TestGraphsForAcceleratorsAvoidTheCPUsLayout(t *testing.T) {
 		t.Error("the graph holds operators that only the CPU runs")
 	}
 }
+
+type versioned struct {
+	graph.Runtime
+	version string
+}
+
+func (v versioned) Version() string { return v.version }
+
+func TestAnOldRuntimeIsWarnedOfOnlyForItsFaults(t *testing.T) {
+	for _, c := range []struct {
+		version, operator string
+		attributes        attributes
+		warnings          int
+	}{{"1.24.2", "LRN", attributes{"size": 3}, 1}, {"1.24.2", "Relu", nil, 0}, {"1.31.1", "LRN", attributes{"size": 3}, 0}} {
+		model := newSketch(17).input("x", dyn, 4, 2, 2).nodes("y = "+c.operator+" x", c.attributes).output("y").model()
+		program := must(graph.Compile(t.Context(), versioned{orttest.Runtime(t), c.version}, model, graph.Request{
+			Example: batch{"x": must(tensor.Zeros(tensor.Float32, 2, 4, 2, 2))},
+		}))
+		if len(program.Warnings) != c.warnings {
+			t.Errorf("%s on %s: got %q", c.operator, c.version, program.Warnings)
+		}
+	}
+}
