@@ -18,7 +18,7 @@ func TestVersion1RunsContinue(t *testing.T) {
 	}
 
 	for _, source := range []string{"config.yaml", "trained/model.onnx"} {
-		wantNear("the stored loss of "+source, w.succeeds("eval "+source+" --data data.csv").Validation["loss"], 0.34808)
+		wantNear("the stored loss of "+source, w.succeeds("eval " + source + " --data data.csv").Validation["loss"], 0.34808)
 	}
 	trained := w.succeeds("train", "at step 11")
 	wantNear("the last epoch's loss", trained.Train["loss"], 0.27772)
