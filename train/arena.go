@@ -18,7 +18,8 @@ const lineFloats = 16
 type arena struct {
 	values    []float32
 	gradients []float32
-	list      []weight
+	list      []weight // never changes, so predictions read it beside a step
+	written   []writtenRows
 }
 
 type weight struct {
@@ -26,15 +27,18 @@ type weight struct {
 	shape  []int
 	offset int
 	size   int
-	// If sparse, the gradient is zero outside the rows in touched, and only they need clearing.
-	sparse  bool
-	touched []int64
+}
+
+// writtenRows says where a weight's gradient may be other than zero, and so what needs clearing.
+type writtenRows struct {
+	only bool // if false, anywhere
+	rows []int64
 }
 
 func (w *weight) in(flat []float32) []float32 { return flat[w.offset:][:w.size:w.size] }
 
 func newArena(model *graph.Model, names []string) (*arena, error) {
-	a := &arena{list: make([]weight, len(names))}
+	a := &arena{list: make([]weight, len(names)), written: make([]writtenRows, len(names))}
 	start := make([]*tensor.Tensor, len(names))
 	total := 0
 	for i, name := range names {
@@ -113,38 +117,40 @@ func (a *arena) fill(flat []float32, tensors map[string]*tensor.Tensor) {
 
 // markDense records that any element of the gradients may have been written.
 func (a *arena) markDense() {
-	for i := range a.list {
-		a.list[i].sparse = false
+	for i := range a.written {
+		a.written[i].only = false
 	}
 }
 
 // clearGradient zeroes a gradient that the graph does not write as a whole.
-func (a *arena) clearGradient(w *weight) {
+func (a *arena) clearGradient(i int) {
+	w, written := &a.list[i], &a.written[i]
 	gradient := w.in(a.gradients)
-	if w.sparse {
-		for _, row := range w.touched {
+	if written.only {
+		for _, row := range written.rows {
 			clear(w.row(gradient, row))
 		}
 	} else {
 		clear(gradient)
 	}
-	w.sparse, w.touched = true, w.touched[:0]
+	written.only, written.rows = true, written.rows[:0]
 }
 
 // addRows adds an embedding lookup's gradient, in order, so that repeated indices sum reproducibly.
-func (a *arena) addRows(w *weight, indices []int64, rows []float32) error {
+func (a *arena) addRows(i int, indices []int64, rows []float32) error {
+	w, written := &a.list[i], &a.written[i]
 	gradient := w.in(a.gradients)
 	for _, index := range indices {
 		if index < 0 || index >= int64(w.shape[0]) {
 			return invalidInput("index %d is outside the %d rows of %q", index, w.shape[0], w.name)
 		}
 		row := w.row(gradient, index)
-		for i, value := range rows[:len(row)] {
-			row[i] += value
+		for column, value := range rows[:len(row)] {
+			row[column] += value
 		}
 		rows = rows[len(row):]
-		if w.sparse {
-			w.touched = append(w.touched, index)
+		if written.only {
+			written.rows = append(written.rows, index)
 		}
 	}
 	return nil

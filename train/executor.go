@@ -134,10 +134,10 @@ func (e *executor) run(ctx context.Context, batch Batch, seed uint64) error {
 	}
 	e.seed[0] = int64(seed >> 1)
 	for i, parameter := range e.plan.Parameters {
-		if w := &e.weights.list[i]; parameter.Gradient == "" {
-			e.weights.clearGradient(w)
+		if parameter.Gradient == "" {
+			e.weights.clearGradient(i)
 		} else {
-			w.sparse = false
+			e.weights.written[i].only = false
 		}
 	}
 	if err := e.runBinding(ctx); err != nil {
@@ -149,7 +149,7 @@ func (e *executor) run(ctx context.Context, batch Batch, seed uint64) error {
 			if err != nil {
 				return err
 			}
-			if err := e.weights.addRows(&e.weights.list[i], indices, e.output(rows.Values).Float32s()); err != nil {
+			if err := e.weights.addRows(i, indices, e.output(rows.Values).Float32s()); err != nil {
 				return err
 			}
 		}
