@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -42,6 +43,9 @@ func (r *record) save() error {
 	}
 	data, err := json.Marshal(r)
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(*recordPath), 0o777); err != nil {
 		return err
 	}
 	return os.WriteFile(*recordPath, data, 0o666)
