@@ -202,30 +202,19 @@ func (b *builder) result(kind, name string, v *ir.Value) string {
 // however many programs read it. A smaller one is an initializer, which the runtime can repack.
 const largeConstant = 1 << 18
 
-// maxInlineKernels bounds the convolution kernels that are initializers whatever their size, which
-// makes them a third faster.
-const maxInlineKernels = 1 << 29
-
 func (b *builder) encode() error {
 	b.g.Outputs = b.results
-	kernels, inlined := map[*ir.Value]bool{}, 0
 	var large []*ir.Value
 	ir.Walk(b.g.Roots(), func(node *ir.Node) {
-		for i, input := range node.Inputs {
-			data := input.Constant()
-			if data == nil || len(data.Bytes()) < largeConstant || kernels[input.Source()] {
-				continue
-			}
-			if isKernel := i == 1 && (node.Op == "Conv" || node.Op == "ConvTranspose"); isKernel && inlined < maxInlineKernels {
-				kernels[input.Source()], inlined = true, inlined+len(data.Bytes())
-			} else {
+		for _, input := range node.Inputs {
+			if data := input.Constant(); data != nil && len(data.Bytes()) >= largeConstant {
 				large = append(large, input.Source())
 			}
 		}
 	})
 	b.program.Constants = map[string]*tensor.Tensor{}
 	for _, v := range large {
-		if v.Const != nil && !kernels[v] {
+		if v.Const != nil {
 			v.Name = "onnxtrain/constant/" + strconv.Itoa(len(b.program.Constants)) + "/" + v.Name
 			b.program.Constants[v.Name] = v.Const
 			b.g.Promote(v)

@@ -185,6 +185,14 @@ func TestLargeFrozenMatricesAreHeldOnce(t *testing.T) {
 	near(t, "gradient", run(t, m, program, request.Example).gradients["w"], gradientOf(t, m, graph.MSE(), request.Example).gradients["w"])
 }
 
+func TestLargeFrozenKernelsAreHeldOnce(t *testing.T) {
+	m := newSketch(17).input("x", dyn, 128, 3, 3).weight("kernel", 128, 128, 3, 3).nodes("y = Conv x kernel").output("y").model()
+	program := compile(t, m, graph.Request{Example: batch{"x": noise(2, 128, 3, 3)}})
+	if len(program.Constants) != 1 || len(program.ONNX) > 1<<14 {
+		t.Errorf("got %d constants and a graph of %d bytes", len(program.Constants), len(program.ONNX))
+	}
+}
+
 func TestBlockersAreListedTogether(t *testing.T) {
 	for _, c := range []struct {
 		nodes string
