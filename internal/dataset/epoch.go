@@ -39,9 +39,6 @@ func (s *Set) Epoch(order Order) *Epoch {
 	return &Epoch{set: s, order: order, total: total, done: done, windows: newWindows(s, order, done)}
 }
 
-// Batches returns the number of batches in the whole pass.
-func (e *Epoch) Batches() int { return (e.total + e.order.BatchSize - 1) / e.order.BatchSize }
-
 // Rows returns the number of rows in the latest batch.
 func (e *Epoch) Rows() int { return e.rows }
 

@@ -1,13 +1,5 @@
 package kernel
 
-// Implementation names the loops in use: "avx2", "neon" or "go".
-func Implementation() string {
-	if useAssembly {
-		return instructionSet
-	}
-	return "go"
-}
-
 // assemblyPart returns how many of n elements go to assembly that takes width of them at a time.
 // The width is a power of two.
 func assemblyPart(n, width int) int {

@@ -6,5 +6,3 @@ import "golang.org/x/sys/cpu"
 
 // useAssembly is a variable so that tests can compare the assembly with its twin.
 var useAssembly = cpu.X86.HasAVX2 && cpu.X86.HasFMA
-
-const instructionSet = "avx2"

@@ -3,5 +3,3 @@
 package kernel
 
 var useAssembly = false
-
-const instructionSet = "go"
