@@ -11,6 +11,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -149,7 +150,7 @@ func (b *builder) probe(ctx context.Context) error {
 		b.g.Promote(b.g.Value(name))
 	}
 	var err error
-	if b.engine, err = autodiff.Prepare(ctx, blamingRuntime{b.runtime}, operators(), b.g, b.mode()); err != nil {
+	if b.engine, err = autodiff.Prepare(ctx, blamingRuntime{b.runtime}, operators(), b.g, b.mode(ctx)); err != nil {
 		return err
 	}
 	b.modelOutputs = slices.DeleteFunc(b.modelOutputs, func(o ir.Output) bool { return o.Value.DType.Size() == 0 })
@@ -157,8 +158,9 @@ func (b *builder) probe(ctx context.Context) error {
 	return nil
 }
 
-func (b *builder) mode() autodiff.Mode {
+func (b *builder) mode(ctx context.Context) autodiff.Mode {
 	mode := autodiff.Mode{Training: b.differentiates(), NoDropout: b.NoDropout, BatchNorm: autodiff.BatchNormMode(b.BatchNorm)}
+	mode.CustomOps = b.CustomOps && b.differentiates() && custom.Available(ctx, b.runtime)
 	if b.model.exported != nil {
 		mode.BatchNorm = autodiff.BatchNormAsExported
 	}
@@ -204,6 +206,9 @@ const largeConstant = 1 << 18
 
 func (b *builder) encode() error {
 	b.g.Outputs = b.results
+	if b.engine.Mode().CustomOps {
+		custom.Simplify(b.g)
+	}
 	var large []*ir.Value
 	ir.Walk(b.g.Roots(), func(node *ir.Node) {
 		for _, input := range node.Inputs {

@@ -71,14 +71,18 @@ func (c *corpusCase) matches(t *testing.T, got result) {
 
 func TestCorpusMatchesPyTorch(t *testing.T) {
 	for _, name := range corpusNames(t) {
-		t.Run(name, func(t *testing.T) {
-			c := loadCase(name)
-			got := run(t, c.model, compile(t, c.model, c.request()), c.batch)
-			c.matches(t, got)
-			if output := c.expected["output"]; output != nil {
-				near(t, "output", got.outputs[c.Output], output.Float32s())
-			}
-		})
+		for forms, customOps := range map[string]bool{"standard": false, "custom": true} {
+			t.Run(name+"/"+forms, func(t *testing.T) {
+				c := loadCase(name)
+				request := c.request()
+				request.CustomOps = customOps
+				got := run(t, c.model, compile(t, c.model, request), c.batch)
+				c.matches(t, got)
+				if output := c.expected["output"]; output != nil {
+					near(t, "output", got.outputs[c.Output], output.Float32s())
+				}
+			})
+		}
 	}
 }
 
@@ -141,6 +145,7 @@ func TestOneProgramServesEveryBatchSize(t *testing.T) {
 			continue
 		}
 		request := c.request()
+		request.CustomOps = true
 		five := compile(t, c.model, request)
 		request.Example = firstRows(c.batch, 2)
 		if two := compile(t, c.model, request); !bytes.Equal(two.ONNX, five.ONNX) || !two.Fits(c.batch) {

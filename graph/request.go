@@ -49,4 +49,8 @@ type Request struct {
 	// Tracked maps an input of the model to the output that observes it. The input becomes a
 	// [Statistic], and batches do not supply it.
 	Tracked map[string]string
+
+	// CustomOps lets a gradient program use the faster operators that package onnxrt adds to ONNX
+	// Runtime, where the runtime has them. Such a program loads nowhere else.
+	CustomOps bool
 }

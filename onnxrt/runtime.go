@@ -27,6 +27,9 @@ type Config struct {
 	Provider string
 	// ProviderOptions are passed to the provider as they are.
 	ProviderOptions map[string]string
+	// Profile, if set, has each session of [Runtime.Load] time every node of every run. Closing the
+	// session writes ONNX Runtime's JSON trace, to this path with a time and ".json" added.
+	Profile string
 }
 
 // Runtime is the loaded library with one set of options. It is safe for concurrent use.
@@ -55,6 +58,7 @@ func Open(config Config) (*Runtime, error) {
 	}
 	r := &Runtime{library: library}
 	r.options.Threads = cmp.Or(config.Threads, runtime.GOMAXPROCS(0))
+	r.options.Profile = config.Profile
 	if err := r.chooseProvider(config); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}

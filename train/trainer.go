@@ -99,7 +99,7 @@ func New(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*Trainer, 
 	t.plans = &planCache{
 		runtime: runtime, model: model, weights: t.weights, statistics: t.statistics,
 		request: graph.Request{
-			Parameters: names, Loss: config.Loss,
+			Parameters: names, Loss: config.Loss, CustomOps: true,
 			NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked,
 		},
 	}

@@ -25,6 +25,8 @@ type Mode struct {
 	// NoDropout makes Dropout the identity in training too.
 	NoDropout bool
 	BatchNorm BatchNormMode
+	// CustomOps lets gradient rules use the operators that onnxrt adds to the runtime.
+	CustomOps bool
 }
 
 // BatchNormMode says which statistics BatchNormalization uses in training.
@@ -99,6 +101,9 @@ func Prepare(ctx context.Context, runtime Runtime, table Table, g *ir.Graph, mod
 	}
 	return e, e.settlePins(ctx)
 }
+
+// Mode returns the mode that the graph was set to.
+func (e *Engine) Mode() Mode { return e.mode }
 
 func (e *Engine) awaitsRewrite(node *ir.Node) bool {
 	return node.Opset != 0 && !e.rewritten[node] && e.table[node.Operator()].Rewrite != nil

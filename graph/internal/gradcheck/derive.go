@@ -14,6 +14,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/normalize"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -78,6 +79,9 @@ func Derive(ctx context.Context, runtime autodiff.Runtime, model *onnxpb.ModelPr
 			gradient.Dense = ir.ZerosLike(request.Weights[i])
 		}
 		g.Outputs = append(g.Outputs, ir.Output{Name: gradientName(weights[i]), Value: gradient.Dense})
+	}
+	if mode.CustomOps {
+		custom.Simplify(g)
 	}
 	return Derived{Graph: g, Blockers: engine.Blockers, Statistics: engine.Statistics}, nil
 }

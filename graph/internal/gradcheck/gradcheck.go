@@ -18,6 +18,8 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 
 var rounds = flag.Int("rounds", 6, "graphs to draw for each gradient check")
@@ -46,20 +48,29 @@ func Table(t *testing.T, table autodiff.Table, cases Cases) {
 // Run checks one case.
 func Run(t *testing.T, draw Case) { run(t, draw, "") }
 
+// run checks the standard forms, and those with custom operators where the runtime has them.
 func run(t *testing.T, draw Case, operator string) {
+	runRounds(t, draw, operator, false)
+	if custom.Available(t.Context(), orttest.Runtime(t)) {
+		runRounds(t, draw, operator, true)
+	}
+}
+
+func runRounds(t *testing.T, draw Case, operator string, customOps bool) {
 	name := fnv.New64a()
 	name.Write([]byte(t.Name()))
 	for round := range *rounds {
 		d := &Draw{random: rand.New(rand.NewPCG(name.Sum64(), uint64(round))), round: round}
 		outputs := []*ir.Value{draw(d)}
 		outputs = append(outputs, d.further...)
+		d.Mode.CustomOps = customOps
 		used := operator == ""
 		ir.Walk(outputs, func(node *ir.Node) { used = used || node.Operator() == operator })
 		if !used {
 			t.Fatalf("round %d does not use %s", round, operator)
 		}
 		if err := check(t, d, outputs); err != nil {
-			t.Fatalf("round %d: %v\n%s", round, err, describe(d, outputs))
+			t.Fatalf("round %d, custom operators %v: %v\n%s", round, customOps, err, describe(d, outputs))
 		}
 	}
 }

@@ -5,10 +5,11 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 var activations = autodiff.Table{
-	"Relu": gradient(func(c *call) *ir.Value { return masked(c.DY, c.Y.Greater(zero())) }),
+	"Relu": gradient(relu),
 	"LeakyRelu": gradient(func(c *call) *ir.Value {
 		return c.X.Greater(zero()).Where(c.DY, c.DY.Scale(c.Float("alpha", 0.01)))
 	}),
@@ -45,7 +46,7 @@ var activations = autodiff.Table{
 		if c.Text("approximate", "none") == "tanh" {
 			return c.DY.Mul(tanhGeluSlope(c.X))
 		}
-		return c.DY.Mul(geluSlope(c.X))
+		return gelu(c)
 	}),
 
 	"Softmax": noted("A row that is all -inf has zero gradient if the model replaces its NaNs.", gradient(softmax)),
@@ -53,10 +54,24 @@ var activations = autodiff.Table{
 		return c.DY.Sub(c.Y.Exp().Mul(c.DY.SumKeep(c.X.Axis(c.Int("axis", -1)))))
 	}),
 
-	"com.microsoft.Gelu":      slope(func(x, _ *ir.Value) *ir.Value { return geluSlope(x) }),
+	"com.microsoft.Gelu":      gradient(gelu),
 	"com.microsoft.BiasGelu":  biased(geluSlope),
 	"com.microsoft.FastGelu":  biased(tanhGeluSlope),
 	"com.microsoft.QuickGelu": gradient(func(c *call) *ir.Value { return c.DY.Mul(swishSlope(c.X, c.Float("alpha", 1.702))) }),
+}
+
+func relu(c *call) *ir.Value {
+	if custom.Serves(c) {
+		return custom.ClampGrad(c.DY, c.Y, 0, custom.Unbounded)
+	}
+	return masked(c.DY, c.Y.Greater(zero()))
+}
+
+func gelu(c *call) *ir.Value {
+	if custom.Serves(c) {
+		return custom.GeluGrad(c.DY, c.X)
+	}
+	return c.DY.Mul(geluSlope(c.X))
 }
 
 // exponentialUnit has the slope above for positive inputs, and below*exp(exponent) for the rest.
@@ -102,6 +117,10 @@ func softmax(c *call) *ir.Value {
 	if c.ReadBy(y, "IsNaN") { // PyTorch's attention, which zeroes the rows that are wholly masked
 		y = ir.Op("IsNaN", y).Where(zero(), y)
 	}
+	axis := c.X.Axis(c.Int("axis", -1))
+	if custom.Serves(c) && axis == c.X.Rank()-1 {
+		return custom.SoftmaxGrad(c.DY, y)
+	}
 	weighted := c.DY.Mul(y)
-	return weighted.Sub(y.Mul(weighted.SumKeep(c.X.Axis(c.Int("axis", -1)))))
+	return weighted.Sub(y.Mul(weighted.SumKeep(axis)))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 const tiesShare = "Ties share the gradient evenly."
@@ -76,6 +77,9 @@ func clip(c *call) []*ir.Value {
 	low, high := c.In(1), c.In(2)
 	bottom, fixed := low.ConstFloat()
 	if top, _ := high.ConstFloat(); fixed && bottom == 0 && top == 6 {
+		if custom.Serves(c) {
+			return list(custom.ClampGrad(c.DY, c.Y, bottom, top))
+		}
 		return list(masked(c.DY, c.Y.Greater(low).And(c.Y.Less(high))))
 	}
 	passed := c.X.Equal(c.Y)

@@ -6,6 +6,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -26,6 +27,9 @@ var products = autodiff.Table{
 }
 
 func gemm(c *call) []*ir.Value {
+	if custom.Serves(c) {
+		return customGemm(c)
+	}
 	a, b := c.X, c.In(1)
 	transA, transB := c.Int("transA", 0) != 0, c.Int("transB", 0) != 0
 	da, db := ir.Gemm(c.DY, b, false, !transB), ir.Gemm(a, c.DY, !transA, false)
@@ -54,6 +58,9 @@ func gemm(c *call) []*ir.Value {
 
 func matMul(c *call) []*ir.Value {
 	a, b := c.X, c.In(1)
+	if custom.Serves(c) {
+		return customMatMul(c)
+	}
 	if b.Rank() == 2 {
 		return matrixProduct(c)
 	}

@@ -11,20 +11,39 @@ import (
 	"testing"
 )
 
-// The C compiler checks each position in calls.c against the header that onnxruntime_go ships.
 func TestPositionsMatchTheHeader(t *testing.T) {
-	source, err := os.ReadFile("calls.c")
+	for _, file := range []string{"calls.c", "../customops/ort.h"} {
+		var checks string
+		for _, entry := range find(t, file, `(?m)^  (\w+) = (\d+),$`) {
+			checks += fmt.Sprintf("_Static_assert(offsetof(OrtApi, %s) == %s * sizeof(void *), %[1]q);\n", entry[1], entry[2])
+		}
+		compile(t, checks)
+	}
+}
+
+func TestCustomOpFieldsMatchTheHeader(t *testing.T) {
+	var checks string
+	for i, field := range find(t, "../customops/ort.h", `(?m)^  [a-z][^;\n]*?([A-Z]\w+|version)[;)]`) {
+		checks += fmt.Sprintf("_Static_assert(offsetof(OrtCustomOp, %s) == %d * sizeof(void *), %[1]q);\n", field[1], i)
+	}
+	compile(t, checks)
+}
+
+func find(t *testing.T, file, pattern string) [][]string {
+	source, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	entries := regexp.MustCompile(`(?m)^  (\w+) = (\d+),$`).FindAllSubmatch(source, -1)
-	if len(entries) == 0 {
-		t.Fatal("found no positions")
+	found := regexp.MustCompile(pattern).FindAllStringSubmatch(string(source), -1)
+	if len(found) < 10 {
+		t.Fatalf("found only %q in %s", found, file)
 	}
-	program := "#include <stddef.h>\n#include <onnxruntime_c_api.h>\n"
-	for _, entry := range entries {
-		program += fmt.Sprintf("_Static_assert(offsetof(OrtApi, %s) == %s * sizeof(void *), %[1]q);\n", entry[1], entry[2])
-	}
+	return found
+}
+
+// compile has the C compiler check assertions against the header that onnxruntime_go ships.
+func compile(t *testing.T, checks string) {
+	program := "#include <stddef.h>\n#include <onnxruntime_c_api.h>\n" + checks
 	headers := goCommand(t, "list", "-f", "{{.Dir}}", "github.com/yalue/onnxruntime_go")
 	words := append(strings.Fields(goCommand(t, "env", "CC")), "-fsyntax-only", "-I", headers, "-x", "c", "-")
 	cmd := exec.Command(words[0], words[1:]...)

@@ -17,6 +17,8 @@ type Options struct {
 	ProviderOptions map[string]string
 	// Once marks a session that runs at most once: its graph is not optimised, and it keeps no memory.
 	Once bool
+	// Profile, if set, starts the name of a file that gets the time of every node in every run.
+	Profile string
 }
 
 // Argument is a named input or output. The runtime allocates an output whose Tensor is nil.

@@ -40,6 +40,9 @@ func (o Options) build() (*ort.SessionOptions, error) {
 	if err == nil && o.Once {
 		err = options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
 	}
+	if err == nil && o.Profile != "" {
+		err = options.EnableProfiling(o.Profile)
+	}
 	if err != nil {
 		return nil, errors.Join(err, options.Destroy())
 	}

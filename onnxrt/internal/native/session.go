@@ -10,6 +10,7 @@ import (
 
 	ort "github.com/yalue/onnxruntime_go"
 
+	"github.com/onnxtrain/onnxtrain/onnxrt/internal/customops"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -29,6 +30,9 @@ func (l *Library) NewSession(model []byte, o Options) (*Session, error) {
 		return nil, err
 	}
 	defer options.Destroy() //nolint:errcheck // fails only when it is called twice
+	if err := l.addCustomOps(options, o.Threads); err != nil {
+		return nil, err
+	}
 	owner, err := ort.NewDynamicAdvancedSessionWithONNXData(model, nil, nil, options)
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "Error creating C session: "))
@@ -38,6 +42,14 @@ func (l *Library) NewSession(model []byte, o Options) (*Session, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (l *Library) addCustomOps(options *ort.SessionOptions, threads int) error {
+	inner, err := handle(options, "OrtSessionOptions")
+	if err != nil {
+		return err
+	}
+	return l.check(C.onnxrt_ref(customops.Add(unsafe.Pointer(l.api), unsafe.Pointer(inner), threads)))
 }
 
 // Close releases the model. Its calls must be closed first.

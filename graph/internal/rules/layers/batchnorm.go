@@ -3,6 +3,7 @@ package layers
 import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -50,7 +51,7 @@ func setBatchNormMode(c *call) []*ir.Value {
 	}
 
 	normalize := b.overBatch
-	if widensPointwise(b.x) {
+	if widensPointwise(b.x) && !c.Mode.CustomOps {
 		normalize = b.overBatchFolded
 	}
 	y, batchMean, batchVariance := normalize()
@@ -93,6 +94,9 @@ func (b batchNorm) overBatch() (y, mean, variance *ir.Value) {
 
 func batchNormGradient(c *call) []*ir.Value {
 	b, overBatch := batchNormOf(c), c.Int("training_mode", 0) != 0
+	if custom.Serves(c) && b.x.Rank() == 4 && !c.HasGrad(1) && !c.HasGrad(2) && !c.Wants(3) && !c.Wants(4) {
+		return custom.BatchNorm(c, overBatch)
+	}
 	if overBatch {
 		b.mean, b.variance = c.Out(1), c.Out(2)
 	}

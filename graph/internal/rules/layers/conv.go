@@ -3,9 +3,11 @@ package layers
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // convolution is a window with weights of the shape [outputs, inputs/groups, kernel...]. A
@@ -15,8 +17,8 @@ type convolution struct {
 	inputs, outputs, groups int
 	// positions is the typical number of result positions of one example, and batch that of examples.
 	positions, batch int
-	// block is the size of the runtime's channel blocks, or 0.
-	block int
+	// block asks the runtime for the size of its channel blocks, which may be 0.
+	block func() int
 }
 
 func newConvolution(c *call, w window, result *ir.Value) convolution {
@@ -28,7 +30,7 @@ func newConvolution(c *call, w window, result *ir.Value) convolution {
 		groups:    groups,
 		positions: result.Typical(2, result.Rank()),
 		batch:     result.Typical(0, 1),
-		block:     blocked.Size(c),
+		block:     sync.OnceValue(func() int { return blocked.Size(c) }),
 	}
 }
 
@@ -37,6 +39,10 @@ func kernelOf(c *call) []int { return pinned(c, c.In(1), 2, c.In(1).Rank()) }
 func convGradient(c *call) []*ir.Value {
 	conv := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
 	weight, bias, rank := c.In(1), biasOf(c), c.Y.Rank()
+	if fast, ok := conv.custom(c); ok {
+		c.Replace(fast.Forward(c.X, weight, bias))
+		return []*ir.Value{fast.SourceGrad(c.DY, weight, conv.source), fast.WeightGrad(c.DY, c.X), custom.ChannelSum(c.DY)}
+	}
 	if fast, ok := newWinograd(conv); ok {
 		y, dx, dWeight := fast.differentiate(c.X, weight, c.DY)
 		if bias != nil {
@@ -56,6 +62,12 @@ func convGradient(c *call) []*ir.Value {
 	}
 	rows := gain.Unsqueeze(ir.Span(1, rank)...)
 	return []*ir.Value{conv.sourceGradient(dy, weight.Mul(rows)), conv.weightGradient(c.X, dy).Mul(rows), channelSum(dy, rank).Mul(gain)}
+}
+
+func (k convolution) custom(c *call) (custom.Conv, bool) {
+	w, ok := k.window.custom(c)
+	depthwise := k.groups > 1 && k.groups == k.inputs && k.groups == k.outputs
+	return custom.Conv{Window: w, Depthwise: depthwise}, ok && (k.groups == 1 || depthwise)
 }
 
 // biasOf returns nil for the expanded zero that PyTorch writes where a convolution has no bias.

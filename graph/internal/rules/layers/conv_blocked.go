@@ -8,7 +8,7 @@ import (
 
 func (k convolution) canBlock() bool {
 	_, fixedPads := k.pads()
-	return k.block > 0 && k.rank() == 2 && fixedPads
+	return k.block() > 0 && k.rank() == 2 && fixedPads
 }
 
 func (k convolution) blocksDepthwise() bool {
@@ -20,11 +20,11 @@ func (k convolution) blocksDepthwise() bool {
 func (k convolution) blocksDense() bool {
 	const fewestPositions = 1024
 	return k.canBlock() && k.groups == 1 && product(k.kernel) > 1 && k.positions*k.batch >= fewestPositions &&
-		k.outputs%k.block == 0 && (k.inputs%k.block == 0 || k.inputs < k.block)
+		k.outputs%k.block() == 0 && (k.inputs%k.block() == 0 || k.inputs < k.block())
 }
 
 func (k convolution) wholeBlocks(channels int) int {
-	return (channels + k.block - 1) / k.block * k.block
+	return (channels + k.block() - 1) / k.block() * k.block()
 }
 
 // blockedForward returns nil if the convolution has no blocked form. The bias may be nil.
@@ -38,8 +38,8 @@ func (k convolution) blockedForward(x, weight, bias *ir.Value) *ir.Value {
 	switch {
 	case k.blocksDepthwise():
 		x, groups = blocked.From(x), outputs
-	case k.inputs >= k.block: // fewer inputs are read as they are
-		x, weight = blocked.From(x), weight.ReshapeTo(-1, k.block, taps, k.block).Transpose(0, 2, 1, 3)
+	case k.inputs >= k.block(): // fewer inputs are read as they are
+		x, weight = blocked.From(x), weight.ReshapeTo(-1, k.block(), taps, k.block()).Transpose(0, 2, 1, 3)
 	}
 	if bias != nil && outputs > k.outputs {
 		bias = ir.Op("Pad", bias, ir.Ints(0, outputs-k.outputs))

@@ -3,6 +3,7 @@ package layers
 import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // standardized is x with zero mean and unit variance along some axes, or with unit mean square if
@@ -36,6 +37,9 @@ func trailingAxes(c *call) []int { return ir.Span(c.X.Axis(c.Int("axis", -1)), c
 func layerNormGradient(c *call) []*ir.Value {
 	axes, scale := trailingAxes(c), c.In(1)
 	mean, inverse := c.Out(1), c.Out(2)
+	if fitsCustomLayerNorm(c, axes) {
+		return custom.LayerNormGrad(c.DY, c.X, mean, inverse, scale)
+	}
 	s := standardized{c.X.Sub(mean).Mul(inverse), inverse, axes, true}
 	dx := s.inputGradient(c.DY.Mul(alignedWith(c.X, scale, axes)))
 	count := c.X.Count(axes...).Float()
@@ -50,6 +54,12 @@ func layerNormGradient(c *call) []*ir.Value {
 		gradients = append(gradients, affineGradient(c.DY, c.X, bias, axes))
 	}
 	return gradients
+}
+
+// fitsCustomLayerNorm holds for the usual layer: along the last axis, with a vector for each parameter.
+func fitsCustomLayerNorm(c *call, axes []int) bool {
+	isVector := func(v *ir.Value) bool { return v == nil || v.Rank() == 1 && v.SameDim(0, c.X, -1) }
+	return custom.Serves(c) && len(axes) == 1 && isVector(c.In(1)) && isVector(c.In(2)) && !c.HasGrad(1) && !c.HasGrad(2)
 }
 
 // flattensAxes reports whether a scale or a bias holds several normalised axes as one, which ONNX

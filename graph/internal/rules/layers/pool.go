@@ -20,7 +20,13 @@ func poolBeforeRelu(c *call) []*ir.Value {
 // maxPoolGradient adds each gradient at its maximum's index. MaxUnpool would not do: it
 // overwrites where overlapping windows share a maximum.
 func maxPoolGradient(c *call) []*ir.Value {
-	if dx := tiledMaxPoolGradient(c); dx != nil {
+	w := slidingWindow(c, c.Ints("kernel_shape"))
+	if fast, ok := w.custom(c); ok && len(c.Outputs) == 1 && c.Int("ceil_mode", 0) == 0 && !padsAutomatically(c) {
+		y, dx := fast.MaxPool(c.X, w.source, c.DY)
+		c.Replace(y)
+		return []*ir.Value{dx}
+	}
+	if dx := tiledMaxPoolGradient(c, w); dx != nil {
 		return []*ir.Value{dx}
 	}
 	indexed := c.Apply(c.X).With("storage_order", 0)
@@ -32,9 +38,8 @@ func maxPoolGradient(c *call) []*ir.Value {
 // tiledMaxPoolGradient serves windows that lie side by side, and returns nil for others. Pooling
 // is many times slower when it returns indices, so this finds them by pooling again: over codes
 // that fall with the position, and are zero except at the maxima.
-func tiledMaxPoolGradient(c *call) *ir.Value {
+func tiledMaxPoolGradient(c *call, w window) *ir.Value {
 	const exactInFloat32 = 1 << 24
-	w := slidingWindow(c, c.Ints("kernel_shape"))
 	source, fixed := w.source.ConstInts()
 	if !w.tiles() || !fixed || len(c.Outputs) > 1 || c.Int("ceil_mode", 0) != 0 || product(source) >= exactInFloat32 {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // window is the geometry of a convolution or a pooling. On each spatial axis, tap k of result
@@ -95,6 +96,13 @@ func (w window) overhang() *ir.Value { return w.reach().Sub(w.before).Sub(w.sour
 
 // pads returns the padding as an attribute, if it is known.
 func (w window) pads() ([]int, bool) { return ir.Concat(0, w.before, w.after).ConstInts() }
+
+// custom returns the window for the custom operators, if they can serve it.
+func (w window) custom(c *call) (custom.Window, bool) {
+	pads, fixed := w.pads()
+	served := custom.Window{Kernel: w.kernel, Strides: w.strides, Dilations: w.dilations, Pads: pads}
+	return served, custom.Serves(c) && fixed && served.Fits()
+}
 
 func (w window) unpadded() bool {
 	pads, ok := w.pads()

@@ -1,0 +1,77 @@
+// Package custom builds nodes of the operators that onnxrt adds to ONNX Runtime. Gradient rules use
+// them if [autodiff.Mode] allows, and otherwise keep to standard ones.
+//
+// The operators have no gradients of their own, and the runtime infers no shapes for them. So only
+// gradient rules may build them, which run after the last probe for facts.
+package custom
+
+import (
+	"context"
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+const (
+	domain = "onnxtrain"
+	// maxRank is the most dimensions that the operators take.
+	maxRank = 8
+)
+
+// Available reports whether graphs will run on the CPU, in a runtime that has the operators.
+func Available(ctx context.Context, runtime autodiff.Runtime) bool {
+	if placed, ok := runtime.(interface{ Provider() string }); ok && placed.Provider() != "CPU" {
+		return false
+	}
+	model, _, err := ir.Encode(&ir.Graph{Outputs: []ir.Output{{Name: "sum", Value: ColumnSum(ir.Floats(1))}}}, 0)
+	if err == nil {
+		_, err = runtime.Describe(ctx, model)
+	}
+	return err == nil
+}
+
+// Serves reports whether a node's rule may use the operators.
+func Serves(c *autodiff.Call) bool { return c.Mode.CustomOps && c.Y.Rank() <= maxRank }
+
+func newNode(op string, inputs ...*ir.Value) *ir.Node {
+	node := ir.NewNode(op, inputs...)
+	node.Domain = domain
+	return node
+}
+
+func from(v *ir.Value, op string) *ir.Node { return v.From(domain + "." + op) }
+
+// Product is MatMul for factors of two or more dimensions, whose last two may be swapped first.
+func Product(left, right *ir.Value, transposeLeft, transposeRight bool) *ir.Value {
+	node := newNode("Product", left, right)
+	if transposeLeft {
+		node.With("transpose_left", 1)
+	}
+	if transposeRight {
+		node.With("transpose_right", 1)
+	}
+	return node.Out(0)
+}
+
+// ColumnSum adds along all axes but the last.
+func ColumnSum(x *ir.Value) *ir.Value { return newNode("ColumnSum", x).Out(0) }
+
+// GeluGrad is the gradient of the exact Gelu.
+func GeluGrad(dy, x *ir.Value) *ir.Value { return newNode("GeluGrad", dy, x).Out(0) }
+
+// SoftmaxGrad is the gradient of a Softmax along the last axis.
+func SoftmaxGrad(dy, y *ir.Value) *ir.Value { return newNode("SoftmaxGrad", dy, y).Out(0) }
+
+// Unbounded is the upper bound of a Relu.
+var Unbounded = math.Inf(1)
+
+// ClampGrad passes dy where y lies strictly between the bounds.
+func ClampGrad(dy, y *ir.Value, low, high float64) *ir.Value {
+	return newNode("ClampGrad", dy, y).With("low", low).With("high", high).Out(0)
+}
+
+// LayerNormGrad returns the gradients of x, the scale and the bias, for a norm along the last axis.
+func LayerNormGrad(dy, x, mean, inverse, scale *ir.Value) []*ir.Value {
+	return newNode("LayerNormGrad", x, mean, inverse, scale, dy).Outs(3)
+}

@@ -1,0 +1,97 @@
+package custom_test
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+func node(op string, inputs ...*ir.Value) *ir.Node {
+	n := ir.NewNode(op, inputs...)
+	n.Domain = "onnxtrain"
+	return n
+}
+
+func TestLayersOfRows(t *testing.T) {
+	rounds(t, 12, func(b *bench) {
+		width := b.pick(5, 16, 100, 384)
+		y := ir.Op("LayerNormalization", b.normal(b.between(1, 8), b.between(1, 200), width), b.normal(width), b.normal(width))
+		b.agrees(ir.Op("Softmax", ir.Op("Gelu", y)), "LayerNormGrad", "GeluGrad", "SoftmaxGrad")
+	})
+}
+
+func TestGeluSlopeMatchesFloat64(t *testing.T) {
+	b := newBench(t, 0)
+	points, ones := []float32{0, 1e-30, 1e30, -1e30}, []float32{1, 1, 1, 1}
+	for x := -15.0; x < 15; x += 0.001 {
+		points, ones = append(points, float32(x)), append(ones, 1)
+	}
+	got := b.evaluate(custom.GeluGrad(b.input(tensor.Vector(ones...)), b.input(tensor.Vector(points...))))
+	for i, point := range points {
+		x := float64(point)
+		if want := math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi); !(math.Abs(got.At(i)-want) <= 4e-7) {
+			t.Fatalf("at %v: got %v, want %v", x, got.At(i), want)
+		}
+	}
+}
+
+// A step is refused by its loss and gradient, so no operator may turn NaN into a number.
+func TestNaNSpreads(t *testing.T) {
+	b := newBench(t, 0)
+	x, ones := b.input(tensor.MustNew([]float32{1, float32(math.NaN()), 2}, 1, 1, 3, 1)), ir.Full(ir.Ints(1, 1, 3, 1), 1)
+	unit := ir.Floats(1)
+	for name, y := range map[string]*ir.Value{
+		"GeluGrad":  custom.GeluGrad(ones, x),
+		"ClampGrad": custom.ClampGrad(x, x, 0, 6),
+		"MaxPool":   node("MaxPool", x).With("kernel_shape", []int{1, 3}).Outs(2)[0],
+		"BatchNorm": node("BatchNorm", x, unit, unit, unit, unit).With("low", 0.0).With("high", 6.0).Out(0),
+	} {
+		if got := b.evaluate(y.SumAll()).At(0); !math.IsNaN(got) {
+			t.Errorf("%s gives %v", name, got)
+		}
+	}
+}
+
+// A model may name the operators itself, so they trust neither shapes nor attributes.
+func TestMisfitsAreErrors(t *testing.T) {
+	b := newBench(t, 0)
+	images, vector := b.normal(1, 4, 4, 2), b.normal(3)
+	windowed := func(op string, inputs ...*ir.Value) *ir.Node {
+		return node(op, inputs...).With("kernel_shape", []int{2, 2})
+	}
+	for _, c := range []struct {
+		y    *ir.Value
+		want string
+	}{
+		{custom.Product(images, vector, false, false), "not a matrix"},
+		{custom.Product(images, images, false, false), "inner sizes"},
+		{custom.Product(images, b.normal(3, 2, 2), false, false), "broadcast"},
+		{node("Product", images, b.normal(2, 2), vector).Out(0), "size does not fit"},
+		{custom.ColumnSum(b.normal(1, 1, 1, 1, 1, 1, 1, 1, 1)), "too many dimensions"},
+		{custom.GeluGrad(images, vector), "shapes differ"},
+		{custom.LayerNormGrad(images, images, vector, vector, vector)[0], "size does not fit"},
+		{node("BatchNorm", images, vector, vector, vector, vector).Out(0), "size does not fit"},
+		{node("Conv", images, images).Out(0), "out of range"},
+		{windowed("Conv", images, b.normal(1, 2, 2, 2)).With("strides", []int{0, 1}).Out(0), "out of range"},
+		{windowed("Conv", images, b.normal(1, 2, 2, 2)).With("pads", []int{-1, 0, 0, 0}).Out(0), "out of range"},
+		{windowed("Conv", images, b.normal(1, 2, 2, 2)).With("dilations", []int{4, 1}).Out(0), "larger than the padded image"},
+		{windowed("Conv", vector, images).Out(0), "4 dimensions"},
+		{windowed("Conv", images, images).Out(0), "fit the window"},
+		{windowed("Conv", images, b.normal(1, 3, 2, 2)).Out(0), "fit the channels"},
+		{windowed("ConvSourceGrad", images, b.normal(3, 2, 2, 2), ir.Ints(5, 5)).Out(0), "fit the channels"},
+		{windowed("ConvSourceGrad", images, b.normal(2, 2, 2, 2), ir.Ints(9, 5)).Out(0), "fit the window"},
+		{windowed("ConvWeightGrad", images, images).Out(0), "fit the window"},
+		{windowed("Depthwise", images, vector).Out(0), "size does not fit"},
+		{windowed("DepthwiseWeightGrad", images, b.normal(1, 5, 5, 3)).Out(0), "channels"},
+		{windowed("MaxPoolGrad", images, images, ir.Ints(5)).Out(0), "size does not fit"},
+		{windowed("MaxPoolGrad", images, vector, ir.Ints(5, 5)).Out(0), "shapes differ"},
+	} {
+		if _, err := b.try(b.graphOf(c.y), 1, b.examples()); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got the error %v, want one that says %q", c.y.Producer.Op, err, c.want)
+		}
+	}
+}

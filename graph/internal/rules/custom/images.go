@@ -1,0 +1,88 @@
+package custom
+
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+)
+
+// The operators take images with their channels last. The functions here take and return them as
+// ONNX has them, and [Simplify] then removes the transposes between one layer and the next.
+
+func channelsLast(images *ir.Value) *ir.Value  { return images.Transpose(0, 2, 3, 1) }
+func channelsFirst(images *ir.Value) *ir.Value { return images.Transpose(0, 3, 1, 2) }
+
+// ChannelSum adds images along all axes but that of the channels.
+func ChannelSum(images *ir.Value) *ir.Value { return ColumnSum(channelsLast(images)) }
+
+// Window is the geometry of a convolution or a pooling in two dimensions, as Conv's attributes give it.
+type Window struct{ Kernel, Strides, Dilations, Pads []int }
+
+// Fits reports whether the window is within the operators' limits.
+func (w Window) Fits() bool {
+	const maxTaps, maxPhases = 1 << 10, 16
+	return len(w.Kernel) == 2 && w.Kernel[0]*w.Kernel[1] <= maxTaps && w.Strides[0]*w.Strides[1] <= maxPhases
+}
+
+func (w Window) node(op string, images *ir.Value, others ...*ir.Value) *ir.Node {
+	return newNode(op, append([]*ir.Value{channelsLast(images)}, others...)...).
+		With("kernel_shape", w.Kernel).With("strides", w.Strides).With("dilations", w.Dilations).With("pads", w.Pads)
+}
+
+// Conv is a convolution of one group, or of a group for each channel.
+type Conv struct {
+	Window
+	Depthwise bool
+}
+
+func (k Conv) op(suffix string) string {
+	if k.Depthwise {
+		return "Depthwise" + suffix
+	}
+	return "Conv" + suffix
+}
+
+// Forward takes a bias, or nil.
+func (k Conv) Forward(x, weight, bias *ir.Value) *ir.Value {
+	return channelsFirst(k.node(k.op(""), x, weight, bias).Out(0))
+}
+
+// SourceGrad returns the gradient of images of the given height and width.
+func (k Conv) SourceGrad(dy, weight, size *ir.Value) *ir.Value {
+	return channelsFirst(k.node(k.op("SourceGrad"), dy, weight, size).Out(0))
+}
+
+// WeightGrad returns the gradient of the weight.
+func (k Conv) WeightGrad(dy, x *ir.Value) *ir.Value {
+	return k.node(k.op("WeightGrad"), dy, channelsLast(x)).Out(0)
+}
+
+// MaxPool returns the maxima of x, which has the given height and width, and its gradient.
+func (w Window) MaxPool(x, size, dy *ir.Value) (y, dx *ir.Value) {
+	pool := w.node("MaxPool", x)
+	return channelsFirst(pool.Out(0)), channelsFirst(w.node("MaxPoolGrad", dy, pool.Out(1), size).Out(0))
+}
+
+// BatchNorm differentiates a BatchNormalization of images, and replaces its outputs. A Relu or
+// ReLU6 that is the only way from it to the loss joins it, in both passes.
+func BatchNorm(c *autodiff.Call, overBatch bool) []*ir.Value {
+	x, dy, mean, variance := channelsLast(c.X), c.DY, c.In(3), c.In(4)
+	if overBatch {
+		moments := newNode("Moments", x)
+		mean, variance = moments.Out(0), moments.Out(1)
+	}
+	inverse := variance.Plus(c.Float("epsilon", 1e-5)).Sqrt().Reciprocal()
+	forward := newNode("BatchNorm", x, mean, inverse, c.In(1), c.In(2))
+	if clamp := from(dy, "ClampGrad"); clamp != nil && clamp.In(1).Producer.In(0).Source() == c.Y.Source() {
+		c.Replace(channelsFirst(forward.Apply(forward.Inputs...).Out(0)), mean, variance)
+		forward.Attributes, dy = clamp.Attributes, clamp.In(0)
+		clamp.In(1).Become(channelsFirst(forward.Out(0)))
+	} else {
+		c.Replace(channelsFirst(forward.Out(0)), mean, variance)
+	}
+	backward := forward.Apply(append(forward.Inputs, channelsLast(dy))...)
+	backward.Op = "BatchNormGrad"
+	if overBatch {
+		backward.With("over_batch", 1)
+	}
+	return []*ir.Value{channelsFirst(backward.Out(0)), backward.Out(1), backward.Out(2)}
+}

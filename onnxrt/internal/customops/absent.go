@@ -1,0 +1,8 @@
+//go:build !(cgo && unix && amd64 && !purego)
+
+package customops
+
+import "unsafe"
+
+// Add does nothing where the operators are not built. Graphs then use standard ones.
+func Add(_, _ unsafe.Pointer, _ int) unsafe.Pointer { return nil }

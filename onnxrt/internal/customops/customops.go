@@ -1,0 +1,44 @@
+//go:build unix && amd64 && !purego
+
+package customops
+
+// #cgo CFLAGS: -O2
+// #include "host.h"
+import "C"
+
+import (
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+// domains holds the operators for each number of threads. Sessions refer to them, so they are never freed.
+var domains = struct {
+	sync.Mutex
+	byThreads map[int]unsafe.Pointer
+}{byThreads: map[int]unsafe.Pointer{}}
+
+// Add puts the operators into an OrtSessionOptions, if the processor can run them. It takes the
+// OrtApi, and returns an OrtStatus.
+func Add(api, options unsafe.Pointer, threads int) unsafe.Pointer {
+	var table *C.operator_entry
+	switch {
+	case cpu.X86.HasAVX512F:
+		table = C.onnxtrain_avx512_operators()
+	case cpu.X86.HasAVX2 && cpu.X86.HasFMA:
+		table = C.onnxtrain_avx2_operators()
+	default:
+		return nil
+	}
+	domains.Lock()
+	defer domains.Unlock()
+	domain := domains.byThreads[threads]
+	if domain == nil {
+		if status := C.onnxtrain_new_domain(api, table, C.int(threads), &domain); status != nil {
+			return status
+		}
+		domains.byThreads[threads] = domain
+	}
+	return C.onnxtrain_add_domain(api, options, domain)
+}
