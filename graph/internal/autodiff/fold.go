@@ -51,8 +51,8 @@ func (e *Engine) observedTensor(v *ir.Value) *tensor.Tensor {
 	return data
 }
 
-// adoptStatedSizes marks as static the sizes that a Reshape states as constants. The runtime
-// ignores them all if one of them, such as the batch, is computed.
+// adoptStatedSizes marks as static the sizes that a Reshape states as constants, and gives those
+// that it copies from another axis that axis's symbol. The runtime ignores them all if one is computed.
 func adoptStatedSizes(reshape *ir.Node) bool {
 	y, changed := reshape.Out(0), false
 	for axis, size := range entries(reshape.In(1)) {
@@ -61,7 +61,43 @@ func adoptStatedSizes(reshape *ir.Node) bool {
 			y.Shape[axis] = size
 		}
 	}
+	for axis, symbol := range symbols(reshape.In(1)) {
+		if symbol != "" && axis < len(y.Symbols) && y.Shape[axis] == tensor.Dynamic && y.Symbols[axis] == "" {
+			y.Symbols, changed = slices.Clone(y.Symbols), true
+			y.Symbols[axis] = symbol
+		}
+	}
 	return changed
+}
+
+// symbols returns, for each element of a list of sizes, the symbol of the axis that it was read
+// from, or "". It is nil if v is not such a list, or its length may vary.
+func symbols(v *ir.Value) []string {
+	count := len(entries(v))
+	var known []string
+	if node := v.Source().Producer; node != nil && count > 0 {
+		known = symbolsFrom(node)
+	}
+	if len(known) != count {
+		return make([]string, count)
+	}
+	return known
+}
+
+func symbolsFrom(node *ir.Node) (known []string) {
+	switch node.Operator() {
+	case "Shape":
+		return ir.Between(node.In(0).Source().Symbols, node.Int("start", 0), node.Int("end", math.MaxInt))
+	case "Reshape", "Squeeze", "Unsqueeze":
+		return symbols(node.In(0))
+	case "Concat":
+		for _, input := range node.Inputs {
+			known = append(known, symbols(input)...)
+		}
+	case "Gather", "Slice":
+		return picked(node, symbols(node.In(0)))
+	}
+	return known
 }
 
 // readsStaticDims reports whether a node only picks out dimensions that are static.
@@ -97,7 +133,7 @@ func entries(v *ir.Value) []int {
 func entriesFrom(node *ir.Node) []int {
 	switch node.Operator() {
 	case "Shape":
-		return between(node.In(0).Source().Shape, node.Int("start", 0), node.Int("end", math.MaxInt))
+		return ir.Between(node.In(0).Source().Shape, node.Int("start", 0), node.Int("end", math.MaxInt))
 	case "Concat":
 		var joined []int
 		for _, input := range node.Inputs {
@@ -107,30 +143,26 @@ func entriesFrom(node *ir.Node) []int {
 			joined = append(joined, entries(input)...)
 		}
 		return joined
-	case "Gather":
-		all := entries(node.In(0))
-		if at, known := node.In(1).ConstInts(); known && len(at) == 1 && len(all) > 0 {
-			return all[(at[0]+len(all))%len(all):][:1]
-		}
-	case "Slice":
-		start, startKnown := node.In(1).ConstInts()
-		end, endKnown := node.In(2).ConstInts()
-		if step, _ := node.In(4).ConstFloat(); startKnown && endKnown && len(start) == 1 && (node.In(4) == nil || step == 1) {
-			return between(entries(node.In(0)), start[0], end[0])
-		}
+	case "Gather", "Slice":
+		return picked(node, entries(node.In(0)))
 	}
 	return nil
 }
 
-// between slices as ONNX does: bounds may count from the end, or lie beyond it.
-func between(values []int, start, end int) []int {
-	bound := func(i int) int {
-		if i < 0 {
-			i += len(values)
-		}
-		return max(0, min(i, len(values)))
+// picked applies a Gather of one index or a plain Slice to a list. It is nil for any other.
+func picked[T any](node *ir.Node, all []T) []T {
+	at, known := node.In(1).ConstInts()
+	if !known || len(at) != 1 || len(all) == 0 {
+		return nil
 	}
-	return values[bound(start):max(bound(start), bound(end))]
+	if node.Op == "Gather" {
+		return all[(at[0]+len(all))%len(all):][:1]
+	}
+	end, known := node.In(2).ConstInts()
+	if step, _ := node.In(4).ConstFloat(); !known || node.In(4) != nil && step != 1 {
+		return nil
+	}
+	return ir.Between(all, at[0], end[0])
 }
 
 func isRandom(node *ir.Node) bool {

@@ -115,7 +115,7 @@ func hasFacts(node *ir.Node) bool {
 	return !slices.ContainsFunc(node.Reads(), unknown) && !slices.ContainsFunc(node.Outputs, unknown)
 }
 
-func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], gradient) }
+func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], gradient.Like(v)) }
 
 // gradientOf returns the sum of the terms that have reached v, or nil if none has.
 func (w *walk) gradientOf(v *ir.Value) *ir.Value {

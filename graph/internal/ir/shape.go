@@ -137,11 +137,7 @@ func (v *Value) alongAxes(op string, axes []int) *Value {
 // Transpose returns a value whose axis i is v's axis order[i].
 func (v *Value) Transpose(order ...int) *Value {
 	if inner := v.From("Transpose"); inner != nil && len(inner.Ints("perm")) == len(order) {
-		first, both := inner.Ints("perm"), make([]int, len(order))
-		for i, axis := range order {
-			both[i] = first[axis]
-		}
-		v, order = inner.In(0), both
+		v, order = inner.In(0), Permuted(inner.Ints("perm"), order)
 	}
 	if slices.IsSorted(order) {
 		return v

@@ -118,9 +118,9 @@ func (a average) of(v *ir.Value, factor float64) *ir.Value {
 		return v.Scale(factor / terms)
 	}
 	if a.mayBeEmpty {
-		return v.Scale(factor).Div(a.terms.Max(ir.Float(smallest)))
+		return v.Div(a.terms.Max(ir.Float(smallest)).Scale(1 / factor))
 	}
-	return v.Scale(factor).Div(a.terms)
+	return v.Div(a.terms.Scale(1 / factor))
 }
 
 // report packs factor times the mean of losses, and minus the mean of logTerms, which may be nil.

@@ -69,7 +69,9 @@ func relu(c *call) *ir.Value {
 
 func gelu(c *call) *ir.Value {
 	if custom.Serves(c) {
-		return custom.GeluGrad(c.DY, c.X)
+		y, slope := custom.Gelu(c.X)
+		c.Replace(y)
+		return c.DY.Mul(slope)
 	}
 	return c.DY.Mul(geluSlope(c.X))
 }

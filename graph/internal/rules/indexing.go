@@ -14,7 +14,7 @@ const scatterNote = "Every reduction. With none, the last update to an index get
 // No rule emits ScatterND with a reduction, and the model's own are rewritten: with more than one
 // thread ONNX Runtime's kernel loses updates to repeated indices.
 var indexing = autodiff.Table{
-	"Gather": noted("An embedding's gradient is returned as rows.", gradient(gather)),
+	"Gather": noted("An embedding's gradient is returned as rows.", delayed(gather, selectFirst)),
 	"GatherElements": gradient(func(c *call) *ir.Value {
 		return scatter("add", ir.ZerosLike(c.X), c.In(1), c.DY, c.Int("axis", 0))
 	}),

@@ -13,11 +13,11 @@ var movement = autodiff.Table{
 	"Cast":     noted("Zero gradient if the result is not a float.", gradient(unchanged)),
 	"CastLike": {Gradient: gradient(unchanged).Gradient, Settings: []int{1}},
 
-	"Reshape":   gradient(reshaped),
+	"Reshape":   delayed(reshaped, regroupFirst),
 	"Flatten":   gradient(reshaped),
-	"Squeeze":   gradient(reshaped),
+	"Squeeze":   delayed(reshaped, squeezeFirst),
 	"Unsqueeze": gradient(func(c *call) *ir.Value { return ir.Op("Squeeze", c.DY, c.In(1)) }),
-	"Transpose": gradient(func(c *call) *ir.Value { return c.DY.Transpose(inverse(permutation(c.Node))...) }),
+	"Transpose": delayed(func(c *call) *ir.Value { return c.DY.Transpose(ir.Inverse(permutation(c.Node))...) }, mergeTransposes),
 	"Expand":    gradient(func(c *call) *ir.Value { return autodiff.Unbroadcast(c.DY, c.X, 0, c.Y) }),
 	"Tile":      gradient(tile),
 	"Concat":    {Gradient: concat},
@@ -63,14 +63,6 @@ func permutation(transpose *ir.Node) []int {
 		slices.Reverse(order)
 	}
 	return order
-}
-
-func inverse(order []int) []int {
-	inverted := make([]int, len(order))
-	for i, axis := range order {
-		inverted[axis] = i
-	}
-	return inverted
 }
 
 // tile splits each axis into its repeats and the original, and sums over the repeats.

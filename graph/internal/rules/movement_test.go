@@ -30,6 +30,21 @@ var movementCases = cases{
 		}
 		return y
 	},
+	"Reshape/transposed": func(d *draw) *ir.Value {
+		x := d.Weight(gradcheck.Pick(d, 4, 6), d.Batch(), 6, d.Size(2, 3))
+		order := [][]int{{1, 2, 0, 3}, {2, 3, 0, 1}, {0, 1, 3, 2}, d.Perm(4)}[d.Int(0, 3)]
+		y := x.Transpose(order...)
+		leading := gradcheck.Pick(d, ir.Ints(-1), ir.Ints(2, -1), ir.Ints(-1, 1, 2), ir.Ints(0, -1))
+		return op("Reshape", y, ir.Concat(0, leading, op("Shape", y).With("start", d.Int(2, 3))))
+	},
+	"Squeeze/transposed": func(d *draw) *ir.Value {
+		order := d.Perm(4)
+		axes := []int{slices.Index(order, 3), slices.Index(order, 1) - 4}
+		return d.Weight(d.Batch(), 1, 3, 1).Transpose(order...).Squeeze(axes[:d.Int(1, 2)]...)
+	},
+	"Gather/transposed": func(d *draw) *ir.Value {
+		return d.Weight(3, d.Size(2, 3), 3, 2).Transpose(d.Perm(4)...).Gather(d.Axis(4), ir.Int(d.Int(-2, 1)))
+	},
 	"Expand": func(d *draw) *ir.Value {
 		shape := d.Shape(3)
 		return d.Weight(d.Broadcast(shape)...).Expand(op("Shape", d.Data(0, 1, d.Broadcast(shape)...)))

@@ -6,7 +6,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
-	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -27,7 +26,7 @@ var products = autodiff.Table{
 }
 
 func gemm(c *call) []*ir.Value {
-	if custom.Serves(c) {
+	if paysCustom(c) {
 		return customGemm(c)
 	}
 	a, b := c.X, c.In(1)
@@ -58,7 +57,7 @@ func gemm(c *call) []*ir.Value {
 
 func matMul(c *call) []*ir.Value {
 	a, b := c.X, c.In(1)
-	if custom.Serves(c) {
+	if paysCustom(c) {
 		return customMatMul(c)
 	}
 	if b.Rank() == 2 {
@@ -79,10 +78,8 @@ func zeroIfEmpty(product, v *ir.Value, axis int) *ir.Value {
 
 // matrixProduct takes all the leading axes of a as rows, so that each gradient is a single product.
 func matrixProduct(c *call) []*ir.Value {
-	a, linear := c.X, blocked.Linear{X: c.X, Weight: c.In(1)}
-	if stored := c.In(1).From("Transpose"); stored != nil && slices.Equal(permutation(stored), []int{1, 0}) {
-		linear.Weight, linear.Transposed = stored.In(0), true
-	}
+	a, linear := c.X, blocked.Linear{X: c.X}
+	linear.Weight, linear.Transposed = storedMatrix(c.In(1))
 	rows, dRows := a.Flatten(a.Rank()-1), c.DY.Flatten(a.Rank()-1)
 	da, db := ir.Gemm(dRows, linear.Weight, false, !linear.Transposed), ir.Gemm(rows, dRows, true, false)
 	if linear.Transposed {
@@ -100,6 +97,14 @@ func matrixProduct(c *call) []*ir.Value {
 		da = da.ReshapeLike(a)
 	}
 	return list(da, db)
+}
+
+// storedMatrix looks through a Transpose of a matrix.
+func storedMatrix(v *ir.Value) (stored *ir.Value, transposed bool) {
+	if node := v.From("Transpose"); node != nil && slices.Equal(permutation(node), []int{1, 0}) {
+		return node.In(0), true
+	}
+	return v, false
 }
 
 func lowerVectorProduct(c *call) []*ir.Value {

@@ -1,26 +1,15 @@
 package rules
 
 import (
-	"slices"
-
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
-// factor is a stack of matrices as it is stored, and whether the product takes their transposes.
+// factor is a matrix as it is stored, and whether the product takes its transpose.
 type factor struct {
 	stored     *ir.Value
 	transposed bool
-}
-
-// factorOf looks through a Transpose of the last two axes.
-func factorOf(v *ir.Value) factor {
-	rank := v.Rank()
-	if node := v.From("Transpose"); node != nil && slices.Equal(permutation(node), append(ir.Span(0, rank-2), rank-1, rank-2)) {
-		return factor{node.In(0), true}
-	}
-	return factor{v, false}
 }
 
 func (f factor) turned() factor { return factor{f.stored, !f.transposed} }
@@ -30,8 +19,11 @@ func (f factor) times(right factor, transposed bool) *ir.Value {
 	if transposed {
 		f, right = right.turned(), f.turned()
 	}
-	return custom.Product(f.stored, right.stored, f.transposed, right.transposed)
+	return custom.Linear(f.stored, right.stored, f.transposed, right.transposed)
 }
+
+// paysCustom leaves a single row to the runtime, which has a kernel for it.
+func paysCustom(c *call) bool { return custom.Serves(c) && c.Y.Typical(0, c.Y.Rank()-1) != 1 }
 
 func customGemm(c *call) []*ir.Value {
 	a, b := factor{c.X, c.Int("transA", 0) != 0}, factor{c.In(1), c.Int("transB", 0) != 0}
@@ -50,19 +42,25 @@ func customGemm(c *call) []*ir.Value {
 }
 
 func customMatMul(c *call) []*ir.Value {
-	x, weight := c.X, c.In(1)
-	a, b, dy := factor{stored: x}, factorOf(weight), factor{stored: c.DY}
-	c.Replace(a.times(b, false))
-	da := dy.times(b.turned(), false)
-	if weight.Rank() == 2 { // all the leading axes are rows of a single product
-		a.stored, dy.stored = x.Flatten(x.Rank()-1), c.DY.Flatten(x.Rank()-1)
+	a, b := c.X, c.In(1)
+	if b.Rank() == 2 {
+		return customLinear(c)
 	}
-	db := a.turned().times(dy, b.transposed)
-	if weight.Rank() > 2 {
-		da, db = autodiff.Unbroadcast(da, x, 2, weight), autodiff.Unbroadcast(db, b.stored, 2, x)
+	c.Replace(custom.MatMul(a, b))
+	da, db := custom.MatMul(c.DY, swapLast(b, b.Rank())), custom.MatMul(swapLast(a, a.Rank()), c.DY)
+	return list(autodiff.Unbroadcast(da, a, 2, b), autodiff.Unbroadcast(db, b, 2, a))
+}
+
+// customLinear takes all the leading axes as rows, so that each gradient is a single product.
+func customLinear(c *call) []*ir.Value {
+	x, dy := factor{stored: c.X}, factor{stored: c.DY}
+	var weight factor
+	weight.stored, weight.transposed = storedMatrix(c.In(1))
+	c.Replace(x.times(weight, false))
+	x.stored = c.X.Flatten(c.X.Rank() - 1)
+	dWeight := x.turned().times(factor{stored: c.DY.Flatten(c.X.Rank() - 1)}, weight.transposed)
+	if weight.transposed {
+		dWeight = dWeight.Transpose(1, 0) // cancels against the gradient of the stored weight's Transpose
 	}
-	if b.transposed {
-		db = swapLast(db, weight.Rank()) // cancels against the gradient of the stored factor's Transpose
-	}
-	return list(da, db)
+	return list(dy.times(weight.turned(), false), dWeight)
 }

@@ -1,4 +1,4 @@
-// The gradients of activations. Each takes dy and one value of the forward pass, and gives dx.
+// Activations and their gradients.
 #pragma once
 
 #include "rows.h"
@@ -33,26 +33,32 @@ static void clamp_grad_rows(const void *job, int64_t start, int64_t end, float *
 // ClampGrad(dy, y; low, high) -> dx
 static void clamp_grad(call *c, const attributes *a) { run_activation(c, a, false, clamp_grad_rows); }
 
-// gelu_slope is the normal distribution plus x times its density. The tail is formula 26.2.17 of
-// Abramowitz and Stegun, which is within 7.5e-8.
-INLINE vec gelu_slope(vec x) {
-  mask negative = x < 0.0f;
-  vec density = exp_negative(x * x * -0.5f) * 0.39894228f;
-  vec t = 1.0f / mul_add(choose(negative, -x, x), splat(0.2316419f), splat(1));
-  vec series = splat(1.330274429f);
+// gelu_values writes x times the normal distribution, and its slope. y may be x. The distribution's
+// tail is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8.
+static void gelu_values(float *y, float *slope, const float *from, int64_t size) {
   const float coefficients[] = {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f};
-  UNROLLED for (int i = 0; i < 4; i++) series = mul_add(series, t, splat(coefficients[i]));
-  vec tail = series * t * density;
-  return mul_add(x, density, choose(negative, tail, 1.0f - tail));
+  EACH_VECTOR(i, n, size) {
+    vec x = load(from + i, n), series = splat(1.330274429f);
+    mask negative = x < 0.0f;
+    vec density = exp_negative(x * x * -0.5f) * 0.39894228f;
+    vec t = 1.0f / mul_add((vec)((mask)x & INT32_MAX), splat(0.2316419f), splat(1));
+    UNROLLED for (int k = 0; k < 4; k++) series = mul_add(series, t, splat(coefficients[k]));
+    vec tail = series * t * density, below = choose(negative, tail, 1.0f - tail);
+    store(y + i, x * below, n);
+    store(slope + i, mul_add(x, density, below), n);
+  }
 }
 
-static void gelu_grad_rows(const void *job, int64_t start, int64_t end, float *unused) {
-  const activation_job j = *(const activation_job *)job;
-  EACH_VECTOR(i, n, end - start) store(j.dx + start + i, load(j.dy + start + i, n) * gelu_slope(load(j.forward + start + i, n)), n);
+static void gelu_rows(const void *job, int64_t start, int64_t end, float *unused) {
+  const tensor *t = job;
+  gelu_values(t[1].data + start, t[2].data + start, t[0].data + start, end - start);
 }
 
-// GeluGrad(dy, x) -> dx
-static void gelu_grad(call *c, const attributes *a) { run_activation(c, a, false, gelu_grad_rows); }
+// Gelu(x) -> y, and its slope
+static void gelu(call *c, const attributes *a) {
+  tensor x = call_input(c, 0);
+  over_rows(c, x.size, 1, 0, gelu_rows, (tensor[]){x, output_like(c, 0, x), output_like(c, 1, x)});
+}
 
 static void softmax_grad_rows(const void *job, int64_t start, int64_t end, float *unused) {
   const activation_job j = *(const activation_job *)job;

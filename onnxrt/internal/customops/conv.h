@@ -45,14 +45,11 @@ static void gather_patches(const void *source, region r, float *to, int64_t to_s
 }
 
 // patch_product has the patches of a scan as its left factor. Those of a pointwise window are the images themselves.
-static product patch_product(const scan *s, window w) {
-  product p = {.rows = w.images * s->down.positions * s->across.positions, .depth = s->down.taps * s->across.taps * s->channels, .count = 1};
+static product patch_product(const scan *s, window w, int64_t columns, float *result) {
+  int64_t positions = w.images * s->down.positions * s->across.positions, depth = s->down.taps * s->across.taps * s->channels;
+  product p = product_of(positions, depth, columns, (matrix){s->images, s->channels, 1}, (matrix){0}, result);
   bool pointwise = w.taps == 1 && w.down.stride * w.across.stride == 1 && w.down.result == w.down.source && w.across.result == w.across.source;
-  if (pointwise) {
-    p.left = (matrix){s->images, s->channels, 1};
-  } else {
-    p.gather = gather_patches, p.source = s;
-  }
+  if (!pointwise) p.gather = gather_patches, p.source = s;
   return p;
 }
 
@@ -84,10 +81,10 @@ static void conv(call *c, const attributes *a) {
   tensor x = input_images(c, 0), weights = call_input(c, 1);
   window w = convolution_over(c, a, x);
   scan s = forward_scan(c, w, x);
-  product p = patch_product(&s, w);
-  p.right = (matrix){reordered_weights(c, weights, w, false), 1, p.depth};
+  const float *by_output = reordered_weights(c, weights, w, false);
   call_require(c, weights.dims[1] == x.dims[3], "the weights do not fit the channels");
-  p.columns = weights.dims[0], p.bias = input_of_size(c, 2, p.columns), p.result = output_results(c, 0, w, p.columns).data;
+  product p = patch_product(&s, w, weights.dims[0], output_results(c, 0, w, weights.dims[0]).data);
+  p.right = (matrix){by_output, 1, p.depth}, p.bias = input_of_size(c, 2, p.columns);
   multiply(c, p);
 }
 
@@ -137,8 +134,8 @@ static void conv_source_grad(call *c, const attributes *a) {
   for (int64_t i = 0; i < phases; i++) {
     phase f = {.top = i / w.across.stride, .left = i % w.across.stride, .window = &w, .values = values, .dx = dx};
     f.scan = (scan){dy.data, dy.dims[3], w.across.taps, backward_sweep(c, w.down, f.top, w.down.stride), backward_sweep(c, w.across, f.left, w.across.stride)};
-    product p = patch_product(&f.scan, w);
-    p.right = (matrix){phase_weights(&f.scan, by_tap, dy.dims[3] * inputs, space), inputs, 1}, p.columns = inputs, p.result = values;
+    product p = patch_product(&f.scan, w, inputs, values);
+    p.right = (matrix){phase_weights(&f.scan, by_tap, dy.dims[3] * inputs, space), inputs, 1};
     multiply(c, p);
     if (phases > 1) over_rows(c, w.images * f.scan.down.positions, f.scan.across.positions * inputs, 0, spread_phase, &f);
   }
@@ -160,15 +157,15 @@ static void conv_weight_grad(call *c, const attributes *a) {
   int64_t inputs = x.dims[3], outputs = dy.dims[3];
   tensor gradient = call_output(c, 0, 4, (int64_t[]){outputs, inputs, w.down.taps, w.across.taps});
   scan s = forward_scan(c, w, x);
-  product p = patch_product(&s, w);
+  product p = patch_product(&s, w, outputs, NULL);
   int64_t positions = p.rows;
   matrix dy_rows = {dy.data, outputs, 1};
   if (!p.gather && inputs % LANES == 0) {
-    multiply(c, (product){outputs, positions, inputs, transposed(dy_rows), p.left, .result = gradient.data, .count = 1});
+    multiply(c, product_of(outputs, positions, inputs, transposed(dy_rows), p.left, gradient.data));
     return;
   }
   p.rows = p.depth, p.depth = positions, p.left = transposed(p.left), p.gathers_transpose = true;
-  p.right = dy_rows, p.columns = outputs, p.result = call_scratch(c, gradient.size, sizeof(float));
+  p.right = dy_rows, p.result = call_scratch(c, gradient.size, sizeof(float));
   multiply(c, p);
   reordering r = {p.result, gradient.data, outputs, inputs, w.taps};
   call_tasks(c, call_workers(c, 2.0 * gradient.size), ceil_div(outputs, LANES), LANES * p.rows, restore_kernels, &r);

@@ -146,7 +146,8 @@ static ref compute(ref kernel, ref context) {
 
 // An attribute that is not there keeps its default.
 static attributes read_attributes(ref api, ref info) {
-  attributes a = {.strides = {1, 1}, .dilations = {1, 1}, .low = -INFINITY, .high = INFINITY};
+  attributes a = {.left_order = {-1}, .right_order = {-1}, .result_order = {-1}, .strides = {1, 1}, .dilations = {1, 1},
+                  .low = -INFINITY, .high = INFINITY};
 #define OR_DEFAULT(status) FUNCTION(ReleaseStatus, void, ref)(status)
 #define SCALAR(getter, name) OR_DEFAULT(FUNCTION(getter, ref, ref, const char *, void *)(info, #name, &a.name))
 #define LIST(name)                                                                                 \
@@ -157,6 +158,9 @@ static attributes read_attributes(ref api, ref info) {
   SCALAR(KernelInfoGetAttribute_int64, over_batch);
   SCALAR(KernelInfoGetAttribute_float, low);
   SCALAR(KernelInfoGetAttribute_float, high);
+  LIST(left_order);
+  LIST(right_order);
+  LIST(result_order);
   LIST(kernel_shape);
   LIST(strides);
   LIST(dilations);

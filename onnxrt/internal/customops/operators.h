@@ -3,12 +3,17 @@
 #include "activation.h"
 #include "conv.h"
 #include "depthwise.h"
+#include "linear.h"
 #include "matmul.h"
 #include "norm.h"
 #include "pool.h"
 
 static const operator_entry operators[] = {
-    {"Product", "ffo", 1, matmul},
+    {"Linear", "ffo", 1, linear},
+    {"LinearAdd", "ffof", 1, linear_add},
+    {"LinearMul", "ffof", 1, linear_mul},
+    {"LinearGelu", "ffo", 2, linear_gelu},
+    {"MatMul", "ffo", 1, matmul},
     {"ColumnSum", "f", 1, column_sum},
 
     {"Conv", "ffo", 1, conv},
@@ -26,7 +31,7 @@ static const operator_entry operators[] = {
     {"LayerNormGrad", "fffff", 3, layer_norm_grad},
 
     {"ClampGrad", "ff", 1, clamp_grad},
-    {"GeluGrad", "ff", 1, gelu_grad},
+    {"Gelu", "f", 2, gelu},
     {"SoftmaxGrad", "ff", 1, softmax_grad},
     {0},
 };

@@ -1,7 +1,7 @@
 // The innermost part of a matrix product, which keeps a tile of the result in registers.
 #pragma once
 
-#include "vector.h"
+#include "lookahead.h"
 
 enum { PANEL = PANEL_VECTORS * LANES, MAX_TILE_ROWS = 12 };
 
@@ -17,45 +17,55 @@ static matrix starting_at(matrix m, int64_t row, int64_t column) {
   return m;
 }
 
-// A tile is result = start + left * right. The right factor's rows are whole vectors.
+// A tile is result = start + scale * left * right. The right factor's rows are whole vectors.
 typedef struct {
   matrix left;
-  const float *right, *start; // start may be NULL
+  const float *right, *start;
   float *result;
-  int64_t right_step, start_step, result_step, depth, columns;
-  const float *upcoming; // memory to prefetch, which moves on at each step of the depth
-  int64_t upcoming_step;
+  int64_t start_step, result_step, depth, columns;
+  float scale;
+  lookahead *lookahead;
 } tile;
+
+// Two pointers into the left factor share the rows' offsets, which then fit the registers.
+INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float *lower, int64_t row_step, const float *right,
+                     const int rows, const int vectors) {
+  vec factors[PANEL_VECTORS];
+  UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(right + j * LANES, LANES);
+  UNROLLED for (int i = 0; i < rows; i++) {
+    vec factor = splat(i < rows / 2 ? upper[i * row_step] : lower[(i - rows / 2) * row_step]);
+    if (vectors == 1) {
+      sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
+    } else { // left to itself, the compiler moves the sums from register to register
+      UNROLLED for (int j = 0; j < vectors; j++) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums[i][j]) : "v"(factor), "v"(factors[j]));
+    }
+  }
+}
 
 INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   vec sums[MAX_TILE_ROWS][PANEL_VECTORS];
-  UNROLLED for (int i = 0; i < rows; i++) {
-    UNROLLED for (int j = 0; j < vectors; j++) {
-      sums[i][j] = splat(0);
-      __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
+  UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+  const int64_t row_step = t->left.row_step, left_step = t->left.column_step;
+  const float *upper = t->left.data, *lower = upper + rows / 2 * row_step, *right = t->right;
+  for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
+    look_ahead(t->lookahead);
+    UNROLLED for (int k = 0; k < TURN; k++, upper += left_step, lower += left_step, right += vectors * LANES) {
+      __asm__("" : "+r"(upper), "+r"(lower)); // else the compiler keeps a pointer for each row and step
+      add_step(sums, upper, lower, row_step, right, rows, vectors);
     }
   }
-  // Two pointers share the rows' offsets, which then fit the registers.
-  const int half = rows > 6 ? rows / 2 : rows;
-  const int64_t row_step = t->left.row_step, left_step = t->left.column_step, right_step = t->right_step;
-  const float *upper = t->left.data, *lower = upper + half * row_step, *right = t->right;
-  _Pragma("GCC unroll 2") for (int64_t k = t->depth; k > 0; k--) {
-    vec factors[PANEL_VECTORS];
-    UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(right + j * LANES, LANES);
-    UNROLLED for (int i = 0; i < rows; i++) {
-      vec factor = splat(i < half ? upper[i * row_step] : lower[(i - half) * row_step]);
-      UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = mul_add(factor, factors[j], sums[i][j]);
-    }
-    upper += left_step, lower += left_step, right += right_step;
+  for (int64_t k = t->depth % TURN; k > 0; k--, upper += left_step, lower += left_step, right += vectors * LANES) {
+    add_step(sums, upper, lower, row_step, right, rows, vectors);
   }
   const int64_t last = t->columns - (vectors - 1) * LANES, start_step = t->start_step, result_step = t->result_step;
   const float *start = t->start;
   float *result = t->result;
-  UNROLLED for (int i = 0; i < rows; i++) {
+  const vec scale = splat(t->scale);
+  UNROLLED for (int i = 0; i < rows; i++, result += result_step, start += start_step) {
+    __asm__("" : "+r"(result), "+r"(start));
     UNROLLED for (int j = 0; j < vectors; j++) {
       int64_t n = j < vectors - 1 ? LANES : last;
-      vec sum = start ? sums[i][j] + load(start + i * start_step + j * LANES, n) : sums[i][j];
-      store(result + i * result_step + j * LANES, sum, n);
+      store(result + j * LANES, mul_add(sums[i][j], scale, load(start + j * LANES, n)), n);
     }
   }
 }
@@ -76,7 +86,7 @@ INLINE void multiply_rows(tile t, int64_t rows, const int vectors) {
     }
     t.left = starting_at(t.left, done, 0);
     t.result += done * t.result_step;
-    if (t.start) t.start += done * t.start_step;
+    t.start += done * t.start_step;
   }
 }
 

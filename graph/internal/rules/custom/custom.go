@@ -42,23 +42,14 @@ func newNode(op string, inputs ...*ir.Value) *ir.Node {
 
 func from(v *ir.Value, op string) *ir.Node { return v.From(domain + "." + op) }
 
-// Product is MatMul for factors of two or more dimensions, whose last two may be swapped first.
-func Product(left, right *ir.Value, transposeLeft, transposeRight bool) *ir.Value {
-	node := newNode("Product", left, right)
-	if transposeLeft {
-		node.With("transpose_left", 1)
-	}
-	if transposeRight {
-		node.With("transpose_right", 1)
-	}
-	return node.Out(0)
-}
-
 // ColumnSum adds along all axes but the last.
 func ColumnSum(x *ir.Value) *ir.Value { return newNode("ColumnSum", x).Out(0) }
 
-// GeluGrad is the gradient of the exact Gelu.
-func GeluGrad(dy, x *ir.Value) *ir.Value { return newNode("GeluGrad", dy, x).Out(0) }
+// Gelu returns the exact Gelu of x, and its slope.
+func Gelu(x *ir.Value) (y, slope *ir.Value) {
+	node := newNode("Gelu", x)
+	return node.Out(0).Like(x), node.Out(1).Like(x)
+}
 
 // SoftmaxGrad is the gradient of a Softmax along the last axis.
 func SoftmaxGrad(dy, y *ir.Value) *ir.Value { return newNode("SoftmaxGrad", dy, y).Out(0) }

@@ -20,21 +20,26 @@ func TestLayersOfRows(t *testing.T) {
 	rounds(t, 12, func(b *bench) {
 		width := b.pick(5, 16, 100, 384)
 		y := ir.Op("LayerNormalization", b.normal(b.between(1, 8), b.between(1, 200), width), b.normal(width), b.normal(width))
-		b.agrees(ir.Op("Softmax", ir.Op("Gelu", y)), "LayerNormGrad", "GeluGrad", "SoftmaxGrad")
+		b.agrees(ir.Op("Softmax", ir.Op("Gelu", y)), "LayerNormGrad", "Gelu", "SoftmaxGrad")
 	})
 }
 
-func TestGeluSlopeMatchesFloat64(t *testing.T) {
+func TestGeluMatchesFloat64(t *testing.T) {
 	b := newBench(t, 0)
-	points, ones := []float32{0, 1e-30, 1e30, -1e30}, []float32{1, 1, 1, 1}
+	points := []float32{0, 1e-30, 1e30, -1e30}
 	for x := -15.0; x < 15; x += 0.001 {
-		points, ones = append(points, float32(x)), append(ones, 1)
+		points = append(points, float32(x))
 	}
-	got := b.evaluate(custom.GeluGrad(b.input(tensor.Vector(ones...)), b.input(tensor.Vector(points...))))
+	y, slope := custom.Gelu(b.input(tensor.Vector(points...)))
+	got := b.evaluate(ir.Concat(0, y, slope))
 	for i, point := range points {
 		x := float64(point)
-		if want := math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi); !(math.Abs(got.At(i)-want) <= 4e-7) {
+		below := math.Erfc(-x/math.Sqrt2) / 2
+		if want := x * below; !(math.Abs(got.At(i)-want) <= 4e-7*math.Abs(x)) {
 			t.Fatalf("at %v: got %v, want %v", x, got.At(i), want)
+		}
+		if want := below + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi); !(math.Abs(got.At(len(points)+i)-want) <= 4e-7) {
+			t.Fatalf("at %v: got the slope %v, want %v", x, got.At(len(points)+i), want)
 		}
 	}
 }
@@ -42,10 +47,11 @@ func TestGeluSlopeMatchesFloat64(t *testing.T) {
 // A step is refused by its loss and gradient, so no operator may turn NaN into a number.
 func TestNaNSpreads(t *testing.T) {
 	b := newBench(t, 0)
-	x, ones := b.input(tensor.MustNew([]float32{1, float32(math.NaN()), 2}, 1, 1, 3, 1)), ir.Full(ir.Ints(1, 1, 3, 1), 1)
-	unit := ir.Floats(1)
+	x, unit := b.input(tensor.MustNew([]float32{1, float32(math.NaN()), 2}, 1, 1, 3, 1)), ir.Floats(1)
+	gelu, slope := custom.Gelu(x)
 	for name, y := range map[string]*ir.Value{
-		"GeluGrad":  custom.GeluGrad(ones, x),
+		"Gelu":      gelu,
+		"its slope": slope,
 		"ClampGrad": custom.ClampGrad(x, x, 0, 6),
 		"MaxPool":   node("MaxPool", x).With("kernel_shape", []int{1, 3}).Outs(2)[0],
 		"BatchNorm": node("BatchNorm", x, unit, unit, unit, unit).With("low", 0.0).With("high", 6.0).Out(0),
@@ -67,12 +73,18 @@ func TestMisfitsAreErrors(t *testing.T) {
 		y    *ir.Value
 		want string
 	}{
-		{custom.Product(images, vector, false, false), "not a matrix"},
-		{custom.Product(images, images, false, false), "inner sizes"},
-		{custom.Product(images, b.normal(3, 2, 2), false, false), "broadcast"},
-		{node("Product", images, b.normal(2, 2), vector).Out(0), "size does not fit"},
+		{custom.Linear(images, vector, false, false), "not a matrix"},
+		{custom.Linear(images, b.normal(3, 2), false, false), "inner sizes"},
+		{node("Linear", images, b.normal(2, 2), vector).Out(0), "size does not fit"},
+		{node("LinearAdd", images, b.normal(2, 2), nil, vector).Out(0), "shapes differ"},
+		{custom.MatMul(images, images), "inner sizes"},
+		{custom.MatMul(vector, images), "not a stack"},
+		{custom.MatMul(images, b.normal(3, 2, 2)), "broadcast"},
+		{custom.MatMul(images, images).With("right_order", []int{0, 1, 3}), "order does not fit"},
+		{custom.MatMul(images, images).With("right_order", []int{0, 3, 1, 2}), "not a stack"},
+		{custom.MatMul(images, b.normal(2, 2)).With("result_order", []int{0, 1, 2, 9}), "order does not fit"},
 		{custom.ColumnSum(b.normal(1, 1, 1, 1, 1, 1, 1, 1, 1)), "too many dimensions"},
-		{custom.GeluGrad(images, vector), "shapes differ"},
+		{custom.SoftmaxGrad(images, vector), "shapes differ"},
 		{custom.LayerNormGrad(images, images, vector, vector, vector)[0], "size does not fit"},
 		{node("BatchNorm", images, vector, vector, vector, vector).Out(0), "size does not fit"},
 		{node("Conv", images, images).Out(0), "out of range"},

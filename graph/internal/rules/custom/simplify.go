@@ -1,60 +1,27 @@
 package custom
 
 import (
-	"slices"
-
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
 
 // Simplify saves passes over memory in a finished graph. It moves transposes on through elementwise
-// operators until they cancel, and has products add their biases themselves.
+// operators until they cancel, and has products take over the nodes around them.
 func Simplify(g *ir.Graph) {
 	for _, node := range g.Nodes() {
 		sinkTranspose(node)
+		skipTransposeForShape(node)
 	}
-	readers := countReaders(g)
+	s := simplifier{readers: countReaders(g)}
 	for _, node := range g.Nodes() {
-		absorbBias(node, readers)
+		absorbIntoMatMul(node)
+		s.extendMatMul(node)
+		s.extendLinear(node)
 	}
 }
 
-var (
-	channelsFirstOrder = []int{0, 3, 1, 2}
-	elementwise        = []string{
-		"Add", "Sub", "Mul", "Div", "Neg", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Gelu",
-		"Abs", "Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".GeluGrad",
-	}
-)
-
-// sinkTranspose applies a node to images before they get their channels first again.
-func sinkTranspose(node *ir.Node) {
-	if len(node.Outputs) != 1 || !slices.ContainsFunc(node.Inputs, hadChannelsLast) {
-		return
-	}
-	y := node.Outputs[0]
-	if node.Operator() == "Transpose" && node.Has("perm") {
-		y.Become(node.In(0).Transpose(node.Ints("perm")...))
-	}
-	if !slices.Contains(elementwise, node.Operator()) {
-		return
-	}
-	inputs := slices.Clone(node.Inputs)
-	for i, input := range inputs {
-		switch {
-		case input == nil || input.Known() && input.Rank() == 0:
-		case hadChannelsLast(input) || input.Rank() == len(channelsFirstOrder) || node.Domain == domain:
-			inputs[i] = channelsLast(input)
-		default:
-			return
-		}
-	}
-	moved := node.Apply(inputs...)
-	moved.Name = node.Name
-	y.Become(channelsFirst(moved.Out(0)))
-}
-
-func hadChannelsLast(v *ir.Value) bool {
-	return v != nil && v.From("Transpose") != nil && slices.Equal(v.From("Transpose").Ints("perm"), channelsFirstOrder)
+type simplifier struct {
+	// readers only steers the rewrites. Were a count too low, a product would be computed twice.
+	readers map[*ir.Value]int
 }
 
 func countReaders(g *ir.Graph) map[*ir.Value]int {
@@ -72,17 +39,21 @@ func countReaders(g *ir.Graph) map[*ir.Value]int {
 	return readers
 }
 
-func absorbBias(node *ir.Node, readers map[*ir.Value]int) {
-	if node.Operator() != "Add" {
-		return
+// soleProducer returns the node of a custom operator that computes v, if only one node reads v.
+func (s *simplifier) soleProducer(v *ir.Value, op string) *ir.Node {
+	if v == nil || s.readers[v.Source()] != 1 {
+		return nil
 	}
-	for i, sum := range node.Inputs {
-		product, bias := from(sum, "Product"), node.In(1-i)
-		if product != nil && product.In(2) == nil && readers[sum.Source()] == 1 && sum.Known() && bias.Rank() == 1 && bias.SameDim(0, sum, -1) {
-			biased := product.Apply(product.In(0), product.In(1), bias)
-			biased.Name = product.Name
-			node.Out(0).Become(biased.Out(0))
-			return
-		}
+	return from(v, op)
+}
+
+// replace computes a node's outputs by a variant of a product.
+func (s *simplifier) replace(node, product *ir.Node, op string, inputs ...*ir.Value) *ir.Node {
+	variant := product.Apply(inputs...)
+	variant.Op, variant.Name = op, product.Name
+	for i, output := range node.Outputs {
+		s.readers[variant.Out(i)] = s.readers[output]
+		output.Become(variant.Out(i))
 	}
+	return variant
 }

@@ -1,0 +1,68 @@
+// The product of a tensor's rows with one matrix, and what may follow it in the same pass.
+#pragma once
+
+#include "activation.h"
+#include "product.h"
+
+enum { FEW_ROWS = 64 };
+
+static matrix matrix_of(tensor t, bool turned) {
+  matrix m = {t.data, width_of(t), 1};
+  return turned ? transposed(m) : m;
+}
+
+// multiply_turned computes the transpose of the product. With few rows, turning them and the
+// result is cheaper than turning a large right factor.
+static void multiply_turned(call *c, product p) {
+  float *turned = call_scratch(c, p.rows * p.columns, sizeof(float));
+  multiply(c, product_of(p.columns, p.depth, p.rows, transposed(p.right), transposed(p.left), turned));
+  transpose(p.result, p.columns, turned, p.rows, p.columns, p.rows);
+  for (int64_t row = 0; p.bias && row < p.rows; row++) {
+    EACH_VECTOR(i, n, p.columns) add_to(p.result + row * p.columns + i, load(p.bias + i, n), n);
+  }
+  finish_region(&p, (region){0, 0, p.rows, p.columns});
+}
+
+typedef tensor companion_function(call *c, tensor result);
+
+static void run_linear(call *c, const attributes *a, finish_function *finish, companion_function *companion) {
+  tensor left = call_input(c, 0), right = call_input(c, 1);
+  call_require(c, left.rank >= 2 && right.rank == 2, "a factor is not a matrix");
+  bool turns_left = a->transpose_left, turns_right = a->transpose_right;
+  int64_t rows = turns_left ? width_of(left) : rows_of(left), depth = turns_left ? rows_of(left) : width_of(left);
+  int64_t columns = right.dims[!turns_right];
+  call_require(c, depth == right.dims[turns_right], "the factors' inner sizes differ");
+  tensor result = turns_left ? (tensor){.rank = 2, .dims = {rows}} : left;
+  result.dims[result.rank - 1] = columns;
+  result = output_like(c, 0, result);
+
+  product p = product_of(rows, depth, columns, matrix_of(left, turns_left), matrix_of(right, turns_right), result.data);
+  p.bias = input_of_size(c, 2, columns);
+  if (finish) p.finish = finish, p.companion = companion(c, result).data;
+  if (turns_right && rows <= FEW_ROWS && rows < columns) {
+    multiply_turned(c, p);
+  } else {
+    multiply(c, p);
+  }
+}
+
+static tensor fourth_input(call *c, tensor result) { return input_like(c, 3, result); }
+static tensor second_output(call *c, tensor result) { return output_like(c, 1, result); }
+
+static void add_companion(float *result, float *term, int64_t size) { EACH_VECTOR(i, n, size) add_to(result + i, load(term + i, n), n); }
+
+static void multiply_by_companion(float *result, float *factor, int64_t size) {
+  EACH_VECTOR(i, n, size) store(result + i, load(result + i, n) * load(factor + i, n), n);
+}
+
+static void apply_gelu(float *result, float *slope, int64_t size) { gelu_values(result, slope, result, size); }
+
+// Linear(left, right, bias; transpose_left, transpose_right) -> result
+static void linear(call *c, const attributes *a) { run_linear(c, a, NULL, NULL); }
+
+// LinearAdd and LinearMul take a fourth input in the result's shape.
+static void linear_add(call *c, const attributes *a) { run_linear(c, a, add_companion, fourth_input); }
+static void linear_mul(call *c, const attributes *a) { run_linear(c, a, multiply_by_companion, fourth_input); }
+
+// LinearGelu has the outputs of Gelu.
+static void linear_gelu(call *c, const attributes *a) { run_linear(c, a, apply_gelu, second_output); }
