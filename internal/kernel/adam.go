@@ -6,6 +6,8 @@ const (
 	// updateWidth is the elements in one turn of the SGD, AdamW and ALiSE assembly.
 	updateWidth = 8
 	aliseLanes  = 4
+	// wideFrom is the length from which AVX-512 repays leaving more elements to the Go loop.
+	wideFrom = 256
 )
 
 // AdamStep holds the coefficients of one update. Both moments are stored free of start-up bias, so
@@ -54,7 +56,10 @@ func ALiSE(w, g, m, v, psi []float32, s *AdamStep) Sums {
 	g, m, v, psi = g[:len(w)], m[:len(w)], v[:len(w)], psi[:len(w)]
 	var lanes [3][aliseLanes]float64
 	n := assemblyPart(len(w), updateWidth)
-	if n > 0 {
+	if useWideAssembly && n >= wideFrom {
+		n = assemblyPart(n, 2*updateWidth)
+		aliseWideAssembly(&w[0], &g[0], &m[0], &v[0], &psi[0], n, s, &lanes)
+	} else if n > 0 {
 		aliseAssembly(&w[0], &g[0], &m[0], &v[0], &psi[0], n, s, &lanes)
 	}
 	for i := n; i < len(w); i++ {

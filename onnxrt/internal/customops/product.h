@@ -115,6 +115,11 @@ typedef struct {
   int64_t row, first; // where the present chunk and block start
 } progress;
 
+// deepest_block lets a narrow block go deeper, so that the left factor is read in longer runs.
+static int64_t deepest_block(const product *p) {
+  return left_is_turned(p) ? TURNED_DEPTH : BLOCK_DEPTH * most(1, least(3, BLOCK_COLUMNS / p->columns));
+}
+
 // even_part is the size of the fewest equal parts, in whole units, that are no larger than a limit.
 static int64_t even_part(int64_t size, int64_t limit, int64_t unit) { return round_up(ceil_div(size, ceil_div(size, limit)), unit); }
 
@@ -134,8 +139,8 @@ static progress start_task(const product_plan *plan, int64_t index) {
   if (at.first > 0) p->bias = NULL;
   int64_t depth = least(plan->slice_depth, p->depth - at.first);
   at.depth_end = at.first + depth;
-  at.block_depth = even_part(depth, left_is_turned(p) ? TURNED_DEPTH : BLOCK_DEPTH, LINE);
-  at.chunk_rows = even_part(at.result.rows, least(CHUNK_ROWS, round_up(CHUNK_SIZE / at.block_depth, STRIP_ROWS)), STRIP_ROWS);
+  at.block_depth = even_part(depth, deepest_block(p), LINE);
+  at.chunk_rows = even_part(at.result.rows, least(CHUNK_ROWS, round_up(ceil_div(CHUNK_SIZE, at.block_depth), STRIP_ROWS)), STRIP_ROWS);
   return at;
 }
 
@@ -250,7 +255,7 @@ static void multiply(call *c, product p) {
   if (plan.slices > 1) plan.whole.result = call_scratch(c, plan.slices * size, sizeof(float));
   plan.workers = call_workers(c, (double)p.count * size * p.depth / (2 * LANES) + (double)p.count * p.depth * p.columns);
   cut_result(&plan);
-  int64_t depth = least(p.depth, BLOCK_DEPTH), workspace = depth * plan.part_columns + odd_lines(depth) * odd_lines(CHUNK_ROWS);
+  int64_t depth = least(p.depth, deepest_block(&p)), workspace = depth * plan.part_columns + odd_lines(depth) * odd_lines(CHUNK_ROWS);
   call_tasks(c, plan.workers, plan.tasks, workspace, product_task, &plan);
   if (plan.slices > 1) add_slices(&(row_pass){.slices = plan.slices, .sum_count = size, .sums = plan.whole.result}, 0, size, p.result);
 }

@@ -37,7 +37,7 @@ INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float 
     if (vectors == 1) {
       sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
     } else { // left to itself, the compiler moves the sums from register to register
-      UNROLLED for (int j = 0; j < vectors; j++) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums[i][j]) : "v"(factor), "v"(factors[j]));
+      UNROLLED for (int j = 0; j < vectors; j++) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums[i][j]) : "v"(factor), "v"(factors[j]));
     }
   }
 }
