@@ -7,12 +7,9 @@ import (
 	"log"
 	"math"
 	"slices"
-	"time"
 )
 
 const (
-	// settle lets the last contender's threads stop spinning.
-	settle = 30 * time.Millisecond
 	// A contender whose step takes longer than slowStep seconds sits out the rounds. Its last checked
 	// step is its only figure.
 	slowStep = 8.0
@@ -70,7 +67,6 @@ func (l *lab) measure(ctx context.Context, r row, threads int) result {
 }
 
 func (l *lab) takeTurn(e *entry) {
-	time.Sleep(settle)
 	var c cost
 	c, e.err = e.turn()
 	e.seconds = append(e.seconds, l.seconds(c))

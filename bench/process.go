@@ -58,6 +58,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 			p.firstStep = p.lastStep
 		}
 	}
+	p.awaitIdle()
 	return p, nil
 }
 
@@ -66,7 +67,20 @@ func (p *process) run(steps int) (cost, error) {
 	fmt.Fprintln(p.requests, steps) // a worker that has died shows in the reply
 	_, err := p.readLoss()
 	wall := time.Since(began).Seconds()
+	defer p.awaitIdle()
 	return cost{wall: wall / float64(steps), cpu: (p.cpuSeconds() - cpu) / float64(steps)}, err
+}
+
+// awaitIdle keeps a worker's spinning threads out of the next contender's turn. OpenMP's spin for 200 ms.
+func (p *process) awaitIdle() {
+	const interval, longest = 20 * time.Millisecond, 2 * time.Second
+	for range longest / interval {
+		cpu := p.cpuSeconds()
+		time.Sleep(interval)
+		if p.cpuSeconds()-cpu < interval.Seconds()/10 {
+			return
+		}
+	}
 }
 
 func (p *process) readLoss() (loss float64, err error) {

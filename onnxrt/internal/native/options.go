@@ -30,9 +30,8 @@ func (o Options) build() (*ort.SessionOptions, error) {
 		options.SetCpuMemArena(!o.Once),
 		// The memory pattern reserves a second copy of the activations and gains no time.
 		options.SetMemPattern(false),
-		// Threads that sleep between nodes wake too slowly, but those that spin after a run take the
-		// cores from the optimizer's goroutines.
-		options.AddSessionConfigEntry("session.force_spinning_stop", "1"),
+		// Threads that spin after a run take the cores from the optimizer's goroutines.
+		options.AddSessionConfigEntry("session.intra_op.allow_spinning", "0"),
 		// Failures come back as errors, so they need not be printed as well.
 		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
 		o.appendProvider(options),
