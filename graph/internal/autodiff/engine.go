@@ -27,6 +27,8 @@ type Mode struct {
 	BatchNorm BatchNormMode
 	// CustomOps lets gradient rules use the operators that onnxrt adds to the runtime.
 	CustomOps bool
+	// AtEverySize has them used even where standard ones are faster, so that small tests reach them.
+	AtEverySize bool
 }
 
 // BatchNormMode says which statistics BatchNormalization uses in training.

@@ -63,7 +63,7 @@ func runRounds(t *testing.T, draw Case, operator string, customOps bool) {
 		d := &Draw{random: rand.New(rand.NewPCG(name.Sum64(), uint64(round))), round: round}
 		outputs := []*ir.Value{draw(d)}
 		outputs = append(outputs, d.further...)
-		d.Mode.CustomOps = customOps
+		d.Mode.CustomOps, d.Mode.AtEverySize = customOps, true
 		used := operator == ""
 		ir.Walk(outputs, func(node *ir.Node) { used = used || node.Operator() == operator })
 		if !used {

@@ -6,6 +6,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -26,7 +27,7 @@ var products = autodiff.Table{
 }
 
 func gemm(c *call) []*ir.Value {
-	if paysCustom(c) {
+	if custom.ServesProduct(c, c.X.Typical(0, 2)/max(c.Y.Typical(0, 1), 1)) {
 		return customGemm(c)
 	}
 	a, b := c.X, c.In(1)
@@ -57,7 +58,7 @@ func gemm(c *call) []*ir.Value {
 
 func matMul(c *call) []*ir.Value {
 	a, b := c.X, c.In(1)
-	if paysCustom(c) {
+	if custom.ServesProduct(c, a.Typical(a.Rank()-1, a.Rank())) {
 		return customMatMul(c)
 	}
 	if b.Rank() == 2 {

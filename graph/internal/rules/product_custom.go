@@ -22,9 +22,6 @@ func (f factor) times(right factor, transposed bool) *ir.Value {
 	return custom.Linear(f.stored, right.stored, f.transposed, right.transposed)
 }
 
-// paysCustom leaves a single row to the runtime, which has a kernel for it.
-func paysCustom(c *call) bool { return custom.Serves(c) && c.Y.Typical(0, c.Y.Rank()-1) != 1 }
-
 func customGemm(c *call) []*ir.Value {
 	a, b := factor{c.X, c.Int("transA", 0) != 0}, factor{c.In(1), c.Int("transB", 0) != 0}
 	alpha, beta, bias := c.Float("alpha", 1), c.Float("beta", 1), c.In(2)

@@ -4,6 +4,7 @@
 
 #include "product.h"
 #include "window.h"
+#include "winograd.h"
 
 enum { MAX_PHASES = 16 };
 
@@ -68,7 +69,6 @@ static void reorder_kernels(const void *job, int64_t start, int64_t end, float *
 
 // reordered_weights is [outputs][taps][inputs], or [taps][outputs][inputs].
 static const float *reordered_weights(call *c, tensor weights, window w, bool taps_first) {
-  call_require(c, weights.rank == 4 && weights.dims[2] == w.down.taps && weights.dims[3] == w.across.taps, "the weights do not fit the window");
   if (w.taps == 1) return weights.data;
   reordering r = {weights.data, call_scratch(c, weights.size, sizeof(float)), weights.dims[0], weights.dims[1], w.taps};
   r.output_step = taps_first ? r.inputs : r.taps * r.inputs, r.tap_step = taps_first ? r.outputs * r.inputs : r.inputs;
@@ -76,15 +76,27 @@ static const float *reordered_weights(call *c, tensor weights, window w, bool ta
   return r.to;
 }
 
+// input_weights checks that an axis of the weights has the channels of some images.
+static tensor input_weights(call *c, window w, int axis, tensor images) {
+  tensor weights = call_input(c, 1);
+  call_require(c, weights.rank == 4 && weights.dims[2] == w.down.taps && weights.dims[3] == w.across.taps, "the weights do not fit the window");
+  call_require(c, weights.dims[axis] == images.dims[3], "the weights do not fit the channels");
+  return weights;
+}
+
 // Conv(x, weights, bias; window) -> y
 static void conv(call *c, const attributes *a) {
-  tensor x = input_images(c, 0), weights = call_input(c, 1);
+  tensor x = input_images(c, 0);
   window w = convolution_over(c, a, x);
+  tensor weights = input_weights(c, w, 1, x), y = output_results(c, 0, w, weights.dims[0]);
+  const float *bias = input_of_size(c, 2, weights.dims[0]);
+  if (winograd_pays(w, weights.dims[1], weights.dims[0])) {
+    winograd_convolve(c, w, x, weights, bias, y, false);
+    return;
+  }
   scan s = forward_scan(c, w, x);
-  const float *by_output = reordered_weights(c, weights, w, false);
-  call_require(c, weights.dims[1] == x.dims[3], "the weights do not fit the channels");
-  product p = patch_product(&s, w, weights.dims[0], output_results(c, 0, w, weights.dims[0]).data);
-  p.right = (matrix){by_output, 1, p.depth}, p.bias = input_of_size(c, 2, p.columns);
+  product p = patch_product(&s, w, weights.dims[0], y.data);
+  p.right = (matrix){reordered_weights(c, weights, w, false), 1, p.depth}, p.bias = bias;
   multiply(c, p);
 }
 
@@ -121,13 +133,16 @@ static const float *phase_weights(const scan *s, const float *by_tap, int64_t ta
 
 // ConvSourceGrad(dy, weights, the source's size; window) -> dx
 static void conv_source_grad(call *c, const attributes *a) {
-  tensor dy = input_images(c, 0), weights = call_input(c, 1);
+  tensor dy = input_images(c, 0);
   window w = window_behind(c, a, dy, 2);
-  const float *by_tap = reordered_weights(c, weights, w, true);
+  tensor weights = input_weights(c, w, 0, dy), dx = output_source(c, w, weights.dims[1]);
   int64_t inputs = weights.dims[1], phases = w.down.stride * w.across.stride;
-  call_require(c, weights.dims[0] == dy.dims[3], "the weights do not fit the channels");
+  if (winograd_pays(w, inputs, weights.dims[0])) {
+    winograd_convolve(c, w, dy, weights, NULL, dx, true);
+    return;
+  }
   call_require(c, phases <= MAX_PHASES, "the strides are too long");
-  tensor dx = output_source(c, w, inputs);
+  const float *by_tap = reordered_weights(c, weights, w, true);
   int64_t largest_phase = w.images * ceil_div(w.down.source, w.down.stride) * ceil_div(w.across.source, w.across.stride) * inputs;
   float *values = phases == 1 ? dx.data : call_scratch(c, largest_phase, sizeof(float));
   float *space = call_scratch(c, w.taps == 1 ? 0 : weights.size, sizeof(float));
@@ -156,6 +171,10 @@ static void conv_weight_grad(call *c, const attributes *a) {
   require_results(c, w, dy);
   int64_t inputs = x.dims[3], outputs = dy.dims[3];
   tensor gradient = call_output(c, 0, 4, (int64_t[]){outputs, inputs, w.down.taps, w.across.taps});
+  if (winograd_pays(w, inputs, outputs)) {
+    winograd_weight_grad(c, w, x, dy, gradient);
+    return;
+  }
   scan s = forward_scan(c, w, x);
   product p = patch_product(&s, w, outputs, NULL);
   int64_t positions = p.rows;

@@ -4,11 +4,31 @@
 #include "activation.h"
 #include "product.h"
 
-enum { FEW_ROWS = 64 };
+enum { FEW_ROWS = 64, DOTTED_ROWS = 4 };
 
 static matrix matrix_of(tensor t, bool turned) {
   matrix m = {t.data, width_of(t), 1};
   return turned ? transposed(m) : m;
+}
+
+// dot_columns serves so few rows that they would not fill a vector. It reads the right factor once, in order.
+static void dot_columns(const void *job, int64_t start, int64_t end, float *unused) {
+  enum { TOGETHER = 4 };
+  const product p = *(const product *)job;
+  for (int64_t column = start; column < end; column += TOGETHER) {
+    const float *right[TOGETHER];
+    UNROLLED for (int j = 0; j < TOGETHER; j++) right[j] = p.right.data + least(column + j, end - 1) * p.right.column_step;
+    for (int64_t row = 0; row < p.rows; row++) {
+      vec sums[TOGETHER] = {{0}};
+      EACH_VECTOR(k, n, p.depth) {
+        vec left = load(p.left.data + row * p.left.row_step + k, n);
+        UNROLLED for (int j = 0; j < TOGETHER; j++) sums[j] = mul_add(left, load(right[j] + k, n), sums[j]);
+      }
+      UNROLLED for (int j = 0; j < TOGETHER; j++) {
+        if (column + j < end) p.result[row * p.columns + column + j] = sum_lanes(sums[j]) + (p.bias ? p.bias[column + j] : 0);
+      }
+    }
+  }
 }
 
 // multiply_turned computes the transpose of the product. With few rows, turning them and the
@@ -39,7 +59,10 @@ static void run_linear(call *c, const attributes *a, finish_function *finish, co
   product p = product_of(rows, depth, columns, matrix_of(left, turns_left), matrix_of(right, turns_right), result.data);
   p.bias = input_of_size(c, 2, columns);
   if (finish) p.finish = finish, p.companion = companion(c, result).data;
-  if (turns_right && rows <= FEW_ROWS && rows < columns) {
+  if (turns_right && !turns_left && rows <= DOTTED_ROWS) {
+    over_rows(c, columns, depth, 0, dot_columns, &p);
+    finish_region(&p, (region){0, 0, rows, columns});
+  } else if (turns_right && rows <= FEW_ROWS && rows < columns) {
     multiply_turned(c, p);
   } else {
     multiply(c, p);

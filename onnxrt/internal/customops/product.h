@@ -29,6 +29,7 @@ typedef struct {
   int64_t result_step;
   float scale;
   const float *bias; // a row, or NULL
+  bool accumulates;  // whether a stack's results take the bias's place
 
   // With a gather, that gives the left factor, or its transpose.
   gather_function *gather;
@@ -186,7 +187,7 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
         .result = p->result + r.row * p->result_step + column + j, .result_step = p->result_step,
         .depth = depth, .columns = least(PANEL, columns - j), .scale = p->scale, .lookahead = next,
     };
-    if (at->first > at->depth_start) t.start = t.result, t.start_step = t.result_step;
+    if (p->accumulates || at->first > at->depth_start) t.start = t.result, t.start_step = t.result_step;
     multiply_panel(&t, r.rows);
   }
   if (in_last_block(at)) finish_region(p, (region){r.row, column, r.rows, columns});

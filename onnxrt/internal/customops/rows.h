@@ -47,6 +47,7 @@ static void run_slice(const void *job, int64_t slice, float *unused) {
 // over_rows cuts slices long enough that their sums cost little, and short enough for float32 to add well.
 static row_pass over_rows(call *c, int64_t rows, int64_t row_size, int64_t sum_count, row_function *function, const void *job) {
   int64_t slice_rows = ceil_div(most(1 << 14, 64 * sum_count), most(row_size, 1));
+  if (sum_count > 0) slice_rows = least(slice_rows, 256);
   row_pass p = {function, job, rows, slice_rows, ceil_div(rows, slice_rows), sum_count};
   if (sum_count > 0) p.sums = call_scratch(c, p.slices * sum_count, sizeof(float));
   call_tasks(c, call_workers(c, 2.0 * rows * row_size), p.slices, 0, run_slice, &p);

@@ -47,6 +47,9 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
   const int64_t row_step = t->left.row_step, left_step = t->left.column_step;
   const float *upper = t->left.data, *lower = upper + rows / 2 * row_step, *right = t->right;
+  if (t->depth < 2 * TURN) { // too short to look ahead, and bound by its stores
+    for (int i = rows; i < 2 * rows; i++) UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
+  }
   for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
     look_ahead(t->lookahead);
     UNROLLED for (int k = 0; k < TURN; k++, upper += left_step, lower += left_step, right += vectors * LANES) {

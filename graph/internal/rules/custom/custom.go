@@ -34,6 +34,20 @@ func Available(ctx context.Context, runtime autodiff.Runtime) bool {
 // Serves reports whether a node's rule may use the operators.
 func Serves(c *autodiff.Call) bool { return c.Mode.CustomOps && c.Y.Rank() <= maxRank }
 
+// ServesImages is Serves for a layer of images. Vectors run along the channels, so a few are too few.
+func ServesImages(c *autodiff.Call) bool {
+	const fewestChannels = 12
+	return Serves(c) && c.Y.Rank() == 4 && (c.Mode.AtEverySize || max(c.X.Typical(1, 2), c.Y.Typical(1, 2)) >= fewestChannels)
+}
+
+// ServesProduct is Serves for a matrix product whose sums have some number of terms. The runtime
+// has less overhead for a tiny one, and kernels of its own for a single row.
+func ServesProduct(c *autodiff.Call, depth int) bool {
+	const fewestMultiplications = 1 << 14
+	rank := c.Y.Rank()
+	return Serves(c) && (c.Mode.AtEverySize || c.Y.Typical(0, rank-1) > 1 && c.Y.Typical(0, rank)*depth >= fewestMultiplications)
+}
+
 func newNode(op string, inputs ...*ir.Value) *ir.Node {
 	node := ir.NewNode(op, inputs...)
 	node.Domain = domain

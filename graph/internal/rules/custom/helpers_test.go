@@ -111,7 +111,7 @@ func (b *bench) derive(y *ir.Value, customOps bool) *ir.Graph {
 	model, err := gradcheck.Model(0, b.inputs, []*ir.Value{y})
 	b.must(err)
 	mode := b.mode
-	mode.CustomOps = customOps
+	mode.CustomOps, mode.AtEverySize = customOps, true
 	derived, err := gradcheck.Derive(b.Context(), orttest.Runtime(b), model, mode, b.examples(), slices.Collect(maps.Keys(b.examples()))...)
 	if err != nil || len(derived.Blockers) > 0 {
 		b.Fatal(err, derived.Blockers)

@@ -39,6 +39,15 @@ func TestConvolutions(t *testing.T) {
 	})
 }
 
+func TestConvolutionsByWinogradsMethod(t *testing.T) {
+	rounds(t, 16, func(b *bench) {
+		inputs, outputs := b.pick(32, 35, 64, 130), b.pick(32, 49, 80)
+		x := b.normal(b.between(2, 5), inputs, b.between(15, 40), b.between(15, 40))
+		y := ir.Op("Conv", x, b.normal(outputs, inputs, 3, 3), b.normal(outputs))
+		b.agrees(y.With("pads", append(b.pair(0, 1, 3), b.pair(0, 1, 3)...)), "Conv")
+	})
+}
+
 func TestDepthwiseConvolutions(t *testing.T) {
 	rounds(t, 30, func(b *bench) {
 		channels := b.pick(2, 16, 35, 96, 130)

@@ -51,7 +51,7 @@ func setBatchNormMode(c *call) []*ir.Value {
 	}
 
 	normalize := b.overBatch
-	if widensPointwise(b.x) && !c.Mode.CustomOps {
+	if widensPointwise(b.x) && !custom.ServesImages(c) {
 		normalize = b.overBatchFolded
 	}
 	y, batchMean, batchVariance := normalize()
@@ -94,7 +94,7 @@ func (b batchNorm) overBatch() (y, mean, variance *ir.Value) {
 
 func batchNormGradient(c *call) []*ir.Value {
 	b, overBatch := batchNormOf(c), c.Int("training_mode", 0) != 0
-	if custom.Serves(c) && b.x.Rank() == 4 && !c.HasGrad(1) && !c.HasGrad(2) && !c.Wants(3) && !c.Wants(4) {
+	if custom.ServesImages(c) && !c.HasGrad(1) && !c.HasGrad(2) && !c.Wants(3) && !c.Wants(4) {
 		return custom.BatchNorm(c, overBatch)
 	}
 	if overBatch {

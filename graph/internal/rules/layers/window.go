@@ -101,7 +101,7 @@ func (w window) pads() ([]int, bool) { return ir.Concat(0, w.before, w.after).Co
 func (w window) custom(c *call) (custom.Window, bool) {
 	pads, fixed := w.pads()
 	served := custom.Window{Kernel: w.kernel, Strides: w.strides, Dilations: w.dilations, Pads: pads}
-	return served, custom.Serves(c) && fixed && served.Fits()
+	return served, custom.ServesImages(c) && fixed && served.Fits()
 }
 
 func (w window) unpadded() bool {
