@@ -2,7 +2,15 @@ package graph_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
 	"testing"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
@@ -23,6 +31,7 @@ func TestGraphsForAcceleratorsAvoidTheCPUsLayout(t *testing.T) {
 		Pass:       graph.PassGradient,
 		Parameters: []string{"conv1.weight", "conv2.weight"},
 		Loss:       graph.CrossEntropy(),
+		CustomOps:  true,
 		Example: map[string]*tensor.Tensor{
 			"input":      tensor.MustNew(make([]float32, 128), 2, 1, 8, 8),
 			graph.Target: tensor.Vector[int64](0, 1),
@@ -31,9 +40,41 @@ func TestGraphsForAcceleratorsAvoidTheCPUsLayout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if bytes.Contains(program.ONNX, []byte("com.microsoft.nchwc")) {
+	if bytes.Contains(program.ONNX, []byte("com.microsoft.nchwc")) || bytes.Contains(program.ONNX, []byte("ClampGrad")) {
 		t.Error("the graph holds operators that only the CPU runs")
 	}
+}
+
+type withoutCustomOps struct{ graph.Runtime }
+
+func (s withoutCustomOps) Describe(ctx context.Context, model []byte) ([]tensor.Spec, error) {
+	if bytes.Contains(model, []byte("ColumnSum")) {
+		return nil, errors.New("no such operator")
+	}
+	return s.Runtime.Describe(ctx, model)
+}
+
+func TestCustomOpsNeedBothTheRequestAndTheRuntime(t *testing.T) {
+	c, rt := loadCase("resnet_unfolded-legacy"), orttest.Runtime(t)
+	request := c.request()
+	plain := must(graph.Compile(t.Context(), rt, c.model, request))
+	if bytes.Contains(plain.ONNX, []byte("ClampGrad")) {
+		t.Error("a program has custom operators unasked, and so loads in no other runtime")
+	}
+	request.CustomOps = true
+	if !bytes.Equal(must(graph.Compile(t.Context(), withoutCustomOps{rt}, c.model, request)).ONNX, plain.ONNX) {
+		t.Error("a runtime without the operators does not get the standard program")
+	}
+	// The operators' own tests skip where there are none, so this makes sure that they are found.
+	expected := runtime.GOOS == "linux" && cpu.X86.HasAVX2 && cpu.X86.HasFMA && !pureGo()
+	if expected && !bytes.Contains(must(graph.Compile(t.Context(), rt, c.model, request)).ONNX, []byte("ClampGrad")) {
+		t.Error("the custom operators are not used")
+	}
+}
+
+func pureGo() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-tags" && strings.Contains(s.Value, "purego") })
 }
 
 type versioned struct {

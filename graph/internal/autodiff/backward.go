@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // maxRounds bounds how deeply lowerings may nest, so that a faulty pair of them cannot spin.
@@ -53,6 +54,7 @@ func (e *Engine) Backward(ctx context.Context, request Request) ([]Gradient, err
 		e.differentiate(ctx, w, node)
 	}
 	slices.Reverse(e.Blockers[known:])
+	e.speedUpFrozen(ctx, w)
 	for _, node := range w.severed() {
 		e.block(node, e.table[node.Operator()].Refusal)
 	}
@@ -99,6 +101,16 @@ func (e *Engine) lower(ctx context.Context, w *walk) bool {
 		}
 	}
 	return changed
+}
+
+func (e *Engine) speedUpFrozen(ctx context.Context, w *walk) {
+	for _, node := range w.nodes {
+		rule := e.table[node.Operator()].Frozen
+		if rule != nil && len(w.wanted(node)) == 0 && hasFacts(node) && node.Out(0).DType == tensor.Float32 {
+			call := e.newCall(ctx, node, w)
+			call.Replace(rule(call)...)
+		}
+	}
 }
 
 // differentiate passes the gradients of a node's outputs to its inputs. A blocker passes zeros,

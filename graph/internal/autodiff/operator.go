@@ -21,6 +21,9 @@ type Operator struct {
 	// Rewrite is like Lower, but applies once to each of the model's nodes, in every mode and
 	// whether or not it is differentiated. It may also change the node in place and return nil.
 	Rewrite Rule
+	// Frozen may return a faster form of the outputs, for a float32 node that the backward pass
+	// needs computed but does not go through.
+	Frozen Rule
 	// Settings lists float inputs that configure the operator, and so have no gradient.
 	Settings []int
 	// Flat marks an operator whose gradient is zero wherever it is defined.

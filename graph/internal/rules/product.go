@@ -6,7 +6,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
-	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -14,8 +13,8 @@ import (
 const largestCofactorSize = 8
 
 var products = autodiff.Table{
-	"Gemm":   {Gradient: gemm},
-	"MatMul": {Gradient: matMul, Lower: lowerVectorProduct},
+	"Gemm":   {Gradient: gemm, Frozen: frozenGemm},
+	"MatMul": {Gradient: matMul, Lower: lowerVectorProduct, Frozen: frozenMatMul},
 	"Einsum": {Gradient: einsum},
 	"Det":    noted("Above 8 x 8, or at a dynamic size, the matrix must be invertible.", gradient(determinant)),
 
@@ -27,7 +26,7 @@ var products = autodiff.Table{
 }
 
 func gemm(c *call) []*ir.Value {
-	if custom.ServesProduct(c, c.X.Typical(0, 2)/max(c.Y.Typical(0, 1), 1)) {
+	if servesGemm(c) {
 		return customGemm(c)
 	}
 	a, b := c.X, c.In(1)
@@ -58,7 +57,7 @@ func gemm(c *call) []*ir.Value {
 
 func matMul(c *call) []*ir.Value {
 	a, b := c.X, c.In(1)
-	if custom.ServesProduct(c, a.Typical(a.Rank()-1, a.Rank())) {
+	if servesMatMul(c) {
 		return customMatMul(c)
 	}
 	if b.Rank() == 2 {

@@ -22,20 +22,51 @@ func (f factor) times(right factor, transposed bool) *ir.Value {
 	return custom.Linear(f.stored, right.stored, f.transposed, right.transposed)
 }
 
-func customGemm(c *call) []*ir.Value {
-	a, b := factor{c.X, c.Int("transA", 0) != 0}, factor{c.In(1), c.Int("transB", 0) != 0}
-	alpha, beta, bias := c.Float("alpha", 1), c.Float("beta", 1), c.In(2)
-	dy := factor{stored: c.DY.Scale(alpha)}
-	gradients := list(dy.times(b.turned(), a.transposed), a.turned().times(dy, b.transposed))
-	y := a.times(b, false).Scale(alpha).Like(c.Y)
-	if bias != nil {
-		gradients = append(gradients, autodiff.Unbroadcast(c.DY, bias, 0, c.Y).Scale(beta))
-		if beta != 0 { // the runtime then ignores the bias, even if that is not finite
-			y = y.Add(bias.Scale(beta))
-		}
+func servesGemm(c *call) bool {
+	return custom.ServesProduct(c, c.X.Typical(0, 2)/max(c.Y.Typical(0, 1), 1))
+}
+
+func servesMatMul(c *call) bool {
+	return c.X.Rank() >= 2 && custom.ServesProduct(c, c.X.Typical(c.X.Rank()-1, c.X.Rank()))
+}
+
+func gemmFactors(c *call) (a, b factor) {
+	return factor{c.X, c.Int("transA", 0) != 0}, factor{c.In(1), c.Int("transB", 0) != 0}
+}
+
+func customGemmResult(c *call) *ir.Value {
+	a, b := gemmFactors(c)
+	y := a.times(b, false).Scale(c.Float("alpha", 1)).Like(c.Y)
+	if bias, beta := c.In(2), c.Float("beta", 1); bias != nil && beta != 0 {
+		return y.Add(bias.Scale(beta))
 	}
-	c.Replace(y)
+	return y
+}
+
+func customGemm(c *call) []*ir.Value {
+	c.Replace(customGemmResult(c))
+	a, b := gemmFactors(c)
+	dy := factor{stored: c.DY.Scale(c.Float("alpha", 1))}
+	gradients := list(dy.times(b.turned(), a.transposed), a.turned().times(dy, b.transposed))
+	if bias := c.In(2); bias != nil {
+		gradients = append(gradients, autodiff.Unbroadcast(c.DY, bias, 0, c.Y).Scale(c.Float("beta", 1)))
+	}
 	return gradients
+}
+
+func frozenGemm(c *call) []*ir.Value {
+	if !servesGemm(c) || !custom.ServesFrozen(c, c.In(1)) {
+		return nil
+	}
+	return list(customGemmResult(c))
+}
+
+func frozenMatMul(c *call) []*ir.Value {
+	if c.In(1).Rank() != 2 || !servesMatMul(c) || !custom.ServesFrozen(c, c.In(1)) {
+		return nil
+	}
+	weight, transposed := storedMatrix(c.In(1))
+	return list(custom.Linear(c.X, weight, false, transposed))
 }
 
 func customMatMul(c *call) []*ir.Value {

@@ -48,6 +48,13 @@ func ServesProduct(c *autodiff.Call, depth int) bool {
 	return Serves(c) && (c.Mode.AtEverySize || c.Y.Typical(0, rank-1) > 1 && c.Y.Typical(0, rank)*depth >= fewestMultiplications)
 }
 
+// ServesFrozen reports whether a frozen weight is large. Programs take such a one as an input, so
+// the runtime cannot pack it once, as it does a constant.
+func ServesFrozen(c *autodiff.Call, weight *ir.Value) bool {
+	const fewestValues = 1 << 16
+	return c.Mode.CustomOps && weight.Static() && (c.Mode.AtEverySize || weight.Typical(0, weight.Rank()) >= fewestValues)
+}
+
 func newNode(op string, inputs ...*ir.Value) *ir.Node {
 	node := ir.NewNode(op, inputs...)
 	node.Domain = domain

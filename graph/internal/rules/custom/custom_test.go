@@ -107,3 +107,15 @@ func TestMisfitsAreErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestFrozenLayersUseTheOperators(t *testing.T) {
+	b := newBench(t, 0)
+	frozen := func(shape ...int) *ir.Value { return ir.Const(b.noise(shape...)) }
+	y := ir.Op("Conv", frozen(2, 3, 6, 6), frozen(4, 3, 3, 3), frozen(4))
+	y = y.MatMul(frozen(5, 4).Transpose(1, 0)).ReshapeTo(2, -1)
+	y = ir.Op("Gemm", y, frozen(80, 7), frozen(7)).With("alpha", 0.5).With("beta", 2.0)
+	counts := ir.Ints(1, 2, 3, 4).ReshapeTo(2, 2)
+	if got := b.agrees(counts.MatMul(counts).Float().MatMul(y).Mul(b.normal(7)), "Conv")["onnxtrain.Linear"]; got < 2 {
+		t.Errorf("got %d custom products, want one for MatMul and one for Gemm", got)
+	}
+}

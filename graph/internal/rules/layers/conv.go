@@ -64,6 +64,16 @@ func convGradient(c *call) []*ir.Value {
 	return []*ir.Value{conv.sourceGradient(dy, weight.Mul(rows)), conv.weightGradient(c.X, dy).Mul(rows), channelSum(dy, rank).Mul(gain)}
 }
 
+func frozenConv(c *call) []*ir.Value {
+	if !custom.ServesFrozen(c, c.In(1)) {
+		return nil
+	}
+	if fast, ok := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y).custom(c); ok {
+		return []*ir.Value{fast.Forward(c.X, c.In(1), biasOf(c))}
+	}
+	return nil
+}
+
 func (k convolution) custom(c *call) (custom.Conv, bool) {
 	w, ok := k.window.custom(c)
 	depthwise := k.groups > 1 && k.groups == k.inputs && k.groups == k.outputs

@@ -14,7 +14,7 @@ const (
 // Table returns the operators of this package.
 func Table() autodiff.Table {
 	return autodiff.Table{
-		"Conv":          {Gradient: convGradient},
+		"Conv":          {Gradient: convGradient, Frozen: frozenConv},
 		"ConvTranspose": {Gradient: convTransposeGradient},
 		"DeformConv":    {Lower: lowerDeformConv},
 
