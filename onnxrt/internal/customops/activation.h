@@ -66,7 +66,9 @@ static void softmax_grad_rows(const void *job, int64_t start, int64_t end, float
     vec products = splat(0);
     EACH_VECTOR(i, n, j.width) products = mul_add(load(j.dy + at + i, n), load(j.forward + at + i, n), products);
     float expected = sum_lanes(products);
-    EACH_VECTOR(i, n, j.width) store(j.dx + at + i, (load(j.dy + at + i, n) - expected) * load(j.forward + at + i, n), n);
+    EACH_VECTOR(i, n, j.width) {
+      store(j.dx + at + i, (load(j.dy + at + i, n) - expected) * load(j.forward + at + i, n), n);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-//go:build unix && amd64 && !purego
+// go:build unix && amd64 && !purego
 
 #include <immintrin.h>
 #include <math.h>
@@ -29,7 +29,8 @@ static inline void store_first(float *p, vec v, int n) { _mm512_mask_storeu_ps(p
 // interleave takes lanes from a and b in turn.
 static inline void interleave(vec a, vec b, vec *first, vec *second) {
   *first = _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b);
-  *second = _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b);
+  *second =
+      _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b);
 }
 
 #include "operators.h"

@@ -2,14 +2,15 @@
 // a column for each tap and channel. Weights are [outputs, inputs, height, width].
 #pragma once
 
-#include "product.h"
+#include "multiply.h"
 #include "window.h"
 #include "winograd.h"
 
 enum { MAX_PHASES = 16 };
 
 // gather_run writes the part, from first up to end, of a patch's columns that one row of its taps gives.
-INLINE void gather_run(const scan *s, const float *image_row, const int32_t *reads, int64_t first, int64_t end, float *to) {
+INLINE void gather_run(const scan *s, const float *image_row, const int32_t *reads, int64_t first, int64_t end,
+                       float *to) {
   int64_t channels = s->channels, taps = s->across.taps;
   if (!image_row) {
     clear_values(to, end - first);
@@ -36,10 +37,12 @@ static void gather_patches(const void *source, region r, float *to, int64_t to_s
     const int32_t *image_rows = s.down.reads + line % s.down.positions * s.down.taps;
     count = least(s.across.positions - position, r.row + r.rows - row);
     for (int64_t k = first_run; k * run < end_column; k++) {
-      const float *image_row = image_rows[k] < 0 ? NULL : s.images + (top + image_rows[k]) * s.across.image_size * s.channels;
+      const float *image_row =
+          image_rows[k] < 0 ? NULL : s.images + (top + image_rows[k]) * s.across.image_size * s.channels;
       int64_t first = most(r.column, k * run), end = least(end_column, (k + 1) * run);
       for (int64_t p = 0; p < count; p++) {
-        gather_run(&s, image_row, s.across.reads + (position + p) * s.across.taps, first - k * run, end - k * run, to + p * to_step + first - r.column);
+        gather_run(&s, image_row, s.across.reads + (position + p) * s.across.taps, first - k * run, end - k * run,
+                   to + p * to_step + first - r.column);
       }
     }
   }
@@ -47,10 +50,15 @@ static void gather_patches(const void *source, region r, float *to, int64_t to_s
 
 // patch_product has the patches of a scan as its left factor. Those of a pointwise window are the images themselves.
 static product patch_product(const scan *s, window w, int64_t columns, float *result) {
-  int64_t positions = w.images * s->down.positions * s->across.positions, depth = s->down.taps * s->across.taps * s->channels;
+  int64_t positions = w.images * s->down.positions * s->across.positions;
+  int64_t depth = s->down.taps * s->across.taps * s->channels;
   product p = product_of(positions, depth, columns, (matrix){s->images, s->channels, 1}, (matrix){0}, result);
-  bool pointwise = w.taps == 1 && w.down.stride * w.across.stride == 1 && w.down.result == w.down.source && w.across.result == w.across.source;
-  if (!pointwise) p.gather = gather_patches, p.source = s;
+  bool pointwise = w.taps == 1 && w.down.stride * w.across.stride == 1 && w.down.result == w.down.source &&
+                   w.across.result == w.across.source;
+  if (!pointwise) {
+    p.gather = gather_patches;
+    p.source = s;
+  }
   return p;
 }
 
@@ -64,14 +72,17 @@ typedef struct {
 
 static void reorder_kernels(const void *job, int64_t start, int64_t end, float *unused) {
   const reordering *r = job;
-  for (int64_t o = start; o < end; o++) transpose(r->to + o * r->output_step, r->tap_step, r->from + o * r->inputs * r->taps, r->taps, r->inputs, r->taps);
+  for (int64_t o = start; o < end; o++) {
+    transpose(r->to + o * r->output_step, r->tap_step, r->from + o * r->inputs * r->taps, r->taps, r->inputs, r->taps);
+  }
 }
 
 // reordered_weights is [outputs][taps][inputs], or [taps][outputs][inputs].
 static const float *reordered_weights(call *c, tensor weights, window w, bool taps_first) {
   if (w.taps == 1) return weights.data;
   reordering r = {weights.data, call_scratch(c, weights.size, sizeof(float)), weights.dims[0], weights.dims[1], w.taps};
-  r.output_step = taps_first ? r.inputs : r.taps * r.inputs, r.tap_step = taps_first ? r.outputs * r.inputs : r.inputs;
+  r.output_step = taps_first ? r.inputs : r.taps * r.inputs;
+  r.tap_step = taps_first ? r.outputs * r.inputs : r.inputs;
   over_rows(c, r.outputs, r.inputs * r.taps, 0, reorder_kernels, &r);
   return r.to;
 }
@@ -79,7 +90,8 @@ static const float *reordered_weights(call *c, tensor weights, window w, bool ta
 // input_weights checks that an axis of the weights has the channels of some images.
 static tensor input_weights(call *c, window w, int axis, tensor images) {
   tensor weights = call_input(c, 1);
-  call_require(c, weights.rank == 4 && weights.dims[2] == w.down.taps && weights.dims[3] == w.across.taps, "the weights do not fit the window");
+  call_require(c, weights.rank == 4 && weights.dims[2] == w.down.taps && weights.dims[3] == w.across.taps,
+               "the weights do not fit the window");
   call_require(c, weights.dims[axis] == images.dims[3], "the weights do not fit the channels");
   return weights;
 }
@@ -96,7 +108,8 @@ static void conv(call *c, const attributes *a) {
   }
   scan s = forward_scan(c, w, x);
   product p = patch_product(&s, w, weights.dims[0], y.data);
-  p.right = (matrix){reordered_weights(c, weights, w, false), 1, p.depth}, p.bias = bias;
+  p.right = (matrix){reordered_weights(c, weights, w, false), 1, p.depth};
+  p.bias = bias;
   multiply(c, p);
 }
 
@@ -115,13 +128,17 @@ static void spread_phase(const void *job, int64_t start, int64_t end, float *unu
   for (int64_t line = start; line < end; line++) {
     int64_t row = line / height * f->dx.dims[1] + f->top + line % height * f->window->down.stride;
     float *to = f->dx.data + (row * f->dx.dims[2] + f->left) * channels;
-    for (int64_t p = 0; p < width; p++) copy_values(to + p * f->window->across.stride * channels, f->values + (line * width + p) * channels, channels);
+    for (int64_t p = 0; p < width; p++) {
+      copy_values(to + p * f->window->across.stride * channels, f->values + (line * width + p) * channels, channels);
+    }
   }
 }
 
 // phase_weights stacks the matrices of the taps that a scan meets.
 static const float *phase_weights(const scan *s, const float *by_tap, int64_t tap_size, float *space) {
-  if (s->down.taps * s->across.taps == 1) return by_tap + (s->down.tap_numbers[0] * s->window_width + s->across.tap_numbers[0]) * tap_size;
+  if (s->down.taps * s->across.taps == 1) {
+    return by_tap + (s->down.tap_numbers[0] * s->window_width + s->across.tap_numbers[0]) * tap_size;
+  }
   for (int64_t i = 0; i < s->down.taps; i++) {
     for (int64_t j = 0; j < s->across.taps; j++) {
       int64_t tap = s->down.tap_numbers[i] * s->window_width + s->across.tap_numbers[j];
@@ -143,16 +160,20 @@ static void conv_source_grad(call *c, const attributes *a) {
   }
   call_require(c, phases <= MAX_PHASES, "the strides are too long");
   const float *by_tap = reordered_weights(c, weights, w, true);
-  int64_t largest_phase = w.images * ceil_div(w.down.source, w.down.stride) * ceil_div(w.across.source, w.across.stride) * inputs;
+  int64_t largest_phase =
+      w.images * ceil_div(w.down.source, w.down.stride) * ceil_div(w.across.source, w.across.stride) * inputs;
   float *values = phases == 1 ? dx.data : call_scratch(c, largest_phase, sizeof(float));
   float *space = call_scratch(c, w.taps == 1 ? 0 : weights.size, sizeof(float));
   for (int64_t i = 0; i < phases; i++) {
     phase f = {.top = i / w.across.stride, .left = i % w.across.stride, .window = &w, .values = values, .dx = dx};
-    f.scan = (scan){dy.data, dy.dims[3], w.across.taps, backward_sweep(c, w.down, f.top, w.down.stride), backward_sweep(c, w.across, f.left, w.across.stride)};
+    f.scan = (scan){dy.data, dy.dims[3], w.across.taps, backward_sweep(c, w.down, f.top, w.down.stride),
+                    backward_sweep(c, w.across, f.left, w.across.stride)};
     product p = patch_product(&f.scan, w, inputs, values);
     p.right = (matrix){phase_weights(&f.scan, by_tap, dy.dims[3] * inputs, space), inputs, 1};
     multiply(c, p);
-    if (phases > 1) over_rows(c, w.images * f.scan.down.positions, f.scan.across.positions * inputs, 0, spread_phase, &f);
+    if (phases > 1) {
+      over_rows(c, w.images * f.scan.down.positions, f.scan.across.positions * inputs, 0, spread_phase, &f);
+    }
   }
 }
 
@@ -161,7 +182,9 @@ static void restore_kernels(const void *job, int64_t group, float *workspace) {
   const reordering *r = job;
   int64_t first = group * LANES, count = least(LANES, r->outputs - first), size = r->inputs * r->taps;
   transpose(workspace, size, r->from + first, r->outputs, size, count);
-  for (int64_t o = 0; o < count; o++) transpose(r->to + (first + o) * size, r->taps, workspace + o * size, r->inputs, r->taps, r->inputs);
+  for (int64_t o = 0; o < count; o++) {
+    transpose(r->to + (first + o) * size, r->taps, workspace + o * size, r->inputs, r->taps, r->inputs);
+  }
 }
 
 // ConvWeightGrad(dy, x; window) -> dWeights
@@ -183,8 +206,12 @@ static void conv_weight_grad(call *c, const attributes *a) {
     multiply(c, product_of(outputs, positions, inputs, transposed(dy_rows), p.left, gradient.data));
     return;
   }
-  p.rows = p.depth, p.depth = positions, p.left = transposed(p.left), p.gathers_transpose = true;
-  p.right = dy_rows, p.result = call_scratch(c, gradient.size, sizeof(float));
+  p.rows = p.depth;
+  p.depth = positions;
+  p.left = transposed(p.left);
+  p.gathers_transpose = true;
+  p.right = dy_rows;
+  p.result = call_scratch(c, gradient.size, sizeof(float));
   multiply(c, p);
   reordering r = {p.result, gradient.data, outputs, inputs, w.taps};
   call_tasks(c, call_workers(c, 2.0 * gradient.size), ceil_div(outputs, LANES), LANES * p.rows, restore_kernels, &r);

@@ -2,7 +2,7 @@
 
 package customops
 
-// #cgo CFLAGS: -O2
+// #cgo CFLAGS: -O2 -fno-fast-math
 // #include "host.h"
 import "C"
 

@@ -22,7 +22,8 @@ INLINE void depthwise_pixel(const void *job, int64_t offset, const hit *hits, in
   EACH_VECTOR(i, n, channels) {
     vec sum = j->bias ? load(j->bias + i, n) : splat(0);
     for (int h = 0; h < count; h++) {
-      sum = mul_add(load(j->scan.images + hits[h].offset + i, n), load(j->weights + hits[h].tap * channels + i, n), sum);
+      sum =
+          mul_add(load(j->scan.images + hits[h].offset + i, n), load(j->weights + hits[h].tap * channels + i, n), sum);
     }
     store(j->result + offset + i, sum, n);
   }
@@ -39,7 +40,10 @@ static void depthwise(call *c, const attributes *a) {
   window w = convolution_over(c, a, x);
   int64_t channels = x.dims[3];
   depthwise_job j = {
-      forward_scan(c, w, x), weights_by_tap(c, w, channels), input_of_size(c, 2, channels), .result = output_results(c, 0, w, channels).data,
+      forward_scan(c, w, x),
+      weights_by_tap(c, w, channels),
+      input_of_size(c, 2, channels),
+      .result = output_results(c, 0, w, channels).data,
   };
   over_lines(c, w, &j.scan, 0, depthwise_lines, &j);
 }
@@ -48,7 +52,8 @@ static void depthwise(call *c, const attributes *a) {
 static void depthwise_source_grad(call *c, const attributes *a) {
   tensor dy = input_images(c, 0);
   window w = window_behind(c, a, dy, 2);
-  depthwise_job j = {backward_scan(c, w, dy), weights_by_tap(c, w, dy.dims[3]), .result = output_source(c, w, dy.dims[3]).data};
+  depthwise_job j = {backward_scan(c, w, dy), weights_by_tap(c, w, dy.dims[3]),
+                     .result = output_source(c, w, dy.dims[3]).data};
   over_lines(c, w, &j.scan, 0, depthwise_lines, &j);
 }
 
@@ -57,7 +62,9 @@ INLINE void depthwise_weight_pixel(const void *job, int64_t offset, const hit *h
   const int64_t channels = j->scan.channels;
   EACH_VECTOR(i, n, channels) {
     vec dy = load(j->dy + offset + i, n);
-    for (int h = 0; h < count; h++) add_to(sums + hits[h].tap * channels + i, dy * load(j->scan.images + hits[h].offset + i, n), n);
+    for (int h = 0; h < count; h++) {
+      add_to(sums + hits[h].tap * channels + i, dy * load(j->scan.images + hits[h].offset + i, n), n);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-//go:build unix && amd64 && !purego
+// go:build unix && amd64 && !purego
 
 #include "host.h"
 
@@ -69,15 +69,17 @@ tensor call_input(call *c, int index) {
   ref api = c->node->api, value = NULL;
   size_t count;
   check(c, FUNCTION(KernelContext_GetInputCount, ref, ref, size_t *)(c->context, &count));
-  if ((size_t)index < count) check(c, FUNCTION(KernelContext_GetInput, ref, ref, size_t, ref *)(c->context, index, &value));
+  if ((size_t)index < count) {
+    check(c, FUNCTION(KernelContext_GetInput, ref, ref, size_t, ref *)(c->context, index, &value));
+  }
   call_require(c, value || c->node->operator->entry->inputs[index] == 'o', "an input is missing");
   return value ? tensor_of(c, value) : (tensor){.rank = -1};
 }
 
 tensor call_output(call *c, int index, int rank, const int64_t *dims) {
   ref api = c->node->api, value = NULL;
-  check(c, FUNCTION(KernelContext_GetOutput, ref, ref, size_t, const int64_t *, size_t, ref *)(
-               c->context, index, dims, rank, &value));
+  check(c, FUNCTION(KernelContext_GetOutput, ref, ref, size_t, const int64_t *, size_t, ref *)(c->context, index, dims,
+                                                                                               rank, &value));
   call_require(c, value, "an output is missing");
   return tensor_of(c, value);
 }
@@ -85,7 +87,8 @@ tensor call_output(call *c, int index, int rank, const int64_t *dims) {
 // Scratch comes from the session's arena, so a steady run asks the system for no memory.
 void *call_scratch(call *c, int64_t count, size_t size) {
   ref api = c->node->api;
-  call_require(c, c->block_count < MAX_SCRATCH_BLOCKS && count >= 0 && count < (int64_t)1 << 40, "it needs too much memory");
+  call_require(c, c->block_count < MAX_SCRATCH_BLOCKS && count >= 0 && count < (int64_t)1 << 40,
+               "it needs too much memory");
   char *block = NULL;
   check(c, FUNCTION(AllocatorAlloc, ref, ref, size_t, char **)(c->node->allocator, count * size + ALIGNMENT, &block));
   call_require(c, block, "out of memory");
@@ -95,7 +98,8 @@ void *call_scratch(call *c, int64_t count, size_t size) {
 
 static void free_scratch(call *c, int kept) {
   ref api = c->node->api;
-  while (c->block_count > kept) FUNCTION(AllocatorFree, ref, ref, void *)(c->node->allocator, c->blocks[--c->block_count]);
+  while (c->block_count > kept)
+    FUNCTION(AllocatorFree, ref, ref, void *)(c->node->allocator, c->blocks[--c->block_count]);
 }
 
 int call_workers(call *c, double work) {
@@ -146,11 +150,18 @@ static ref compute(ref kernel, ref context) {
 
 // An attribute that is not there keeps its default.
 static attributes read_attributes(ref api, ref info) {
-  attributes a = {.left_order = {-1}, .right_order = {-1}, .result_order = {-1}, .strides = {1, 1}, .dilations = {1, 1},
-                  .low = -INFINITY, .high = INFINITY};
+  attributes a = {
+      .left_order = {-1},
+      .right_order = {-1},
+      .result_order = {-1},
+      .strides = {1, 1},
+      .dilations = {1, 1},
+      .low = -INFINITY,
+      .high = INFINITY,
+  };
 #define OR_DEFAULT(status) FUNCTION(ReleaseStatus, void, ref)(status)
 #define SCALAR(getter, name) OR_DEFAULT(FUNCTION(getter, ref, ref, const char *, void *)(info, #name, &a.name))
-#define LIST(name)                                                                                 \
+#define LIST(name)                                                                                     \
   OR_DEFAULT(FUNCTION(KernelInfoGetAttributeArray_int64, ref, ref, const char *, int64_t *, size_t *)( \
       info, #name, a.name, &(size_t){sizeof a.name / sizeof *a.name}))
   SCALAR(KernelInfoGetAttribute_int64, transpose_left);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "activation.h"
-#include "product.h"
+#include "multiply.h"
 
 enum { FEW_ROWS = 64, DOTTED_ROWS = 4 };
 
@@ -17,7 +17,7 @@ static void dot_columns(const void *job, int64_t start, int64_t end, float *unus
   const product p = *(const product *)job;
   for (int64_t column = start; column < end; column += TOGETHER) {
     const float *right[TOGETHER];
-    UNROLLED for (int j = 0; j < TOGETHER; j++) right[j] = p.right.data + least(column + j, end - 1) * p.right.column_step;
+    for (int j = 0; j < TOGETHER; j++) right[j] = starting_at(p.right, 0, least(column + j, end - 1)).data;
     for (int64_t row = 0; row < p.rows; row++) {
       vec sums[TOGETHER] = {{0}};
       EACH_VECTOR(k, n, p.depth) {
@@ -25,7 +25,9 @@ static void dot_columns(const void *job, int64_t start, int64_t end, float *unus
         UNROLLED for (int j = 0; j < TOGETHER; j++) sums[j] = mul_add(left, load(right[j] + k, n), sums[j]);
       }
       UNROLLED for (int j = 0; j < TOGETHER; j++) {
-        if (column + j < end) p.result[row * p.columns + column + j] = sum_lanes(sums[j]) + (p.bias ? p.bias[column + j] : 0);
+        if (column + j < end) {
+          p.result[row * p.columns + column + j] = sum_lanes(sums[j]) + (p.bias ? p.bias[column + j] : 0);
+        }
       }
     }
   }
@@ -58,7 +60,10 @@ static void run_linear(call *c, const attributes *a, finish_function *finish, co
 
   product p = product_of(rows, depth, columns, matrix_of(left, turns_left), matrix_of(right, turns_right), result.data);
   p.bias = input_of_size(c, 2, columns);
-  if (finish) p.finish = finish, p.companion = companion(c, result).data;
+  if (finish) {
+    p.finish = finish;
+    p.companion = companion(c, result).data;
+  }
   if (turns_right && !turns_left && rows <= DOTTED_ROWS) {
     over_rows(c, columns, depth, 0, dot_columns, &p);
     finish_region(&p, (region){0, 0, rows, columns});
@@ -72,7 +77,9 @@ static void run_linear(call *c, const attributes *a, finish_function *finish, co
 static tensor fourth_input(call *c, tensor result) { return input_like(c, 3, result); }
 static tensor second_output(call *c, tensor result) { return output_like(c, 1, result); }
 
-static void add_companion(float *result, float *term, int64_t size) { EACH_VECTOR(i, n, size) add_to(result + i, load(term + i, n), n); }
+static void add_companion(float *result, float *term, int64_t size) {
+  EACH_VECTOR(i, n, size) add_to(result + i, load(term + i, n), n);
+}
 
 static void multiply_by_companion(float *result, float *factor, int64_t size) {
   EACH_VECTOR(i, n, size) store(result + i, load(result + i, n) * load(factor + i, n), n);

@@ -37,7 +37,9 @@ INLINE void look_ahead(lookahead *l) {
         return;
       }
       area *a = &l->areas[l->count - 1];
-      l->next = a->data, l->row_end = a->data + a->columns, a->data += a->step;
+      l->next = a->data;
+      l->row_end = a->data + a->columns;
+      a->data += a->step;
       l->count -= --a->rows == 0;
     }
     __builtin_prefetch(l->next, 0, 2);

@@ -1,7 +1,7 @@
 // Stacks of products, as in attention. They read and write through transposes without copying.
 #pragma once
 
-#include "product.h"
+#include "multiply.h"
 
 // A view counts its axes from the last, and has length 1 on all that its tensor lacks.
 typedef struct {
@@ -24,9 +24,11 @@ static view view_of(call *c, tensor t, const int64_t *order) {
   for (int i = 0; i < MAX_RANK; i++) v.dims[i] = 1;
   for (int axis = 0; axis < t.rank; axis++) {
     int source = source_axis(c, order, t.rank, axis);
-    v.dims[t.rank - 1 - axis] = t.dims[source], v.steps[t.rank - 1 - axis] = steps[source];
+    v.dims[t.rank - 1 - axis] = t.dims[source];
+    v.steps[t.rank - 1 - axis] = steps[source];
   }
-  call_require(c, t.rank >= 2 && (t.size == 0 || v.steps[0] == 1 || v.steps[1] == 1), "a factor is not a stack of matrices");
+  call_require(c, t.rank >= 2 && (t.size == 0 || v.steps[0] == 1 || v.steps[1] == 1),
+               "a factor is not a stack of matrices");
   return v;
 }
 
@@ -47,7 +49,8 @@ static void matmul(call *c, const attributes *a) {
   int rank = most(first.rank, second.rank);
   int64_t dims[MAX_RANK], count = 1;
   for (int axis = 0, i = rank - 1; axis < rank; axis++, i--) {
-    call_require(c, i < 2 || left.dims[i] == right.dims[i] || left.dims[i] == 1 || right.dims[i] == 1, "the factors' stacks do not broadcast");
+    call_require(c, i < 2 || left.dims[i] == right.dims[i] || left.dims[i] == 1 || right.dims[i] == 1,
+                 "the factors' stacks do not broadcast");
     int64_t size = i == 0 || (i > 1 && left.dims[i] == 1) ? right.dims[i] : left.dims[i];
     dims[source_axis(c, a->result_order, rank, axis)] = size;
     if (i > 1) count *= size;
@@ -57,8 +60,12 @@ static void matmul(call *c, const attributes *a) {
   view result = view_of(c, output, a->result_order);
   matrix factors[] = {{first.data, left.steps[1], left.steps[0]}, {second.data, right.steps[1], right.steps[0]}};
   bool turned = result.steps[0] != 1; // then it is the product of the transposes, in the other order
-  product p = product_of(result.dims[!turned], left.dims[0], result.dims[turned], factors[turned], factors[!turned], output.data);
-  if (turned) p.left = transposed(p.left), p.right = transposed(p.right);
+  product p = product_of(result.dims[!turned], left.dims[0], result.dims[turned], factors[turned], factors[!turned],
+                         output.data);
+  if (turned) {
+    p.left = transposed(p.left);
+    p.right = transposed(p.right);
+  }
   int64_t *offsets = call_scratch(c, 3 * count, sizeof *offsets);
   for (int64_t i = 0; i < count; i++) {
     offsets[3 * i + turned] = stack_offset(&left, &result, rank, i);
@@ -66,6 +73,9 @@ static void matmul(call *c, const attributes *a) {
     offsets[3 * i + 2] = stack_offset(&result, &result, rank, i);
   }
   const float *scale = input_of_size(c, 2, 1);
-  p.result_step = result.steps[!turned], p.scale = scale ? *scale : 1, p.count = count, p.offsets = offsets;
+  p.result_step = result.steps[!turned];
+  p.scale = scale ? *scale : 1;
+  p.count = count;
+  p.offsets = offsets;
   multiply(c, p);
 }

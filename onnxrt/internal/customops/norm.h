@@ -55,16 +55,24 @@ typedef struct {
 static batch_norm_job read_batch_norm(call *c, const attributes *a, tensor x) {
   int64_t width = width_of(x);
   batch_norm_job j = {
-      .x = x.data, .mean = input_of_size(c, 1, width), .inverse = input_of_size(c, 2, width), .bias = input_of_size(c, 4, width),
-      .gain = call_scratch(c, width, sizeof(float)), .result = output_like(c, 0, x).data,
-      .width = width, .low = a->low, .high = a->high,
+      .x = x.data,
+      .mean = input_of_size(c, 1, width),
+      .inverse = input_of_size(c, 2, width),
+      .bias = input_of_size(c, 4, width),
+      .gain = call_scratch(c, width, sizeof(float)),
+      .result = output_like(c, 0, x).data,
+      .width = width,
+      .low = a->low,
+      .high = a->high,
   };
   const float *scale = input_of_size(c, 3, width);
   for (int64_t i = 0; i < width; i++) j.gain[i] = scale[i] * j.inverse[i];
   return j;
 }
 
-INLINE vec centred(const batch_norm_job *j, int64_t at, int64_t i, int64_t n) { return load(j->x + at + i, n) - load(j->mean + i, n); }
+INLINE vec centred(const batch_norm_job *j, int64_t at, int64_t i, int64_t n) {
+  return load(j->x + at + i, n) - load(j->mean + i, n);
+}
 
 INLINE vec normalized(const batch_norm_job *j, int64_t at, int64_t i, int64_t n) {
   return mul_add(centred(j, at, i, n), load(j->gain + i, n), load(j->bias + i, n));
@@ -163,8 +171,13 @@ static void layer_norm_grad(call *c, const attributes *a) {
   tensor x = call_input(c, 0);
   int64_t rows = rows_of(x), width = width_of(x);
   layer_norm_job j = {
-      x.data, input_of_size(c, 1, rows), input_of_size(c, 2, rows), input_of_size(c, 3, width), input_like(c, 4, x).data,
-      output_like(c, 0, x).data, width,
+      x.data,
+      input_of_size(c, 1, rows),
+      input_of_size(c, 2, rows),
+      input_of_size(c, 3, width),
+      input_like(c, 4, x).data,
+      output_like(c, 0, x).data,
+      width,
   };
   row_pass sums = over_rows(c, rows, width, 2 * width, layer_norm_grad_rows, &j);
   add_slices(&sums, 0, width, call_output(c, 1, 1, &width).data);

@@ -29,7 +29,7 @@ enum {
 typedef void *ref;
 
 // FUNCTION(position, result type, parameter types...) is that entry of the table named api.
-#define FUNCTION(position, result, ...) ((result(*)(__VA_ARGS__))((void **)api)[position])
+#define FUNCTION(position, result, ...) ((result (*)(__VA_ARGS__))((void **)api)[position])
 
 // OrtCustomOp. The runtime reads no field that is newer than the version.
 enum { CUSTOM_OP_VERSION = 16 };

@@ -16,7 +16,8 @@ INLINE void max_pool_pixel(const void *job, int64_t offset, const hit *hits, int
     for (int h = 0; h < count; h++) {
       vec value = load(j->scan.images + hits[h].offset + i, n);
       mask wins = (value > best) | (value != value);
-      best = choose(wins, value, best), winner = choose(wins, splat(hits[h].tap), winner);
+      best = choose(wins, value, best);
+      winner = choose(wins, splat(hits[h].tap), winner);
     }
     store(j->result + offset + i, best, n);
     store(j->winners + offset + i, winner, n);
@@ -32,7 +33,8 @@ static void max_pool_lines(const void *job, int64_t start, int64_t end, float *u
 static void max_pool(call *c, const attributes *a) {
   tensor x = input_images(c, 0);
   window w = window_over(c, a, x);
-  pool_job j = {forward_scan(c, w, x), output_results(c, 0, w, x.dims[3]).data, output_results(c, 1, w, x.dims[3]).data};
+  pool_job j = {forward_scan(c, w, x), output_results(c, 0, w, x.dims[3]).data,
+                output_results(c, 1, w, x.dims[3]).data};
   over_lines(c, w, &j.scan, 0, max_pool_lines, &j);
 }
 
@@ -41,7 +43,8 @@ INLINE void max_pool_grad_pixel(const void *job, int64_t offset, const hit *hits
   EACH_VECTOR(i, n, j->scan.channels) {
     vec sum = splat(0);
     for (int h = 0; h < count; h++) {
-      sum += only(load(j->winners + hits[h].offset + i, n) == (float)hits[h].tap, load(j->scan.images + hits[h].offset + i, n));
+      sum += only(load(j->winners + hits[h].offset + i, n) == (float)hits[h].tap,
+                  load(j->scan.images + hits[h].offset + i, n));
     }
     store(j->result + offset + i, sum, n);
   }

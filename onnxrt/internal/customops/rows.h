@@ -15,7 +15,8 @@ static tensor output_like(call *c, int index, tensor t) { return call_output(c, 
 
 static tensor input_like(call *c, int index, tensor t) {
   tensor input = call_input(c, index);
-  call_require(c, input.rank == t.rank && !memcmp(input.dims, t.dims, t.rank * sizeof *t.dims), "the inputs' shapes differ");
+  call_require(c, input.rank == t.rank && !memcmp(input.dims, t.dims, t.rank * sizeof *t.dims),
+               "the inputs' shapes differ");
   return input;
 }
 
@@ -45,7 +46,8 @@ static void run_slice(const void *job, int64_t slice, float *unused) {
 }
 
 // over_rows cuts slices long enough that their sums cost little, and short enough for float32 to add well.
-static row_pass over_rows(call *c, int64_t rows, int64_t row_size, int64_t sum_count, row_function *function, const void *job) {
+static row_pass over_rows(call *c, int64_t rows, int64_t row_size, int64_t sum_count, row_function *function,
+                          const void *job) {
   int64_t slice_rows = ceil_div(most(1 << 14, 64 * sum_count), most(row_size, 1));
   if (sum_count > 0) slice_rows = least(slice_rows, 256);
   row_pass p = {function, job, rows, slice_rows, ceil_div(rows, slice_rows), sum_count};
@@ -56,13 +58,13 @@ static row_pass over_rows(call *c, int64_t rows, int64_t row_size, int64_t sum_c
 
 // add_slices totals some of a pass's sums, in float64.
 static void add_slices(const row_pass *p, int64_t first, int64_t count, float *totals) {
-  typedef double wide __attribute__((vector_size(2 * sizeof(vec))));
   EACH_VECTOR(i, n, count) {
-    wide total = {0};
+    double total[LANES] = {0};
     for (int64_t slice = 0; slice < p->slices; slice++) {
-      total += __builtin_convertvector(load(p->sums + slice * p->sum_count + first + i, n), wide);
+      vec sums = load(p->sums + slice * p->sum_count + first + i, n);
+      for (int lane = 0; lane < LANES; lane++) total[lane] += sums[lane];
     }
-    store(totals + i, __builtin_convertvector(total, vec), n);
+    for (int lane = 0; lane < least(n, LANES); lane++) totals[i + lane] = total[lane];
   }
 }
 

@@ -27,17 +27,23 @@ typedef struct {
   lookahead *lookahead;
 } tile;
 
+// Left to itself, the compiler moves a tile's sums from register to register.
+INLINE vec mul_add_in_place(vec a, vec b, vec sum) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
 // Two pointers into the left factor share the rows' offsets, which then fit the registers.
-INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float *lower, int64_t row_step, const float *right,
-                     const int rows, const int vectors) {
+INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float *lower, int64_t row_step,
+                     const float *right, const int rows, const int vectors) {
   vec factors[PANEL_VECTORS];
   UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(right + j * LANES, LANES);
   UNROLLED for (int i = 0; i < rows; i++) {
     vec factor = splat(i < rows / 2 ? upper[i * row_step] : lower[(i - rows / 2) * row_step]);
     if (vectors == 1) {
       sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
-    } else { // left to itself, the compiler moves the sums from register to register
-      UNROLLED for (int j = 0; j < vectors; j++) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums[i][j]) : "v"(factor), "v"(factors[j]));
+    } else {
+      UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = mul_add_in_place(factor, factors[j], sums[i][j]);
     }
   }
 }
@@ -48,7 +54,9 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   const int64_t row_step = t->left.row_step, left_step = t->left.column_step;
   const float *upper = t->left.data, *lower = upper + rows / 2 * row_step, *right = t->right;
   if (t->depth < 2 * TURN) { // too short to look ahead, and bound by its stores
-    for (int i = rows; i < 2 * rows; i++) UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
+    for (int i = rows; i < 2 * rows; i++) {
+      UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
+    }
   }
   for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
     look_ahead(t->lookahead);

@@ -39,7 +39,9 @@ INLINE void copy_values(float *to, const float *from, int64_t size) {
   EACH_VECTOR(i, n, size) store(to + i, load(from + i, n), n);
 }
 
-INLINE void clear_values(float *to, int64_t size) { EACH_VECTOR(i, n, size) store(to + i, splat(0), n); }
+INLINE void clear_values(float *to, int64_t size) {
+  EACH_VECTOR(i, n, size) store(to + i, splat(0), n);
+}
 
 INLINE vec choose(mask where, vec yes, vec no) { return (vec)(((mask)yes & where) | ((mask)no & ~where)); }
 INLINE vec only(mask where, vec v) { return (vec)((mask)v & where); }
@@ -58,7 +60,8 @@ INLINE vec exp_negative(vec x) {
 
 // transpose_square turns up to LANES rows and columns. Interleaving the two halves of the rows
 // moves one bit of the row number into the column number.
-INLINE void transpose_square(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns) {
+INLINE void transpose_square(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows,
+                             int64_t columns) {
   vec v[LANES], next[LANES];
   UNROLLED for (int i = 0; i < LANES; i++) v[i] = i < rows ? load(from + i * from_step, columns) : splat(0);
   UNROLLED for (int bit = 1; bit < LANES; bit *= 2) {
@@ -72,11 +75,13 @@ INLINE void transpose_square(float *to, int64_t to_step, const float *from, int6
 
 // transpose writes the columns of a matrix as rows.
 static void transpose(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows, int64_t columns) {
-  EACH_VECTOR(i, height, rows) EACH_VECTOR(j, width, columns) {
-    if (height >= LANES && width >= LANES) {
-      transpose_square(to + j * to_step + i, to_step, from + i * from_step + j, from_step, LANES, LANES);
-    } else {
-      transpose_square(to + j * to_step + i, to_step, from + i * from_step + j, from_step, height, width);
+  EACH_VECTOR(i, height, rows) {
+    EACH_VECTOR(j, width, columns) {
+      if (height >= LANES && width >= LANES) {
+        transpose_square(to + j * to_step + i, to_step, from + i * from_step + j, from_step, LANES, LANES);
+      } else {
+        transpose_square(to + j * to_step + i, to_step, from + i * from_step + j, from_step, height, width);
+      }
     }
   }
 }

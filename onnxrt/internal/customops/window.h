@@ -25,11 +25,14 @@ static tensor input_images(call *c, int index) {
 static window_axis axis_of(call *c, const attributes *a, int axis, int64_t source) {
   window_axis w = {source, 0, a->kernel_shape[axis], a->strides[axis], a->dilations[axis], a->pads[axis]};
   int64_t after = a->pads[2 + axis];
-  call_require(c, least(w.taps, least(w.stride, w.dilation)) > 0 && least(source, least(w.pad, after)) >= 0 &&
-                      (source | w.taps | w.stride | w.dilation | w.pad | after) < 1 << 30, "the window is out of range");
+  call_require(c,
+               least(w.taps, least(w.stride, w.dilation)) > 0 && least(source, least(w.pad, after)) >= 0 &&
+                   (source | w.taps | w.stride | w.dilation | w.pad | after) < 1 << 30,
+               "the window is out of range");
   // The division rounds towards zero, as in the runtime's MaxPool: a window may overhang a small image.
   int64_t room = w.pad + source + after - (w.taps - 1) * w.dilation - 1;
-  w.result = room / w.stride + 1, w.overhangs = room < 0;
+  w.result = room / w.stride + 1;
+  w.overhangs = room < 0;
   call_require(c, w.result >= 0, "the window is larger than the padded image");
   return w;
 }
@@ -41,7 +44,9 @@ static window window_of(call *c, const attributes *a, int64_t images, const int6
   return w;
 }
 
-static window window_over(call *c, const attributes *a, tensor source) { return window_of(c, a, source.dims[0], source.dims + 1); }
+static window window_over(call *c, const attributes *a, tensor source) {
+  return window_of(c, a, source.dims[0], source.dims + 1);
+}
 
 static window convolution_over(call *c, const attributes *a, tensor source) {
   window w = window_over(c, a, source);
@@ -50,7 +55,8 @@ static window convolution_over(call *c, const attributes *a, tensor source) {
 }
 
 static void require_results(call *c, window w, tensor dy) {
-  call_require(c, dy.dims[0] == w.images && dy.dims[1] == w.down.result && dy.dims[2] == w.across.result, "dy does not fit the window");
+  call_require(c, dy.dims[0] == w.images && dy.dims[1] == w.down.result && dy.dims[2] == w.across.result,
+               "dy does not fit the window");
 }
 
 // window_behind is the window that gave dy, from a source whose height and width are an input.
@@ -135,7 +141,9 @@ INLINE int line_hits(const scan *s, int64_t line, hit *hits) {
   int64_t top = line / s->down.positions * s->down.image_size;
   int count = 0;
   for (int k = 0; k < s->down.taps; k++) {
-    if (reads[k] >= 0) hits[count++] = (hit){s->down.tap_numbers[k] * s->window_width, (top + reads[k]) * s->across.image_size * s->channels};
+    if (reads[k] < 0) continue;
+    hits[count++] =
+        (hit){s->down.tap_numbers[k] * s->window_width, (top + reads[k]) * s->across.image_size * s->channels};
   }
   return count;
 }
@@ -146,7 +154,8 @@ INLINE int pixel_hits(const scan *s, const hit *rows, int row_count, int64_t pos
   int count = 0;
   for (int i = 0; i < row_count; i++) {
     for (int k = 0; k < s->across.taps; k++) {
-      if (reads[k] >= 0) hits[count++] = (hit){rows[i].tap + s->across.tap_numbers[k], rows[i].offset + reads[k] * s->channels};
+      if (reads[k] < 0) continue;
+      hits[count++] = (hit){rows[i].tap + s->across.tap_numbers[k], rows[i].offset + reads[k] * s->channels};
     }
   }
   return count;
@@ -165,6 +174,7 @@ INLINE void each_pixel(const scan *s, int64_t start, int64_t end, pixel_function
   }
 }
 
-static row_pass over_lines(call *c, window w, const scan *s, int64_t sum_count, row_function *function, const void *job) {
+static row_pass over_lines(call *c, window w, const scan *s, int64_t sum_count, row_function *function,
+                           const void *job) {
   return over_rows(c, w.images * s->down.positions, s->across.positions * s->channels, sum_count, function, job);
 }
