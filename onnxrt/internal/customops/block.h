@@ -24,6 +24,11 @@ static void pack(float *panels, matrix m, int64_t depth, int64_t columns) {
 
 static bool left_is_turned(const product *p) { return p->gather ? p->gathers_transpose : p->left.column_step != 1; }
 
+// A few rows would not repay packing the right factor.
+static bool reads_right_in_place(const product *p) {
+  return p->rows <= 48 && p->right.column_step == 1 && p->columns % LANES == 0;
+}
+
 // odd_lines is a distance between rows that spreads them over a cache's sets.
 static int64_t odd_lines(int64_t size) { return (ceil_div(size, LINE) | 1) * LINE; }
 
@@ -89,14 +94,17 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
   const region r = left_region(at);
   const int64_t depth = r.columns, column = at->result.column, columns = at->result.columns;
   float *panels = workspace, *space = workspace + depth * round_up(columns, LANES);
-  if (at->row == at->result.row) pack(panels, starting_at(p->right, at->first, column), depth, columns);
+  const matrix right = starting_at(p->right, at->first, column);
+  const bool in_place = reads_right_in_place(p);
+  if (at->row == at->result.row && !in_place) pack(panels, right, depth, columns);
   matrix left = left_chunk(p, r, space);
   int64_t tiles = ceil_div(r.rows, tile_rows(ceil_div(least(columns, PANEL), LANES))) * ceil_div(columns, PANEL);
   plan_lookahead(next, tiles * (depth / TURN));
   for (int64_t j = 0; j < columns; j += PANEL) {
     tile t = {
         .left = left,
-        .right = panels + j * depth,
+        .right = in_place ? right.data + j : panels + j * depth,
+        .right_step = in_place ? right.row_step : round_up(least(PANEL, columns - j), LANES),
         .start = p->bias ? p->bias + column + j : zeros,
         .result = p->result + r.row * p->result_step + column + j,
         .result_step = p->result_step,

@@ -9,6 +9,7 @@ enum {
   CHUNK_ROWS = 192,   // the most rows of the left factor that are multiplied at a time
   CHUNK_SIZE = 6144,  // and about how many of its values
   TURNED_DEPTH = 128, // a block's depth where the left factor is transposed, as each step then reads another line
+  SHALLOW = 64,       // a depth at which a block can be wider, and so lie in longer runs
 };
 
 // A product's tasks are a grid over its stack, the slices of its depth, its rows and its columns.
@@ -20,6 +21,7 @@ typedef struct {
 
 // deepest_block lets a narrow block go deeper, so that the left factor is read in longer runs.
 static int64_t deepest_block(const product *p) {
+  if (reads_right_in_place(p)) return SHALLOW;
   return left_is_turned(p) ? TURNED_DEPTH : BLOCK_DEPTH * most(1, least(3, BLOCK_COLUMNS / p->columns));
 }
 
@@ -66,7 +68,8 @@ static void product_task(const void *job, int64_t index, float *workspace) {
 // cut_result makes parts until the threads can share them evenly. No sum's order depends on them.
 static void cut_result(product_plan *plan) {
   const product *p = &plan->whole;
-  for (int64_t across = ceil_div(p->columns, BLOCK_COLUMNS), down = 1;;) {
+  int64_t widest = least(p->depth, deepest_block(p)) <= SHALLOW ? 3 * BLOCK_COLUMNS : BLOCK_COLUMNS;
+  for (int64_t across = ceil_div(p->columns, widest), down = 1;;) {
     plan->part_columns = round_up(ceil_div(p->columns, across), PANEL);
     plan->column_parts = ceil_div(p->columns, plan->part_columns);
     plan->part_rows = round_up(ceil_div(p->rows, down), STRIP_ROWS);

@@ -22,7 +22,7 @@ typedef struct {
   matrix left;
   const float *right, *start;
   float *result;
-  int64_t start_step, result_step, depth, columns;
+  int64_t right_step, start_step, result_step, depth, columns;
   float scale;
   lookahead *lookahead;
 } tile;
@@ -51,7 +51,7 @@ INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float 
 INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   vec sums[MAX_TILE_ROWS][PANEL_VECTORS];
   UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
-  const int64_t row_step = t->left.row_step, left_step = t->left.column_step;
+  const int64_t row_step = t->left.row_step, left_step = t->left.column_step, right_step = t->right_step;
   const float *upper = t->left.data, *lower = upper + rows / 2 * row_step, *right = t->right;
   if (t->depth < 2 * TURN) { // too short to look ahead, and bound by its stores
     for (int i = rows; i < 2 * rows; i++) {
@@ -60,12 +60,12 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   }
   for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
     look_ahead(t->lookahead);
-    UNROLLED for (int k = 0; k < TURN; k++, upper += left_step, lower += left_step, right += vectors * LANES) {
+    UNROLLED for (int k = 0; k < TURN; k++, upper += left_step, lower += left_step, right += right_step) {
       __asm__("" : "+r"(upper), "+r"(lower)); // else the compiler keeps a pointer for each row and step
       add_step(sums, upper, lower, row_step, right, rows, vectors);
     }
   }
-  for (int64_t k = t->depth % TURN; k > 0; k--, upper += left_step, lower += left_step, right += vectors * LANES) {
+  for (int64_t k = t->depth % TURN; k > 0; k--, upper += left_step, lower += left_step, right += right_step) {
     add_step(sums, upper, lower, row_step, right, rows, vectors);
   }
   const int64_t last = t->columns - (vectors - 1) * LANES, start_step = t->start_step, result_step = t->result_step;
