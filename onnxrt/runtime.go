@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -51,6 +53,11 @@ var openRuntimes children
 func Open(config Config) (*Runtime, error) {
 	if config.Threads < 0 || config.Threads > maxThreads {
 		return nil, fmt.Errorf("onnxrt: threads must be from 0 to %d, got %d", maxThreads, config.Threads)
+	}
+	if config.Profile != "" { // ONNX Runtime would silently write nothing
+		if _, err := os.Stat(filepath.Dir(config.Profile)); err != nil {
+			return nil, fmt.Errorf("onnxrt: the profile's folder: %w", err)
+		}
 	}
 	library, err := findLibrary(config.Library)
 	if err != nil {

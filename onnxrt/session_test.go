@@ -5,6 +5,9 @@ package onnxrt_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -151,5 +154,37 @@ func TestProviders(t *testing.T) {
 		if _, err := onnxrt.Open(config); err == nil {
 			t.Errorf("%+v was accepted", config)
 		}
+	}
+}
+
+func TestProfileTimesEveryNode(t *testing.T) {
+	orttest.Runtime(t)
+	prefix := filepath.Join(t.TempDir(), "trace")
+	runtime, err := onnxrt.Open(onnxrt.Config{Profile: prefix})
+	must(t, err)
+	m, inputs := model(input("x", tensor.Float32), node("Neg", "y", "x"), output("y")), tensors{"x": tensor.Vector[float32](1)}
+	_, err = runtime.Run(t.Context(), m, inputs) // a probe leaves no trace
+	must(t, err)
+	session, err := runtime.Load(m)
+	must(t, err)
+	_, err = session.Run(t.Context(), inputs)
+	must(t, errors.Join(err, runtime.Close()))
+
+	traces, _ := filepath.Glob(prefix + "*.json")
+	if len(traces) != 1 {
+		t.Fatalf("got the traces %q, want one", traces)
+	}
+	trace, err := os.ReadFile(traces[0])
+	must(t, err)
+	if !strings.Contains(string(trace), `"Neg"`) {
+		t.Errorf("the trace lacks the node: %s", trace)
+	}
+}
+
+func TestProfileNeedsItsFolder(t *testing.T) {
+	orttest.Runtime(t)
+	_, err := onnxrt.Open(onnxrt.Config{Profile: filepath.Join(t.TempDir(), "missing", "trace")})
+	if !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v, want an error about the folder", err)
 	}
 }

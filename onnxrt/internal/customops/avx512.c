@@ -1,4 +1,4 @@
-// go:build unix && amd64 && !purego
+//go:build unix && amd64 && !purego
 
 #include <immintrin.h>
 #include <math.h>

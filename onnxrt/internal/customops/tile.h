@@ -33,26 +33,47 @@ INLINE vec mul_add_in_place(vec a, vec b, vec sum) {
   return sum;
 }
 
-// Two pointers into the left factor share the rows' offsets, which then fit the registers.
-INLINE void add_step(vec sums[][PANEL_VECTORS], const float *upper, const float *lower, int64_t row_step,
-                     const float *right, const int rows, const int vectors) {
-  vec factors[PANEL_VECTORS];
-  UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(right + j * LANES, LANES);
-  UNROLLED for (int i = 0; i < rows; i++) {
-    vec factor = splat(i < rows / 2 ? upper[i * row_step] : lower[(i - rows / 2) * row_step]);
-    if (vectors == 1) {
-      sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
-    } else {
-      UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = mul_add_in_place(factor, factors[j], sums[i][j]);
+// OPAQUE hides where a value came from, or the compiler would keep more pointers than it has registers.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
+// A cursor is a tile's place in both factors. An address can add a row's step once or twice, so
+// one pointer serves three rows of the left factor. If that is turned, the first serves all.
+typedef struct {
+  const char *left[MAX_TILE_ROWS / 3];
+  const float *right;
+  int64_t left_step, right_step; // in bytes between rows or steps, whichever are apart, and in floats
+} cursor;
+
+INLINE void add_steps(vec sums[][PANEL_VECTORS], cursor *at, const int steps, const int rows, const int vectors,
+                      const bool turned) {
+  UNROLLED for (int k = 0; k < steps; k++) {
+    vec factors[PANEL_VECTORS];
+    UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(at->right + j * LANES, LANES);
+    UNROLLED for (int i = 0; i < rows; i++) {
+      const float *left = (const float *)(turned ? at->left[0] : at->left[i / 3] + i % 3 * at->left_step);
+      vec factor = splat(left[turned ? i : k]);
+      if (vectors == 1) {
+        sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
+      } else {
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = mul_add_in_place(factor, factors[j], sums[i][j]);
+      }
     }
+    at->right += at->right_step;
+    if (turned) at->left[0] += at->left_step;
+    OPAQUE(at->right);
+    OPAQUE(at->left_step);
+  }
+  UNROLLED for (int i = 0; i < rows; i += 3) {
+    if (!turned) at->left[i / 3] += steps * sizeof(float);
   }
 }
 
-INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
+INLINE void multiply_tile(const tile *t, const int rows, const int vectors, const bool turned) {
   vec sums[MAX_TILE_ROWS][PANEL_VECTORS];
   UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
-  const int64_t row_step = t->left.row_step, left_step = t->left.column_step, right_step = t->right_step;
-  const float *upper = t->left.data, *lower = upper + rows / 2 * row_step, *right = t->right;
+  cursor at = {.right = t->right, .right_step = t->right_step};
+  at.left_step = (turned ? t->left.column_step : t->left.row_step) * sizeof(float);
+  UNROLLED for (int i = 0; i < rows; i += 3) at.left[i / 3] = (const char *)t->left.data + i * at.left_step;
   if (t->depth < 2 * TURN) { // too short to look ahead, and bound by its stores
     for (int i = rows; i < 2 * rows; i++) {
       UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
@@ -60,20 +81,17 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
   }
   for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
     look_ahead(t->lookahead);
-    UNROLLED for (int k = 0; k < TURN; k++, upper += left_step, lower += left_step, right += right_step) {
-      __asm__("" : "+r"(upper), "+r"(lower)); // else the compiler keeps a pointer for each row and step
-      add_step(sums, upper, lower, row_step, right, rows, vectors);
-    }
+    add_steps(sums, &at, TURN, rows, vectors, turned);
   }
-  for (int64_t k = t->depth % TURN; k > 0; k--, upper += left_step, lower += left_step, right += right_step) {
-    add_step(sums, upper, lower, row_step, right, rows, vectors);
-  }
+  for (int64_t k = t->depth % TURN; k > 0; k--) add_steps(sums, &at, 1, rows, vectors, turned);
+
   const int64_t last = t->columns - (vectors - 1) * LANES, start_step = t->start_step, result_step = t->result_step;
   const float *start = t->start;
   float *result = t->result;
   const vec scale = splat(t->scale);
   UNROLLED for (int i = 0; i < rows; i++, result += result_step, start += start_step) {
-    __asm__("" : "+r"(result), "+r"(start));
+    OPAQUE(result);
+    OPAQUE(start);
     UNROLLED for (int j = 0; j < vectors; j++) {
       int64_t n = j < vectors - 1 ? LANES : last;
       store(result + j * LANES, mul_add(sums[i][j], scale, load(start + j * LANES, n)), n);
@@ -84,16 +102,16 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors) {
 // tile_rows is the most rows whose sums fit the registers.
 INLINE int tile_rows(int vectors) { return least(MAX_TILE_ROWS, 6 * PANEL_VECTORS / vectors); }
 
-INLINE void multiply_rows(tile t, int64_t rows, const int vectors) {
+INLINE void multiply_rows(tile t, int64_t rows, const int vectors, const bool turned) {
   for (int done; rows > 0; rows -= done) {
     if (rows >= tile_rows(vectors)) {
-      multiply_tile(&t, done = tile_rows(vectors), vectors);
+      multiply_tile(&t, done = tile_rows(vectors), vectors, turned);
     } else if (rows >= 4) {
-      multiply_tile(&t, done = 4, vectors);
+      multiply_tile(&t, done = 4, vectors, turned);
     } else if (rows >= 2) {
-      multiply_tile(&t, done = 2, vectors);
+      multiply_tile(&t, done = 2, vectors, turned);
     } else {
-      multiply_tile(&t, done = 1, vectors);
+      multiply_tile(&t, done = 1, vectors, turned);
     }
     t.left = starting_at(t.left, done, 0);
     t.result += done * t.result_step;
@@ -101,16 +119,24 @@ INLINE void multiply_rows(tile t, int64_t rows, const int vectors) {
   }
 }
 
-// multiply_panel covers any number of rows, and up to PANEL columns.
-static void multiply_panel(const tile *t, int64_t rows) {
+INLINE void multiply_columns(const tile *t, int64_t rows, const bool turned) {
   int vectors = ceil_div(t->columns, LANES);
   if (vectors == PANEL_VECTORS) {
-    multiply_rows(*t, rows, PANEL_VECTORS);
+    multiply_rows(*t, rows, PANEL_VECTORS, turned);
   } else if (vectors == 1) {
-    multiply_rows(*t, rows, 1);
+    multiply_rows(*t, rows, 1, turned);
   } else if (PANEL_VECTORS > 2 && vectors == 2) {
-    multiply_rows(*t, rows, 2);
+    multiply_rows(*t, rows, 2, turned);
   } else if (PANEL_VECTORS > 3) {
-    multiply_rows(*t, rows, 3);
+    multiply_rows(*t, rows, 3, turned);
+  }
+}
+
+// multiply_panel covers any number of rows, and up to PANEL columns. One of the left factor's steps is 1.
+static void multiply_panel(const tile *t, int64_t rows) {
+  if (t->left.column_step == 1) {
+    multiply_columns(t, rows, false);
+  } else {
+    multiply_columns(t, rows, true);
   }
 }
