@@ -8,6 +8,9 @@
 // [Session.Bind] pins your tensors once, and each [Binding.Run] then reads and writes them in
 // place, with no copy and no allocation.
 //
+// On x86-64, sessions on the CPU also get the custom operators that training uses for its heaviest
+// layers. The build tag purego leaves them out.
+//
 // A process holds one copy of the library, however many Runtimes it opens, and never unloads it.
 // If the program has already initialised github.com/yalue/onnxruntime_go, Open shares that
 // environment, which must then outlive the Runtime.
