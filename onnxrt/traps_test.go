@@ -81,3 +81,34 @@ func TestLoadingAModelLeavesDenormalsAlone(t *testing.T) {
 	wantTensor(t, outputs["y"], want)
 	wantTensor(t, tensor.Vector(2*tiny.Float32s()[0]), want)
 }
+
+// Left alone, the runtime takes these for a LayerNorm or an RMSNorm with its usual settings.
+func TestALookalikeOfANormKeepsItsMeaning(t *testing.T) {
+	for name, c := range map[string]struct {
+		source string
+		power  float32
+		terms  []string
+		want   float64
+	}{
+		"fourth power":              {"centred", 4, []string{"variance", "nine"}, 4 / math.Sqrt(25)},
+		"epsilon first":             {"centred", 2, []string{"nine", "variance"}, 4 / math.Sqrt(13)},
+		"epsilon is fed":            {"centred", 2, []string{"variance", "epsilon"}, 4 / math.Sqrt(13)},
+		"epsilon is fed to RMSNorm": {"x", 2, []string{"variance", "epsilon"}, 4 / math.Sqrt(13)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nine := tensor.Scalar[float32](9)
+			m := model(shapedInput("x", 1, 2), input("epsilon", tensor.Float32), initializer("nine", nine),
+				initializer("last", tensor.Vector[int64](-1)), initializer("power", tensor.Scalar(c.power)),
+				initializer("scale", tensor.Vector[float32](2, 2)), initializer("bias", tensor.Vector[float32](0, 0)),
+				node("ReduceMean", "mean", "x", "last"), node("Sub", "centred", "x", "mean"),
+				node("Pow", "powers", c.source, "power"), node("ReduceMean", "variance", "powers", "last"),
+				node("Add", "sum", c.terms...), node("Sqrt", "root", "sum"), node("Div", "unit", c.source, "root"),
+				node("Mul", "scaled", "unit", "scale"), node("Add", "y", "scaled", "bias"), output("y"))
+			got, err := load(t, m).Run(t.Context(), tensors{"x": tensor.MustNew([]float32{2, -2}, 1, 2), "epsilon": nine})
+			must(t, err)
+			if !(math.Abs(got["y"].At(0)-c.want) < 1e-6) {
+				t.Errorf("got %v, want %v", got["y"].At(0), c.want)
+			}
+		})
+	}
+}

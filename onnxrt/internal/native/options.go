@@ -10,6 +10,9 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 )
 
+// carelessFusions take a formula that resembles a norm for one, and lose its epsilon or its power.
+const carelessFusions = "LayerNormFusion;LayerNormFusionL1;LayerNormFusionL2;SimplifiedLayerNormFusion"
+
 // CheckOptions reports whether the execution provider starts with these options.
 func (*Library) CheckOptions(o Options) error {
 	options, err := o.build()
@@ -32,6 +35,7 @@ func (o Options) build() (*ort.SessionOptions, error) {
 		options.SetMemPattern(false),
 		// Threads that spin after a run take the cores from the optimizer's goroutines.
 		options.AddSessionConfigEntry("session.intra_op.allow_spinning", "0"),
+		options.AddSessionConfigEntry("optimization.disable_specified_optimizers", carelessFusions),
 		// Failures come back as errors, so they need not be printed as well.
 		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
 		o.appendProvider(options),
