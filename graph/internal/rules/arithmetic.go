@@ -12,7 +12,10 @@ const tiesShare = "Ties share the gradient evenly."
 
 // arithmetic holds the elementwise operators of several inputs.
 var arithmetic = autodiff.Table{
-	"Add": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY) }),
+	"Add": {
+		Rewrite: fuseLayerNorm, Broadcasts: true,
+		Gradient: func(c *call) []*ir.Value { return list(c.DY, c.DY) },
+	},
 	"Sub": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY.Neg()) }),
 	"Mul": {
 		Lower: fuseGelu, Broadcasts: true,
