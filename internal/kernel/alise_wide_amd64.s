@@ -2,16 +2,10 @@
 
 #include "textflag.h"
 #include "go_asm.h"
+#include "update_amd64.h"
 
 // ALiSE does about twice Adam's arithmetic, which at AVX2's width takes longer than its memory.
 // This is the loop of update_amd64.s in AVX-512, with the same bits.
-
-#define W        (DI)(AX*1)
-#define GRADIENT (SI)(AX*1)
-#define FIRST    (R8)(AX*1)
-#define SECOND   (R9)(AX*1)
-#define PSI      (R10)(AX*1)
-#define AHEAD    2048
 
 #define GAIN1         Z16
 #define GAIN2         Z17
@@ -65,9 +59,9 @@ TEXT ·aliseWideAssembly(SB), NOSPLIT, $128-64
 	VBROADCASTSS AdamStep_Shrink(DX), SHRINK
 	VBROADCASTSS AdamStep_PsiKeep(DX), PSI_KEEP
 	VBROADCASTSS AdamStep_PsiGain(DX), PSI_GAIN
-	CONSTANT(0x7FFFFFFF, NO_SIGN)
-	CONSTANT(0x09800000, TINY_STATE)
-	CONSTANT(0x24800000, TINY_GRADIENT)
+	CONSTANT(NO_SIGN_BITS, NO_SIGN)
+	CONSTANT(TINY_STATE_BITS, TINY_STATE)
+	CONSTANT(TINY_GRADIENT_BITS, TINY_GRADIENT)
 	VXORPD       Y5, Y5, Y5
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7

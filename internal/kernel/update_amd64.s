@@ -2,16 +2,7 @@
 
 #include "textflag.h"
 #include "go_asm.h"
-
-// AX is the byte offset into every vector, and CX is where it stops.
-#define W        (DI)(AX*1)
-#define GRADIENT (SI)(AX*1)
-#define FIRST    (R8)(AX*1)
-#define SECOND   (R9)(AX*1)
-#define PSI      (R10)(AX*1)
-
-// AHEAD is how many bytes ahead to prefetch. The processor's own prefetcher stops at each page.
-#define AHEAD 2048
+#include "update_amd64.h"
 
 #define GAIN1   Y8
 #define GAIN2   Y9
@@ -20,16 +11,16 @@
 #define SHRINK  Y12
 #define NO_SIGN Y15
 
-#define EIGHT_OF(name, pair) \
-	DATA  name+0(SB)/8, $pair  \
-	DATA  name+8(SB)/8, $pair  \
-	DATA  name+16(SB)/8, $pair \
-	DATA  name+24(SB)/8, $pair \
+#define EIGHT_OF(name, bits) \
+	DATA  name+0(SB)/8, $(bits<<32|bits)  \
+	DATA  name+8(SB)/8, $(bits<<32|bits)  \
+	DATA  name+16(SB)/8, $(bits<<32|bits) \
+	DATA  name+24(SB)/8, $(bits<<32|bits) \
 	GLOBL name(SB), RODATA|NOPTR, $32
 
-EIGHT_OF(noSign<>, 0x7FFFFFFF7FFFFFFF)
-EIGHT_OF(tinyState<>, 0x0980000009800000)
-EIGHT_OF(tinyGradient<>, 0x2480000024800000)
+EIGHT_OF(noSign<>, NO_SIGN_BITS)
+EIGHT_OF(tinyState<>, TINY_STATE_BITS)
+EIGHT_OF(tinyGradient<>, TINY_GRADIENT_BITS)
 
 // FLUSH zeroes the lanes of x that are smaller than limit. It overwrites Y4.
 #define FLUSH(x, limit) \
