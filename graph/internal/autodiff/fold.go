@@ -71,7 +71,7 @@ func adoptStatedSizes(reshape *ir.Node) bool {
 }
 
 // symbols returns, for each element of a list of sizes, the symbol of the axis that it was read
-// from, or "". It is nil if v is not such a list, or its length may vary.
+// from, or "". It is empty if v is not such a list, or its length may vary.
 func symbols(v *ir.Value) []string {
 	count := len(entries(v))
 	var known []string

@@ -8,8 +8,12 @@ import (
 // The operators take images with their channels last. The functions here take and return them as
 // ONNX has them, and [Simplify] then removes the transposes between one layer and the next.
 
-func channelsLast(images *ir.Value) *ir.Value  { return images.Transpose(0, 2, 3, 1) }
-func channelsFirst(images *ir.Value) *ir.Value { return images.Transpose(0, 3, 1, 2) }
+var channelsFirstOrder = []int{0, 3, 1, 2}
+
+func channelsLast(images *ir.Value) *ir.Value {
+	return images.Transpose(ir.Inverse(channelsFirstOrder)...)
+}
+func channelsFirst(images *ir.Value) *ir.Value { return images.Transpose(channelsFirstOrder...) }
 
 // ChannelSum adds images along all axes but that of the channels.
 func ChannelSum(images *ir.Value) *ir.Value { return ColumnSum(channelsLast(images)) }

@@ -7,13 +7,10 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
 
-var (
-	channelsFirstOrder = []int{0, 3, 1, 2}
-	elementwise        = []string{
-		"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
-		"Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".Gelu",
-	}
-)
+var elementwise = []string{
+	"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
+	"Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".Gelu",
+}
 
 // sinkTranspose applies a node to images before they get their channels first again.
 func sinkTranspose(node *ir.Node) {
