@@ -42,6 +42,7 @@ linters:
             - github.com/onnxtrain/onnxtrain/graph
             - github.com/onnxtrain/onnxtrain/tensor
             - github.com/onnxtrain/onnxtrain/internal/atomicfile
+            - github.com/onnxtrain/onnxtrain/internal/onnxpb
           deny: *this-module
         onnxrt:
           list-mode: lax
@@ -56,6 +57,7 @@ linters:
           files: ["${config-path}/train/**", "!$test"]
           allow:
             - github.com/onnxtrain/onnxtrain/graph
+            - github.com/onnxtrain/onnxtrain/metric
             - github.com/onnxtrain/onnxtrain/onnxrt
             - github.com/onnxtrain/onnxtrain/optimizer
             - github.com/onnxtrain/onnxtrain/tensor
@@ -63,11 +65,22 @@ linters:
             - github.com/onnxtrain/onnxtrain/internal/checkpoint
             - github.com/onnxtrain/onnxtrain/internal/kernel
           deny: *this-module
-        command:
+        data-and-metric:
           list-mode: lax
-          files: ["${config-path}/cmd/**", "!$test"]
-          allow: [github.com/onnxtrain/onnxtrain/internal]
-          deny: *this-module
+          files: ["${config-path}/data/**", "${config-path}/metric/**", "!$test"]
+          deny:
+            - pkg: github.com/onnxtrain/onnxtrain/fit
+              desc: imports point from the loops to the data and the scorer
+            - pkg: github.com/onnxtrain/onnxtrain/train
+              desc: data and scores do not depend on a trainer
+        library:
+          list-mode: lax
+          files: ["$all", "!${config-path}/cmd/**", "!$test"]
+          deny:
+            - pkg: github.com/spf13
+              desc: only the command reads flags and configs
+            - pkg: github.com/owulveryck/onnx-go
+              desc: only the command has the Go engine
         examples:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]

@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 

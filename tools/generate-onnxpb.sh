@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates graph/internal/onnxpb from the schema in the onnx wheel. Needs pip, unzip and protoc.
+# Regenerates internal/onnxpb from the schema in the onnx wheel. Needs pip, unzip and protoc.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
@@ -12,5 +12,5 @@ GOBIN=$work go install google.golang.org/protobuf/cmd/protoc-gen-go
 unzip -p "$work"/onnx-*.whl onnx/onnx-ml.proto |
 	sed -e 's://.*$::' -e 's/^package onnx;/package onnxtrain.onnx;/' -e '/optimize_for/d' >"$work/onnxtrain_onnx.proto"
 PATH=$work:$PATH protoc --proto_path="$work" --go_out="$work" --go_opt=paths=source_relative \
-	--go_opt=Monnxtrain_onnx.proto=github.com/onnxtrain/onnxtrain/graph/internal/onnxpb onnxtrain_onnx.proto
-mv "$work/onnxtrain_onnx.pb.go" graph/internal/onnxpb/onnx.pb.go
+	--go_opt=Monnxtrain_onnx.proto=github.com/onnxtrain/onnxtrain/internal/onnxpb onnxtrain_onnx.proto
+mv "$work/onnxtrain_onnx.pb.go" internal/onnxpb/onnx.pb.go

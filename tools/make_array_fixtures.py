@@ -1,4 +1,4 @@
-"""Writes internal/dataset/testdata/arrays: one small data set, saved by NumPy and ONNX in many ways."""
+"""Writes data/testdata/arrays: one small data set, saved by NumPy and ONNX in many ways."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 from safetensors.numpy import save_file
 
-FOLDER = Path(__file__).parent.parent / "internal/dataset/testdata/arrays"
+FOLDER = Path(__file__).parent.parent / "data/testdata/arrays"
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onnxtrain/onnxtrain/internal/job"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 

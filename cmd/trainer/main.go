@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/onnxtrain/onnxtrain/internal/cli"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/cli"
 )
 
 func main() {

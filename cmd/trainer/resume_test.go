@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
 	"github.com/onnxtrain/onnxtrain/internal/checkpoint"
-	"github.com/onnxtrain/onnxtrain/internal/job"
-	"github.com/onnxtrain/onnxtrain/internal/report"
 )
 
 func TestResumingIsBitIdentical(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onnxtrain/onnxtrain/internal/job"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
-	"github.com/onnxtrain/onnxtrain/internal/report"
 )
 
 func TestTheDefaultRunReachesItsAccuracy(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 type functionID struct{ domain, name, overload string }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 // oldestOpset is the oldest version of the standard operators that can be upgraded.

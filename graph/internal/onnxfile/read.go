@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 var errTooLarge = errors.New("it is over 2 GB, the limit for one ONNX file: larger models keep their weights as external data")

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 // Validate checks a model's structure, its limits, and the faults that would kill a runtime's

@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 const (

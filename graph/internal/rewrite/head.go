@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/normalize"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
-	"github.com/onnxtrain/onnxtrain/graph/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
 // Read returns a model's graph in normal form, in which each stored tensor has its slot's name,

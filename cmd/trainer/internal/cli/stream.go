@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
+	dataset "github.com/onnxtrain/onnxtrain/data"
+)
+
+func (a *app) streamCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "stream [CONFIG]",
+		Short: "Learn from rows as they arrive: predict, score, then learn",
+		Long: `Learn from rows as they arrive: predict, score, then learn. CONFIG defaults to config.yaml.
+
+data.train is a file, a named pipe, or "-" for standard input, in CSV or JSON Lines. Rows without a
+label are only predicted, and bad rows are reported and skipped. A run continues from the checkpoint
+in run.dir if there is one, and a file from the row that it had reached. Ctrl-C saves and stops.`,
+		Example: `  trainer stream models/drift.yaml
+  sensor | trainer stream --set data.train=- --set stream.predictions=-`,
+	}
+	flags := a.runFlags(command)
+	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
+		options, err := flags.options(command.Context(), cfg, job.CommandStream)
+		if err != nil {
+			return err
+		}
+		options.JSON = a.json
+		signal.Ignore(syscall.SIGPIPE) // a reader that leaves is then an error, after which the run is saved
+		summary, err := job.Stream(command.Context(), cfg, options, a.stdin, a.stdout)
+		if err != nil {
+			return err
+		}
+		if cfg.Stream.Predictions == dataset.Stdin && !a.json {
+			a.stdout = a.console // standard output is the predictions' table
+		}
+		return a.printSummary(summary)
+	})
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/diagnose"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/safetensors"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/tensor"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+// subjectFlags are the flags with which inspect, grad and check say what they look at.
+type subjectFlags struct {
+	gradient, weights, batch, output string
+	loss                             *string
+	classAxis                        int
+	train                            []string
+}
+
+func addSubjectFlags(command *cobra.Command) *subjectFlags {
+	f := &subjectFlags{}
+	command.Args = cobra.MaximumNArgs(1)
+	flags := command.Flags()
+	flags.StringVar(&f.batch, "batch", "", "a safetensors `FILE` with the inputs by name, and the target")
+	f.loss = choiceFlag(command, "loss", "the loss", "", string(graph.LossCrossEntropy), string(graph.LossMSE),
+		string(graph.LossL1), string(graph.LossHuber), string(graph.LossBCE), string(graph.LossOutput))
+	flags.StringVar(&f.output, "output", "", "the `NAME` of the output that the loss applies to")
+	flags.IntVar(&f.classAxis, "class-axis", 0, "the axis `N` that holds the classes (default: settled by the model or the target)")
+	flags.StringArrayVar(&f.train, "train", nil, "a weight's `NAME` or a glob; repeatable (default: every parameter)")
+	flags.StringVar(&f.weights, "weights", "", "a safetensors `FILE` or an ONNX Runtime training checkpoint with the weights")
+	flags.StringVar(&f.gradient, "gradient", "", "an exported gradient graph: a `FILE` in place of MODEL and --loss")
+	return f
+}
+
+// openSubject reads what the flags name. The batch is nil if they name none.
+func (a *app) openSubject(command *cobra.Command, args []string, f *subjectFlags) (s diagnose.Subject, batch train.Batch, err error) {
+	s = diagnose.Subject{Train: f.train, Exported: f.gradient != "", Loss: graph.Loss{Kind: graph.LossKind(*f.loss), Output: f.output, Delta: 1}}
+	if command.Flags().Changed("class-axis") {
+		s.Loss.ClassAxis = &f.classAxis
+	}
+	var weights map[string]*tensor.Tensor
+	if f.weights != "" {
+		var trainable []string
+		if weights, trainable, err = job.ReadWeights(f.weights); err != nil {
+			return s, nil, fmt.Errorf("--weights: %w", err)
+		}
+		if len(s.Train) == 0 {
+			s.Train = trainable
+		}
+	}
+	if s.Model, err = f.openModel(args, weights); err != nil {
+		return s, nil, err
+	}
+	if s.Exported {
+		s.Loss = graph.Loss{}
+	}
+	if f.batch != "" {
+		file, err := safetensors.Read(f.batch)
+		if err != nil {
+			return s, nil, usererr.Errorf("--batch: %w", err)
+		}
+		batch = file.Tensors
+	}
+	s.Runtime, err = a.openRuntime(command.Context(), config.Runtime{})
+	return s, batch, err
+}
+
+func (f *subjectFlags) openModel(args []string, weights map[string]*tensor.Tensor) (*graph.Model, error) {
+	if len(args) == 0 && f.gradient == "" {
+		return nil, usererr.Errorf("name an ONNX model, or a gradient graph with --gradient")
+	}
+	var model, joint *graph.Model
+	var err error
+	if f.gradient != "" {
+		if joint, err = graph.Open(f.gradient); err != nil {
+			return nil, fmt.Errorf("--gradient: %w", err)
+		}
+	}
+	names := graph.GradientNames{Loss: f.output}
+	if len(args) == 0 {
+		return graph.FromGradientGraph(joint, weights, names)
+	}
+	if model, err = graph.Open(args[0]); err == nil && weights != nil {
+		model, err = model.WithValues(weights)
+	}
+	if err != nil || joint == nil {
+		return model, err
+	}
+	return model.WithGradientGraph(joint, names)
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"errors"
+
+	dataset "github.com/onnxtrain/onnxtrain/data"
+)
+
+// Data says where the examples are and how to read them. [dataset.Options] explains most fields.
+type Data struct {
+	Train           Path    `key:"train"`
+	Validation      Path    `key:"validation"`
+	ValidationSplit float64 `key:"validation_split" min:"0" max:"0.99"`
+	Standardize     bool    `key:"standardize"`
+	BatchSize       int     `key:"batch_size" min:"1"`
+	Shuffle         bool    `key:"shuffle"`
+
+	Target      []string            `key:"target"`
+	Columns     []string            `key:"columns"`
+	Drop        []string            `key:"drop"`
+	Inputs      map[string][]string `key:"inputs"`
+	Categorical []string            `key:"categorical"`
+	Classes     []string            `key:"classes"`
+	Time        string              `key:"time"`
+
+	Separator string   `key:"separator" resume:"free"`
+	Decimal   string   `key:"decimal" resume:"free"`
+	Encoding  string   `key:"encoding" resume:"free"`
+	Header    *bool    `key:"header" resume:"free"`
+	SkipRows  int      `key:"skip_rows" min:"0" resume:"free"`
+	Missing   string   `key:"missing" choices:"error,skip,fill" resume:"free"`
+	Fill      *float64 `key:"fill"`
+
+	Image Image `key:"image"`
+
+	MemoryMB      int `key:"memory_mb" min:"1"`
+	ShuffleBuffer int `key:"shuffle_buffer" min:"0"`
+}
+
+// Image says how pictures become tensors.
+type Image struct {
+	Size []int     `key:"size" min:"1"`
+	Mean []float64 `key:"mean"`
+	Std  []float64 `key:"std"`
+}
+
+func defaultData() Data {
+	return Data{BatchSize: 32, Shuffle: true, Missing: dataset.MissingError, MemoryMB: dataset.DefaultMemoryMB}
+}
+
+// Options returns the settings as the readers take them.
+func (d Data) Options() dataset.Options {
+	return dataset.Options{
+		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
+		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time,
+		Separator: d.Separator, Decimal: d.Decimal, Encoding: d.Encoding, Header: d.Header, SkipRows: d.SkipRows,
+		Missing: d.Missing, Fill: d.Fill,
+		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
+		MemoryMB: d.MemoryMB, ShuffleBuffer: d.ShuffleBuffer,
+	}
+}
+
+func (d Data) validate() error {
+	if d.Validation != "" && d.ValidationSplit > 0 {
+		return errors.New("data.validation and data.validation_split are both set: keep one")
+	}
+	return d.Options().Validate()
+}
+
+// Stream holds the settings that only "trainer stream" reads.
+type Stream struct {
+	Predictions  Path    `key:"predictions"`
+	BatchSize    int     `key:"batch_size" min:"1"`
+	Window       int     `key:"window" min:"1" resume:"free"`
+	Warmup       int     `key:"warmup" min:"0"`
+	Replay       int     `key:"replay" min:"0"`
+	ReplayData   Path    `key:"replay_data"`
+	MaxBadRows   int64   `key:"max_bad_rows" min:"-1" resume:"free"`
+	OutlierRatio float64 `key:"outlier_ratio" min:"0" resume:"free"`
+	TimeUnit     float64 `key:"time_unit" min:"0"`
+	ReportEvery  int64   `key:"report_every" min:"1" resume:"free"`
+}
+
+func defaultStream() Stream {
+	return Stream{BatchSize: 1, Window: 1000, Warmup: 30, MaxBadRows: 100, OutlierRatio: 1e6, TimeUnit: 1, ReportEvery: 1000}
+}
+
+func (s Stream) validate() error {
+	if s.TimeUnit == 0 {
+		return errors.New("stream.time_unit must be above 0")
+	}
+	return nil
+}

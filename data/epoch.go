@@ -1,0 +1,93 @@
+package data
+
+import (
+	"io"
+	"maps"
+)
+
+// Order fixes the batches of one pass over a set. The same order always gives the same batches.
+type Order struct {
+	BatchSize int
+	Shuffle   bool
+	Seed      uint64
+	// Epoch is the number of the pass. Each has its own shuffle.
+	Epoch int
+	// Start is the number of batches to leave out, to resume in the middle.
+	Start int
+	// Rank and Ranks share each batch among processes. Every rank sees the same number of batches,
+	// and gets nil where its share is empty. Ranks below 2 means one process.
+	Rank, Ranks int
+}
+
+// Epoch is one pass over a set.
+type Epoch struct {
+	set     *Set
+	order   Order
+	total   int
+	done    int
+	windows *windows
+	batch   Batch
+	rows    int
+}
+
+// Epoch starts a pass. The last batch may be smaller than the others.
+func (s *Set) Epoch(order Order) *Epoch {
+	total := s.Len()
+	order.BatchSize = min(max(order.BatchSize, 1), max(total, 1))
+	order.Ranks = max(order.Ranks, 1)
+	done := min(min(order.Start, total)*order.BatchSize, total)
+	return &Epoch{set: s, order: order, total: total, done: done, windows: newWindows(s, order, done)}
+}
+
+// Rows returns the number of rows in the latest batch.
+func (e *Epoch) Rows() int { return e.rows }
+
+// Next returns the next batch, or io.EOF. The following call reuses its memory.
+func (e *Epoch) Next() (Batch, error) {
+	size := min(e.order.BatchSize, e.total-e.done)
+	if size == 0 {
+		return nil, io.EOF
+	}
+	e.done += size
+	first, last := size*e.order.Rank/e.order.Ranks, size*(e.order.Rank+1)/e.order.Ranks
+	if err := e.resize(last - first); err != nil {
+		return nil, err
+	}
+	for at := 0; at < size; {
+		data, rows, err := e.windows.take(size - at)
+		if err != nil {
+			return nil, err
+		}
+		if from, to := max(first, at), min(last, at+len(rows)); from < to {
+			for i, f := range e.set.fields {
+				f.gather(e.batch[f.name].Bytes(), from-first, data[i], rows[from-at:to-at])
+			}
+		}
+		at += len(rows)
+	}
+	return e.batch, nil
+}
+
+// Close waits for any reading ahead to end.
+func (e *Epoch) Close() { e.windows.close() }
+
+func (e *Epoch) resize(rows int) error {
+	if rows == e.rows {
+		return nil
+	}
+	e.rows, e.batch = 0, nil
+	if rows == 0 {
+		return nil
+	}
+	batch := make(Batch, len(e.set.fields))
+	maps.Copy(batch, e.set.constants)
+	for _, f := range e.set.fields {
+		t, err := f.zeros(rows)
+		if err != nil {
+			return err
+		}
+		batch[f.name] = t
+	}
+	e.rows, e.batch = rows, batch
+	return nil
+}

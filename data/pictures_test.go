@@ -1,0 +1,109 @@
+package data
+
+import (
+	"bytes"
+	"image"
+	"image/color"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/disintegration/imaging"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+var red, blue = color.NRGBA{255, 0, 0, 255}, color.NRGBA{0, 0, 255, 255}
+
+func savePictures(t *testing.T, pictures map[string]image.Image) string {
+	t.Helper()
+	folder := t.TempDir()
+	for name, picture := range pictures {
+		path := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := imaging.Save(picture, path); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return folder
+}
+
+func pictureTask(dtype tensor.DType, row ...int) Task {
+	return Task{Kind: Classes, Inputs: []tensor.Spec{spec("x", dtype, row...)}, Output: spec("out", tensor.Float32, 2)}
+}
+
+func TestPicturesTakeTheModelsLayout(t *testing.T) {
+	halves := imaging.New(2, 1, red)
+	halves.Set(1, 0, blue)
+	folder := savePictures(t, map[string]image.Image{
+		"dog/a.png": halves, "cat/deep/b.PNG": imaging.New(9, 5, color.Transparent), "cat/._b.png": halves, "cat/c.gif": halves,
+	})
+	first := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 1, 2), Options{}, nil)
+	wantValues(t, first, "x", 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1)
+	wantValues(t, first, Target, 0, 1)
+	wantNote(t, first, "not PNG or JPEG: 1")
+	if !slices.Equal(first.Files(), []string{"cat/deep/b.PNG", "dog/a.png"}) || first.Schema().Label(1) != "dog" || !first.SortedByLabel() {
+		t.Errorf("files %q, labels %q", first.Files(), first.Schema().Labels)
+	}
+
+	one := func(task Task, o Options) *Set {
+		o.Unlabelled = true
+		return mustOpen(t, filepath.Join(folder, "dog", "a.png"), task, o, nil)
+	}
+	wantValues(t, one(pictureTask(tensor.Uint8, tensor.Dynamic, tensor.Dynamic, 3), Options{}), "x", 255, 0, 0, 0, 0, 255)
+	wantValues(t, one(pictureTask(tensor.Uint8, 1, 1, 2), Options{}), "x", 76, 29) // as Pillow's convert("L")
+	o := Options{ImageMean: []float64{0.5, 0, 1}, ImageStd: []float64{0.5}}
+	wantValues(t, one(pictureTask(tensor.Float32, 3, 1, 2), o), "x", 1, -1, 0, 0, -2, 0)
+	wantShape(t, one(pictureTask(tensor.Float32, 3, tensor.Dynamic, tensor.Dynamic), Options{ImageSize: []int{6, 7}}), "x", "float32[1 3 6 7]")
+}
+
+func TestPhotographsGetImageNetsStatistics(t *testing.T) {
+	folder := savePictures(t, map[string]image.Image{"1/a.jpg": imaging.New(300, 200, red)})
+	set := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 224, 224), Options{}, nil)
+	wantValues(t, set, Target, 1)
+	if got := drain(t, set, Order{BatchSize: 1}, "x")[0]; math.Abs(float64(got)-(1-0.485)/0.229) > 0.04 { // JPEG is lossy
+		t.Errorf("red became %v", got)
+	}
+}
+
+func TestPictureFaults(t *testing.T) {
+	dot, task := imaging.New(1, 1, red), pictureTask(tensor.Float32, 3, 2, 2)
+	open := func(folder string) error {
+		_, err := Open(t.Context(), folder, task, Options{}, nil)
+		return err
+	}
+	wantFault(t, open(savePictures(t, map[string]image.Image{"a.png": dot})), "one folder for each class")
+	wantFault(t, open(savePictures(t, map[string]image.Image{"train/cat/a.png": dot, "val/cat/a.png": dot})), "not classes")
+	wantFault(t, open(t.TempDir()), "no PNG or JPEG")
+	folder := savePictures(t, map[string]image.Image{"cat/a.png": dot, "cat/b.png": dot})
+	if err := os.Truncate(filepath.Join(folder, "cat", "b.png"), 45); err != nil {
+		t.Fatal(err)
+	}
+	wantFault(t, open(folder), "b.png", "damaged")
+}
+
+func TestAPhotographIsTurnedAsItsCameraSays(t *testing.T) {
+	// An Exif segment with one tag: orientation 6, which asks for a quarter turn clockwise.
+	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+	whiteOnTheLeft := imaging.Paste(imaging.New(32, 32, color.Black), imaging.New(16, 32, color.White), image.Point{})
+	var stored bytes.Buffer
+	if err := imaging.Encode(&stored, whiteOnTheLeft, imaging.JPEG); err != nil {
+		t.Fatal(err)
+	}
+	path := writeFile(t, "photo.jpg", stored.String()[:2]+exif+stored.String()[2:])
+	pixels := drain(t, mustOpen(t, path, pictureTask(tensor.Float32, 1, 2, 2), Options{Unlabelled: true}, nil), Order{BatchSize: 1}, "x")
+	if min(pixels[0], pixels[1]) < 0.8 || max(pixels[2], pixels[3]) > 0.2 {
+		t.Errorf("got %v, want white on top", pixels)
+	}
+}
+
+func TestPicturesForAModelThatLearnedFromATable(t *testing.T) {
+	task := pictureTask(tensor.Float32, 1, 2, 2)
+	schema := mustRead(t, "0,16,16,0,1\n", task, Options{}).Schema()
+	folder := savePictures(t, map[string]image.Image{"a.png": imaging.New(2, 2, red)})
+	wantNote(t, mustOpen(t, folder, task, Options{Unlabelled: true}, schema), "not trained on picture files")
+}

@@ -1,0 +1,121 @@
+package data
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"github.com/onnxtrain/onnxtrain/internal/fault"
+)
+
+// SchemaKey is the name under which checkpoints and exported models keep a [Schema].
+const SchemaKey = "onnxtrain.data"
+
+const schemaVersion = 1
+
+// Schema records how the training data became tensors, so that other files are read the same way.
+type Schema struct {
+	Version int `json:"version"`
+	// Header lists all the training table's columns. Unnamed says that they are only positions.
+	Header  []string `json:"header,omitempty"`
+	Unnamed bool     `json:"unnamed,omitempty"`
+	// Inputs says which columns fill each model input. It is empty unless the data was a table.
+	Inputs []Input `json:"inputs,omitempty"`
+	// Targets names the target's columns, or its tensor.
+	Targets []string `json:"targets,omitempty"`
+	// TargetInput names the model input that is its own target, as in an autoencoder.
+	TargetInput string `json:"target_input,omitempty"`
+	// Labels holds the user's label for each class. It is empty if labels are class numbers.
+	Labels []string `json:"labels,omitempty"`
+	// OpenLabels says that a stream may still bring new labels.
+	OpenLabels bool `json:"open_labels,omitempty"`
+	// Source is the training file's name, where the target came from a file of its own.
+	Source string `json:"source,omitempty"`
+	// Image says how pictures were prepared.
+	Image *Image `json:"image,omitempty"`
+}
+
+// Input lists the columns that fill one model input, in order.
+type Input struct {
+	Name    string   `json:"name"`
+	Columns []Column `json:"columns"`
+}
+
+// Column says how a table's column becomes numbers.
+type Column struct {
+	Name string `json:"name"`
+	// Categories is empty for a column of numbers. The empty category stands for a missing value.
+	Categories []string `json:"categories,omitempty"`
+	// OneHot gives each category a value of its own. Otherwise the one value is the category's index.
+	OneHot bool `json:"one_hot,omitempty"`
+	// Zeros lists further categories, for which every one-hot value is 0.
+	Zeros []string `json:"zeros,omitempty"`
+	// Mean fills in for a missing number. It is kept only if the run fills missing values.
+	Mean *float64 `json:"mean,omitempty"`
+}
+
+// Image says how a picture becomes a tensor: it is resized, scaled to between 0 and 1, and then
+// each channel becomes (value - Mean) / Std.
+type Image struct {
+	Height int       `json:"height"`
+	Width  int       `json:"width"`
+	Mean   []float64 `json:"mean"`
+	Std    []float64 `json:"std"`
+}
+
+// ParseSchema reads what [Schema.String] wrote.
+func ParseSchema(text string) (*Schema, error) {
+	var s Schema
+	if err := json.Unmarshal([]byte(text), &s); err != nil {
+		return nil, fault.File("", "the saved description of the data (%s) is damaged: %w", SchemaKey, err)
+	}
+	if s.Version != schemaVersion {
+		return nil, fault.File("", "the saved description of the data (%s) has version %d, and this trainer reads version %d",
+			SchemaKey, s.Version, schemaVersion)
+	}
+	return &s, nil
+}
+
+// String returns the schema as JSON.
+func (s *Schema) String() string {
+	text, err := json.Marshal(s)
+	if err != nil {
+		return err.Error() // only for a number that is not finite, and readers refuse those
+	}
+	return string(text)
+}
+
+// Label returns the user's own label for a class.
+func (s *Schema) Label(class int) string {
+	if class >= 0 && class < len(s.Labels) && s.Labels[class] != "" {
+		return s.Labels[class]
+	}
+	return strconv.Itoa(class)
+}
+
+// columnNames lists the input columns.
+func (s *Schema) columnNames() []string {
+	var names []string
+	for _, input := range s.Inputs {
+		for _, c := range input.Columns {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func (c Column) categorical() bool { return len(c.Categories) > 0 }
+
+func (c Column) width() int {
+	if c.OneHot {
+		return len(c.Categories)
+	}
+	return 1
+}
+
+func widthOf(columns []Column) int {
+	width := 0
+	for _, c := range columns {
+		width += c.width()
+	}
+	return width
+}
