@@ -1,0 +1,43 @@
+package config
+
+import (
+	"regexp"
+	"strings"
+)
+
+// keyOf says which key sets a field of the library. A type stands for all its fields that a section
+// has under the same name, so only a field whose key is named otherwise needs a line of its own.
+var keyOf = map[string]string{
+	"data.Options":    "data",
+	"table.Options":   "data",
+	"array.Options":   "data",
+	"picture.Options": "data.image",
+	"graph.Loss":      "loss",
+	"graph.Head":      "model.head",
+	"graph.LoRA":      "model.lora",
+	"onnxrt.Options":  "runtime",
+
+	"train.Config.Train":  "model.train",
+	"train.Config.Freeze": "model.freeze",
+}
+
+var qualifiedField = regexp.MustCompile(`\b[a-z]+\.[A-Z]\w*(\.[A-Z]\w*)+`)
+
+// Respell rewrites a message of the library for users of the command: a field's qualified name,
+// such as table.Options.SkipRows, becomes the key that sets it, such as data.skip_rows.
+func Respell(text string) string {
+	return qualifiedField.ReplaceAllStringFunc(text, func(name string) string {
+		if key, ok := keyOf[name]; ok {
+			return key
+		}
+		dot := strings.LastIndex(name, ".")
+		if section, ok := keyOf[name[:dot]]; ok {
+			for _, f := range Default().schema() {
+				if rest, ok := strings.CutPrefix(f.key, section+"."); ok && strings.EqualFold(strings.ReplaceAll(rest, "_", ""), name[dot+1:]) {
+					return f.key
+				}
+			}
+		}
+		return name
+	})
+}
