@@ -14,6 +14,9 @@ import (
 // maxGradientNorm keeps the square of every element within float32.
 const maxGradientNorm = 1e18
 
+// lossRounding is how far below its floor rounding can take a loss.
+const lossRounding = 1e-4
+
 // Apply updates the weights with the pending gradient, and drops that gradient whether or not it
 // succeeds. The result covers all that was accumulated, on every trainer of a data-parallel group,
 // and has no outputs.
@@ -81,6 +84,9 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 		Schedule:     t.config.Schedule,
 		Number:       t.progress.Steps,
 		GradientNorm: result.GradientNorm,
+	}
+	if -lossRounding < step.Loss && step.Loss <= 0 {
+		step.Loss = 1e-30 // to an optimizer, 0 means that the loss is missing
 	}
 	if !t.config.ManualClock {
 		step.Elapsed = float64(result.Examples)

@@ -70,6 +70,9 @@ func (f *filter) observation(step optimizer.Step) (observation, error) {
 		}
 		weighted += sums[0]
 	}
+	if err := checkLoss(step.Loss, weighted); err != nil {
+		return observation{}, err
+	}
 	o := observation{gradientScale: e.scale, fisherScale: e.weight, damping: e.weight}
 	o.kappa = e.weight * e.scale * e.scale * weighted / (float64(2*e.scale*max(step.Loss, 0)) + 1e-12)
 	if f.rule != Undamped {

@@ -123,6 +123,22 @@ func TestRefusedStepsChangeNothing(t *testing.T) {
 	})
 }
 
+func TestAMissingLossIsRefused(t *testing.T) {
+	for _, name := range []string{"default", "shared"} {
+		a, b := newRegression(t, methods[name], 3), newRegression(t, methods[name], 3)
+		step := a.step(0, 2)
+		for _, step.Loss = range []float64{0, -1} {
+			if err := a.Update(step); err == nil || !strings.Contains(err.Error(), "Step.Loss") {
+				t.Errorf("%s with a loss of %v: got %v", name, step.Loss, err)
+			}
+		}
+		identical(t, a, b)
+		// A sure and right answer has a loss that float32 rounds to 0, beside a gradient that it does not.
+		copy(a.gradient, []float32{3e-8, -1e-7, 0})
+		check(t, a.Update(optimizer.Step{Terms: 1}))
+	}
+}
+
 func TestDemandsMustBeMet(t *testing.T) {
 	for _, name := range []string{"fisher", "full"} {
 		a, b := newRegression(t, methods[name], 3), newRegression(t, methods[name], 3)

@@ -45,6 +45,18 @@ func (e evidence) checkSquares(name string, squares float64) error {
 		optimizer.ErrNotFinite, name, e.scale*math.Sqrt(squares))
 }
 
+// checkLoss refuses a loss that is missing, or that goes below 0. A step may take away only what the
+// loss has left, so the filter would learn nothing. descent is how far an undamped step would lower
+// the loss, and is tiny where the loss has only been rounded to 0.
+func checkLoss(loss, descent float64) error {
+	const rounding = 1e-8
+	if loss > 0 || descent <= rounding {
+		return nil
+	}
+	return fmt.Errorf("optimizer.Step.Loss is %v although the gradient is not 0: "+
+		"the filter needs each step's loss, and one whose least possible value is 0", loss)
+}
+
 func checkElapsed(elapsed float64) error { return contract.NotNegative("the elapsed time", elapsed) }
 
 // named puts the package's name before an error that is leaving it.
