@@ -1,20 +1,9 @@
-// Package metric scores a model's predictions: the loss, and accuracy or mean absolute error.
 package metric
 
-import (
-	"fmt"
-	"math"
-	"strings"
-)
+import "math"
 
-// The names of the scores, as in --json and metrics.jsonl.
-const (
-	Loss     = "loss"
-	Accuracy = "accuracy"
-	MAE      = "mae"
-)
-
-// Totals holds the sums from which scores follow. They add up over batches and processes.
+// Totals is the part of a [Scorer] that is a few plain sums, and gives every score but macro-F1 and
+// AUC. Totals can be subtracted, and are small enough to send with each step of a data-parallel run.
 type Totals struct {
 	Examples float64 `json:"examples"`
 	// Loss is summed over Terms.
@@ -26,11 +15,16 @@ type Totals struct {
 	// Error is the absolute error, summed over Values.
 	Error  float64 `json:"error,omitempty"`
 	Values float64 `json:"values,omitempty"`
+	// SquaredError is summed over SquaredValues, which is less than Values if stored totals lacked it.
+	SquaredError  float64 `json:"squared_error,omitempty"`
+	SquaredValues float64 `json:"squared_values,omitempty"`
 }
 
 // Sums points at every sum, in a fixed order.
-func (t *Totals) Sums() [7]*float64 {
-	return [...]*float64{&t.Examples, &t.Loss, &t.Terms, &t.Correct, &t.Decisions, &t.Error, &t.Values}
+func (t *Totals) Sums() [9]*float64 {
+	return [...]*float64{
+		&t.Examples, &t.Loss, &t.Terms, &t.Correct, &t.Decisions, &t.Error, &t.Values, &t.SquaredError, &t.SquaredValues,
+	}
 }
 
 // Add returns the totals of both.
@@ -49,11 +43,8 @@ func (t Totals) plus(u Totals, sign float64) Totals {
 
 // Finite reports whether no sum is infinite or NaN.
 func (t Totals) Finite() bool {
-	return math.Abs(t.Loss)+t.Error <= math.MaxFloat64
+	return math.Abs(t.Loss)+t.Error+t.SquaredError <= math.MaxFloat64
 }
-
-// Scores maps the names above to values. It holds only those that apply.
-type Scores map[string]float64
 
 // Scores returns the means, or nil if nothing was scored.
 func (t Totals) Scores() Scores {
@@ -67,31 +58,8 @@ func (t Totals) Scores() Scores {
 	if t.Values > 0 {
 		scores[MAE] = t.Error / t.Values
 	}
+	if t.SquaredValues > 0 {
+		scores[RMSE] = math.Sqrt(t.SquaredError / t.SquaredValues)
+	}
 	return scores
-}
-
-// String gives the scores as in "loss 0.0712  accuracy 0.9805".
-func (s Scores) String() string {
-	var parts []string
-	for _, name := range []string{Loss, Accuracy, MAE} {
-		if value, ok := s[name]; ok {
-			parts = append(parts, name+" "+format(value))
-		}
-	}
-	return strings.Join(parts, "  ")
-}
-
-func format(value float64) string {
-	if size := math.Abs(value); size != 0 && (size < 1e-3 || size >= 1e6) {
-		return fmt.Sprintf("%.2e", value)
-	}
-	return fmt.Sprintf("%.4f", value)
-}
-
-// Better reports whether a beats b by more than margin, for the named score.
-func Better(name string, a, b, margin float64) bool {
-	if name == Accuracy {
-		return a > b+margin
-	}
-	return a < b-margin
 }

@@ -45,7 +45,7 @@ func (t *Trainer) apply(ctx context.Context) (Result, error) {
 	sum.settle(t.weights)
 	result := Result{
 		Loss: sum.mean(sum.loss), Terms: sum.terms, Examples: sum.examples,
-		GradientNorm: math.Sqrt(kernel.SumSquares(t.weights.gradients)),
+		GradientNorm: math.Sqrt(kernel.SumSquares(t.weights.gradients)), Warmup: t.scaler.warmingUp(),
 	}
 	if err := t.checkFinite(result); err != nil {
 		return Result{}, err

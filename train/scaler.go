@@ -225,6 +225,7 @@ func (s *scaler) unscale(r Result) Result {
 	if s.target == nil {
 		return r
 	}
+	r.Warmup = s.warmingUp()
 	restore := func(value *tensor.Tensor) *tensor.Tensor {
 		if value == nil {
 			return nil

@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -22,20 +24,26 @@ func ExampleScoreboard() {
 		board.Add(result, tensor.Vector(label))
 	}
 	total := board.Total()
+	fmt.Println(total.ByName)
 	fmt.Println("model", total.Model, "previous label", total.Previous, "majority", total.Typical)
-	// Output: model 0.6 previous label 0.75 majority 0.25
+	// Output:
+	// loss 0.5000  accuracy 0.6000  macro_f1 0.3750  auc 0.5000
+	// model 0.6 previous label 0.75 majority 0.25
 }
 
 func TestScoreboardOfARegressionAfterAWarmUp(t *testing.T) {
 	board := train.NewScoreboard(graph.MSE(), 1000)
-	board.Add(train.Result{}, tensor.Vector[float32](10))
+	board.Add(train.Result{Loss: 99, Terms: 1, Examples: 1, Warmup: true}, tensor.Vector[float32](10))
 	if total := board.Total(); total.Examples != 0 || !math.IsNaN(total.Model) {
 		t.Errorf("the warm-up was scored: %+v", total)
 	}
 	board.Add(scored(1, 13), tensor.Vector[float32](14))
 	board.Add(scored(3, 11), tensor.Vector[float32](13))
 	board.Add(scored(math.NaN(), 0), tensor.Vector(math.NaN()))
-	if got, want := board.Total(), (train.Scores{Examples: 2, Loss: 2, Model: 1.5, Previous: 2.5, Typical: 2.5}); got != want {
+	if got, want := board.Total(), (train.Scores{
+		Examples: 2, Loss: 2, Measure: "mae", Model: 1.5, Previous: 2.5, Typical: 2.5,
+		ByName: metric.Scores{"loss": 2, "mae": 1.5, "rmse": math.Sqrt(2.5)},
+	}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -78,7 +86,40 @@ func TestScoreboardForgetsOldExamplesAndSurvivesSaving(t *testing.T) {
 	if total, recent := steady.Total(), steady.Recent(); total.Model != 0.25 || recent.Model != 1 || recent.Examples != 100 {
 		t.Errorf("total %+v, recent %+v", total, recent)
 	}
-	if steady.Total() != restarted.Total() || steady.Recent() != restarted.Recent() {
+	if !reflect.DeepEqual(steady.Total(), restarted.Total()) || !reflect.DeepEqual(steady.Recent(), restarted.Recent()) {
 		t.Errorf("%+v became %+v", steady.Total(), restarted.Total())
+	}
+}
+
+func TestScoreboardContinuesFromTheFirstReleasesJSON(t *testing.T) {
+	const block = `{"examples":4,"loss":[2,4],"model":[3,4],"previous":[2,3],"typical":[1,3]}`
+	const stored = `{"total":` + block + `,"recent":[` + block + `],"targets":[{"previous":1,"mean":[1,4]}],"classes":[3,1],"majority":0}`
+	board := train.NewScoreboard(graph.CrossEntropy(), 1000)
+	if err := json.Unmarshal([]byte(stored), board); err != nil {
+		t.Fatal(err)
+	}
+	if err := board.AddConfusion([][]int64{{3, 0}, {1, 0}}); err != nil {
+		t.Fatal(err)
+	}
+	board.Add(scored(3, 0, 1), tensor.Vector[int64](1))
+	for _, got := range []train.Scores{board.Total(), board.Recent()} {
+		if got.Examples != 5 || got.Loss != 1 || got.Model != 0.8 || got.Previous != 0.75 || got.Typical != 0.25 {
+			t.Errorf("got %+v", got)
+		}
+	}
+	if got, want := board.Total().Confusion, [][]int64{{3, 0}, {1, 1}}; !reflect.DeepEqual(got, want) {
+		t.Errorf("the confusion is %v, want %v", got, want)
+	}
+}
+
+func TestScoreboardSoonStopsAllocating(t *testing.T) {
+	board, result, target := train.NewScoreboard(graph.CrossEntropy(), 100), scored(1, 0, 1), tensor.Vector[int64](1)
+	many := func() {
+		for range 3000 {
+			board.Add(result, target)
+		}
+	}
+	if count := testing.AllocsPerRun(1, many); count != 0 {
+		t.Errorf("got %v allocations", count)
 	}
 }

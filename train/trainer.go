@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -30,6 +31,14 @@ type Result struct {
 	ClassAxis int
 	// GradientNorm is the gradient's Euclidean norm before clipping. Step and Apply set it.
 	GradientNorm float64
+	// Warmup marks a batch that only served to find the scale of the targets ([Standardize.Warmup]).
+	// The weights did not learn from it, and its loss and predictions are not worth scoring.
+	Warmup bool
+}
+
+// Against pairs the result with its batch's target, for [metric.Scorer.Add].
+func (r Result) Against(target *tensor.Tensor) metric.Batch {
+	return metric.Batch{Loss: r.Loss, Terms: r.Terms, Examples: r.Examples, Scores: r.Scores, ClassAxis: r.ClassAxis, Target: target}
 }
 
 // Progress counts what a trainer has learned from. Refused steps and replayed examples do not count.

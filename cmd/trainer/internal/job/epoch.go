@@ -104,7 +104,7 @@ func (e *epochs) update(ctx context.Context, batches, second *dataset.Epoch) err
 		if err != nil {
 			return err
 		}
-		totals = totals.Add(e.meter.Measure(result, batch[graph.Target]))
+		totals = totals.Add(e.meter.Add(result.Against(batch[graph.Target])))
 	}
 	if e.exchange != nil {
 		e.exchange.totals = totals

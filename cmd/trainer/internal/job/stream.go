@@ -47,7 +47,7 @@ type stream struct {
 	streamPosition
 	rows    *dataset.Stream
 	answers *streamAnswers
-	meter   *metric.Meter
+	meter   *metric.Scorer
 
 	steps int64
 	// badHere counts bad rows in this process, and refused the steps in a row that were not finite.
@@ -74,7 +74,7 @@ func Stream(ctx context.Context, cfg *config.Config, options Options, stdin io.R
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, run.Close()) }()
-	s := &stream{Run: run, meter: metric.NewMeter(run.Task)}
+	s := &stream{Run: run, meter: run.newScorer()}
 	if err := s.start(ctx, stdout); err != nil {
 		return Summary{}, err
 	}
@@ -127,7 +127,7 @@ func (s *stream) keepUp() error {
 }
 
 func (s *stream) save() error {
-	s.Place, s.Confusion = s.rows.Place(), s.meter.Confusion
+	s.Place, s.Confusion = s.rows.Place(), s.meter.Confusion()
 	// What was learned is saved even if nobody takes the predictions any more.
 	return errors.Join(s.syncAnswers(), s.Checkpoint(&s.streamPosition))
 }
@@ -157,7 +157,7 @@ func (s *stream) finish(ctx context.Context, cause error) (Summary, error) {
 	} else if err != nil {
 		return Summary{}, errors.Join(cause, err)
 	}
-	summary, err := s.Finish(s.meter.Confusion)
+	summary, err := s.Finish(s.meter.Confusion())
 	summary.Prequential, summary.Interrupted = s.summarize(), interrupted
 	return summary, errors.Join(cause, err)
 }

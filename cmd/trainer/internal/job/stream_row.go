@@ -67,7 +67,7 @@ func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Result, er
 		s.Board.Add(train.Result{}, target)
 	} else {
 		s.Board.Add(result, target)
-		s.meter.Measure(result, target)
+		s.meter.Add(result.Against(target))
 	}
 	for name, value := range batch {
 		s.Largest[name] = max(s.Largest[name], largest(value))

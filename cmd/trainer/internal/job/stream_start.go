@@ -19,8 +19,9 @@ func (s *stream) start(ctx context.Context, stdout io.Writer) error {
 		return err
 	}
 	s.steps = s.Trainer.Progress().Steps
-	s.meter.CountConfusion()
-	s.meter.Confusion = s.Confusion
+	if err := s.meter.AddConfusion(s.Confusion); err != nil {
+		return err
+	}
 	if path := string(s.Config.Stream.ReplayData); path != "" && !resumed {
 		if err := s.remember(ctx, path); err != nil {
 			return inKey("stream.replay_data", err)

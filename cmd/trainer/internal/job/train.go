@@ -42,7 +42,7 @@ type epochs struct {
 
 	trainSet, validationSet *dataset.Set
 	validationBatch         int
-	meter                   *metric.Meter
+	meter                   *metric.Scorer
 	schedule                optimizer.Schedule
 	// exchange is nil unless the run is data-parallel.
 	exchange *exchange
@@ -65,7 +65,7 @@ func Train(ctx context.Context, cfg *config.Config, options Options) (summary Su
 	if err != nil {
 		return Summary{}, err
 	}
-	e := &epochs{meter: metric.NewMeter(setup.Task)}
+	e := &epochs{meter: setup.newScorer()}
 	if setup.Training.Schedule != nil {
 		// The schedule's length follows from the data, which is read once the folder is ours.
 		setup.Training.Schedule = func(step int64) float64 { return e.schedule(step) }

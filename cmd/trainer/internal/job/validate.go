@@ -28,19 +28,22 @@ type best struct {
 	Score float64 `json:"score,omitempty"`
 }
 
+func (s *Setup) newScorer() *metric.Scorer {
+	return metric.NewScorer(metric.Target{Kind: graph.TargetKind(s.Task.Kind), IgnoreLabel: s.Task.IgnoreLabel})
+}
+
 // evaluate scores a trainer on this rank's share of a set.
 func (s *Setup) evaluate(ctx context.Context, trainer *train.Trainer, set *dataset.Set, batchSize int) (metric.Totals, [][]int64, error) {
-	meter := metric.NewMeter(s.Task)
-	meter.CountConfusion()
+	meter := s.newScorer()
 	var totals metric.Totals
 	err := eachBatch(ctx, set, s.order(batchSize), func(batch train.Batch, _ int) error {
 		result, err := trainer.Evaluate(ctx, batch)
 		if err == nil {
-			totals = totals.Add(meter.Measure(result, batch[graph.Target]))
+			totals = totals.Add(meter.Add(result.Against(batch[graph.Target])))
 		}
 		return err
 	})
-	return totals, meter.Confusion, err
+	return totals, meter.Confusion(), err
 }
 
 // inferenceBatch raises a small batch size where rows are small too, since the cost of a call would
