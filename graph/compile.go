@@ -161,6 +161,10 @@ func (b *builder) probe(ctx context.Context) error {
 func (b *builder) mode(ctx context.Context) autodiff.Mode {
 	mode := autodiff.Mode{Training: b.differentiates(), NoDropout: b.NoDropout, BatchNorm: autodiff.BatchNormMode(b.BatchNorm)}
 	mode.CustomOps = b.CustomOps && b.differentiates() && custom.Available(ctx, b.runtime)
+	// A batch of one row gets a program of its own only if its rows lie along a dynamic axis 0.
+	mode.MayRunOneRow = b.chunk > 0 || slices.ContainsFunc(b.fed, func(input *ir.Value) bool {
+		return input.Rank() > 1 && slices.Contains(input.Shape[1:], tensor.Dynamic)
+	})
 	if b.model.exported != nil {
 		mode.BatchNorm = autodiff.BatchNormAsExported
 	}

@@ -125,6 +125,7 @@ type Statistic struct {
 	// Observation names the float32 output that holds this batch's value. It is empty if the
 	// program observes none.
 	Observation string
-	// Decay is the share of the estimate that the model keeps at each step.
+	// Decay is the share of the estimate that the model keeps at each step. 1 asks for a plain
+	// average of the observations, as PyTorch's momentum=None does.
 	Decay float64
 }

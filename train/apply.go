@@ -116,7 +116,7 @@ func (t *Trainer) commit(step optimizer.Step) error {
 	t.progress.Examples += int64(t.pending.examples)
 	t.scaler.commit()
 	t.replay.commit(t.seed)
-	return t.statistics.commit()
+	return t.statistics.commit(t.progress.Steps)
 }
 
 // Advance lets time pass for an optimizer that has a clock, and does nothing for any other. With

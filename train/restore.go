@@ -92,6 +92,9 @@ func (r *restorer) prepareWeights() error {
 func (r *restorer) prepareStatistics() error {
 	var restored []*statistic
 	for i, entry := range r.saved.Statistics {
+		if r.statistics.isRetired(entry.Name) {
+			continue
+		}
 		s, err := r.readStatistic(i, entry)
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -79,6 +80,14 @@ func (set *statisticSet) start(described graph.Statistic) (*statistic, error) {
 	return s, nil
 }
 
+// isRetired reports whether a saved statistic served one application of a fresh BatchNorm that the
+// model applies again. All applications now share the statistics of the last.
+func (set *statisticSet) isRetired(name string) bool {
+	_, tracked := set.config.Tracked[name]
+	_, err := set.model.Value(name)
+	return err != nil && !tracked && (strings.HasSuffix(name, ".running_mean") || strings.HasSuffix(name, ".running_var"))
+}
+
 func (p *plan) stageObservations(e *executor, examples float64) {
 	for i, described := range p.Statistics {
 		if described.Observation != "" {
@@ -89,7 +98,19 @@ func (p *plan) stageObservations(e *executor, examples float64) {
 	}
 }
 
-func (set *statisticSet) commit() error {
+// longestAverage is the number of steps after which a plain average starts to forget, since the
+// weights that gave its first observations are long gone.
+const longestAverage = 100
+
+// rate returns the weight of the observation of a step, which is counted from 1.
+func (s *statistic) rate(step int64) float32 {
+	if s.decay == 1 {
+		return 1 / float32(min(step, longestAverage))
+	}
+	return float32(1 - s.decay)
+}
+
+func (set *statisticSet) commit(step int64) error {
 	var failures error
 	for _, s := range set.all() {
 		if s.weight == 0 {
@@ -97,8 +118,9 @@ func (set *statisticSet) commit() error {
 		}
 		kernel.Scale(s.observed, float32(1/s.weight))
 		if s.estimator == nil {
+			rate := s.rate(step)
 			for i, observed := range s.observed {
-				s.value[i] += float32(float32(1-s.decay) * (observed - s.value[i]))
+				s.value[i] += float32(rate * (observed - s.value[i]))
 			}
 		} else if err := s.estimator.Observe(s.observed); err == nil {
 			copy(s.value, s.estimator.Estimate())

@@ -79,19 +79,6 @@ func (c *Call) ReadBy(v *ir.Value, operator string) bool {
 // from the graph's others. The numbers are the same in every graph made from one model and mode.
 func (c *Call) Seed() (seed *ir.Value, stream int) { return c.engine.nextStream() }
 
-// Track declares a constant to be a running statistic, and turns it into an input. The
-// observation is this batch's value, or nil if there is none. It reports false, and does nothing,
-// if the value is computed or is an input already.
-func (c *Call) Track(statistic, observation *ir.Value, decay float64) bool {
-	if c.Tracker(statistic) == nil {
-		c.engine.trackers[statistic.Source()] = c.Node
-	}
-	return c.engine.track(statistic.Source(), observation, decay)
-}
-
-// Tracker returns the first node that tracked a statistic, or nil.
-func (c *Call) Tracker(statistic *ir.Value) *ir.Node { return c.engine.trackers[statistic.Source()] }
-
 // Runtime returns the runtime and the context to use it in, for rules that test what it can do.
 func (c *Call) Runtime() (context.Context, Runtime) { return c.ctx, c.engine.runtime }
 

@@ -25,6 +25,9 @@ type Mode struct {
 	// NoDropout makes Dropout the identity in training too.
 	NoDropout bool
 	BatchNorm BatchNormMode
+	// MayRunOneRow says that a run may hold a single example, or copies of one, although the inputs'
+	// shapes do not show it.
+	MayRunOneRow bool
 	// CustomOps lets gradient rules use the operators that onnxrt adds to the runtime.
 	CustomOps bool
 	// AtEverySize has them used even where standard ones are faster, so that small tests reach them.
@@ -40,16 +43,6 @@ const (
 	BatchNormFrozen
 	BatchNormTraining
 )
-
-// Statistic is a running estimate that a graph reads.
-type Statistic struct {
-	// Value is the graph's input for it, named as in the model.
-	Value *ir.Value
-	// Observation is this batch's value, or nil.
-	Observation *ir.Value
-	// Decay is the share of the estimate that is kept at each step.
-	Decay float64
-}
 
 // Engine prepares and differentiates one graph, which it changes in place. It may add inputs (the
 // seed and the statistics) and checks, and make dynamic dimensions of the inputs static.
@@ -71,7 +64,6 @@ type Engine struct {
 	rewritten  map[*ir.Node]bool
 	measured   map[*ir.Value]bool
 	blocked    map[*ir.Node]bool
-	trackers   map[*ir.Value]*ir.Node
 	pins       []pin
 	pinnedAxes []inputAxis
 	// observed holds the small integer values that the last probes saw.
@@ -85,7 +77,7 @@ type Engine struct {
 func Prepare(ctx context.Context, runtime Runtime, table Table, g *ir.Graph, mode Mode) (*Engine, error) {
 	e := &Engine{
 		runtime: runtime, table: table, graph: g, mode: mode,
-		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{}, trackers: map[*ir.Value]*ir.Node{},
+		rewritten: map[*ir.Node]bool{}, blocked: map[*ir.Node]bool{},
 		measured: map[*ir.Value]bool{}, observed: map[*ir.Value][]int{},
 	}
 	if err := e.Probe(ctx); err != nil {
@@ -160,22 +152,4 @@ func (e *Engine) nextStream() (*ir.Value, int) {
 	}
 	e.streams++
 	return e.Seed, e.streams - 1
-}
-
-// track keeps the last observation of a statistic that several nodes share.
-func (e *Engine) track(statistic, observation *ir.Value, decay float64) bool {
-	tracked := Statistic{Value: statistic, Observation: observation, Decay: decay}
-	if i := slices.IndexFunc(e.Statistics, func(s Statistic) bool { return s.Value == statistic }); i >= 0 {
-		if observation != nil {
-			e.Statistics[i] = tracked
-		}
-		return true
-	}
-	if statistic.Const == nil || statistic.Name == "" {
-		return false
-	}
-	e.graph.Promote(statistic)
-	statistic.Example = statistic.Example.Clone() // the runtime may write to it
-	e.Statistics = append(e.Statistics, tracked)
-	return true
 }

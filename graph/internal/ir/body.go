@@ -116,7 +116,7 @@ func (c copier) all(values []*Value) []*Value {
 func (c copier) copyNodes(b *Body) {
 	for _, node := range b.Nodes() {
 		copied := node.Apply(c.all(node.Inputs)...)
-		copied.Name, copied.Opset = node.Name, node.Opset
+		copied.Name, copied.Opset, copied.Position = node.Name, node.Opset, node.Position
 		for name, attribute := range node.Attributes {
 			if inner, ok := attribute.(*Body); ok {
 				copied.With(name, c.copyBody(inner))

@@ -15,7 +15,8 @@ type Graph struct {
 	// Opsets holds the version of each domain that the model imports.
 	Opsets map[string]int
 
-	named map[string]*Value
+	named     map[string]*Value
+	nodesRead int
 }
 
 // Output is a value that a graph returns under a name. The name must not be an input's.

@@ -16,6 +16,8 @@ type Node struct {
 	Attributes map[string]any
 	// Opset is the version that the model wrote the node in. It is 0 for nodes built here.
 	Opset int
+	// Position counts the model's nodes in the order in which they were read.
+	Position int
 }
 
 // Op applies a standard operator and returns its first output.

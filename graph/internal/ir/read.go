@@ -145,6 +145,8 @@ func (s *scope) resolve(name string) (*Value, error) {
 func (s *scope) readNode(stored *onnxpb.NodeProto) error {
 	domain := domainOf(stored.GetDomain())
 	node := &Node{Name: s.call.qualify(stored.GetName()), Domain: domain, Op: stored.GetOpType(), Opset: s.opsets[domain]}
+	s.graph.nodesRead++
+	node.Position = s.graph.nodesRead
 	node.Inputs = make([]*Value, len(stored.Input))
 	for i, name := range stored.Input {
 		if name == "" {

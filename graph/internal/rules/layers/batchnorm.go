@@ -50,16 +50,33 @@ func setBatchNormMode(c *call) []*ir.Value {
 		return []*ir.Value{b.node().Out(0), b.mean, b.variance}
 	}
 
-	normalize := b.overBatch
-	if widensPointwise(b.x) && !custom.ServesImages(c) {
-		normalize = b.overBatchFolded
+	if stored && b.isLone() {
+		lone := b.overLoneValue()
+		c.Track(mean, lone.mean, decay)
+		c.Track(variance, lone.variance, decay)
+		return b.outputs(lone, decay)
 	}
-	y, batchMean, batchVariance := normalize()
-	unbiased := b.count().Div(b.count().Plus(-1).Max(ir.Float(1)))
-	c.Track(mean, batchMean, decay)
-	c.Track(variance, batchVariance.Mul(unbiased), decay)
+	batch := b.overBatch()
+	if widensPointwise(b.x) && !custom.ServesImages(c) {
+		batch = b.overBatchFolded()
+	}
+	correction := b.count().Div(b.count().Plus(-1).Max(ir.Float(1)))
+	observed := normalized{batch.y, batch.mean, batch.variance.Mul(correction)}
+	if stored && b.mayBeLone(c) {
+		batch, observed = b.unlessLone(batch), b.unlessLone(observed)
+	}
+	c.Track(mean, observed.mean, decay)
+	c.Track(variance, observed.variance, decay)
+	return b.outputs(batch, decay)
+}
+
+// normalized is a layer's result in training, with the mean and the variance that it observed.
+type normalized struct{ y, mean, variance *ir.Value }
+
+// outputs returns what the standard has a training node return.
+func (b batchNorm) outputs(n normalized, decay float64) []*ir.Value {
 	blend := func(old, observed *ir.Value) *ir.Value { return old.Scale(decay).Add(observed.Scale(1 - decay)) }
-	return []*ir.Value{y, blend(b.mean, batchMean), blend(b.variance, batchVariance)}
+	return []*ir.Value{n.y, blend(b.mean, n.mean), blend(b.variance, n.variance)}
 }
 
 // isMerged reports whether a statistic also serves as a weight of this layer, or as a statistic
@@ -83,13 +100,13 @@ func beforeCasts(v *ir.Value) *ir.Value {
 //
 // ONNX Runtime writes them over the node's mean and variance inputs. Those are therefore
 // placeholders computed from x, so that no optimiser can fold them or share them with other nodes.
-func (b batchNorm) overBatch() (y, mean, variance *ir.Value) {
+func (b batchNorm) overBatch() normalized {
 	axes := append([]int{0}, spatialAxes(b.x)...)
 	sample := ir.Op("Slice", b.x, ir.Ints(repeated(0, len(axes))...), ir.Ints(repeated(1, len(axes))...), ir.Ints(axes...))
 	sample = sample.Squeeze(axes...)
 	b.mean, b.variance = above(sample, 0), above(sample, 1)
 	outputs := b.node().With("training_mode", 1).With("momentum", 0.0).Outs(3)
-	return outputs[0].Like(b.x), outputs[1].Like(b.scale), outputs[2].Like(b.scale)
+	return normalized{outputs[0].Like(b.x), outputs[1].Like(b.scale), outputs[2].Like(b.scale)}
 }
 
 func batchNormGradient(c *call) []*ir.Value {

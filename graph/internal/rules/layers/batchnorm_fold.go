@@ -46,7 +46,7 @@ func widensPointwise(v *ir.Value) bool {
 // overBatchFolded is overBatch for such a value. Its moments follow from the mean and covariance
 // of the convolution's input, so the norm can be folded into the weights, and neither it nor its
 // gradient ever passes over the wide maps.
-func (b batchNorm) overBatchFolded() (y, mean, variance *ir.Value) {
+func (b batchNorm) overBatchFolded() normalized {
 	conv := b.x.From("Conv")
 	x, rank := conv.In(0), b.x.Rank()
 	weight := conv.In(1).Flatten(1)
@@ -56,12 +56,12 @@ func (b batchNorm) overBatchFolded() (y, mean, variance *ir.Value) {
 	centred := x.Sub(perChannel(inputMean, rank))
 	maps := centred.ReshapeTo(0, 0, -1)
 	covariance := transposedProduct(maps, maps).Sum(0).Mul(share)
-	variance = ir.Op("Relu", weight.MatMul(covariance).Mul(weight).Sum(1)) // rounding may take it below zero
-	mean = weight.Mul(inputMean).Sum(1)
+	variance := ir.Op("Relu", weight.MatMul(covariance).Mul(weight).Sum(1)) // rounding may take it below zero
+	mean := weight.Mul(inputMean).Sum(1)
 	if bias := conv.In(2); bias != nil {
 		mean = mean.Add(bias)
 	}
 	gain := b.scale.Div(variance.Plus(b.epsilon).Sqrt())
-	y = conv.Apply(centred, conv.In(1).Mul(gain.Unsqueeze(ir.Span(1, rank)...)), b.bias).Out(0)
-	return y.Like(b.x), mean.Like(b.scale), variance.Like(b.scale)
+	y := conv.Apply(centred, conv.In(1).Mul(gain.Unsqueeze(ir.Span(1, rank)...)), b.bias).Out(0)
+	return normalized{y.Like(b.x), mean.Like(b.scale), variance.Like(b.scale)}
 }

@@ -3,6 +3,7 @@ package layers_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/stat"
@@ -123,4 +124,56 @@ func TestFoldedBatchNormEqualsThePlainOne(t *testing.T) {
 		return f.load(derived)(feeds{"cotangent0": f.normal(3, 8, 6, 7)})
 	}
 	wantSame(t, run(true), run(false), 2e-5)
+}
+
+func TestALayerAppliedTwiceUpdatesItsStatisticsInTurn(t *testing.T) {
+	f := newFixture(t, overBatch)
+	first := freshNorm(f.input("a", f.normal(5, 2))).With("momentum", 0.8)
+	second := first.Apply(append([]*ir.Value{f.input("b", f.normal(5, 2))}, first.Inputs[1:]...)...)
+	derived := f.derive(first.Out(0), second.Out(0))
+	got := f.load(derived)(feeds{"cotangent0": f.normal(5, 2), "cotangent1": f.normal(5, 2)})
+	_, a, _ := standardizedColumns(f.data["a"])
+	_, b, _ := standardizedColumns(f.data["b"])
+	const before = 3
+	decay := derived.Statistics[0].Decay
+	after, want := decay*before+(1-decay)*got["observed0"].At(0), 0.8*(0.8*before+0.2*a.At(0))+0.2*b.At(0)
+	if math.Abs(after-want) > 1e-6 {
+		t.Errorf("the mean becomes %v, want %v", after, want)
+	}
+}
+
+func TestALoneRowUsesTheRunningStatistics(t *testing.T) {
+	for name, c := range map[string]struct {
+		shape   []int
+		dynamic bool
+	}{
+		"one row":            {[]int{1, 2}, false},
+		"one pixel":          {[]int{1, 2, 1, 1}, false},
+		"one row of several": {[]int{1, 2}, true},
+		"copies of a row":    {[]int{3, 2}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			mode := overBatch
+			mode.MayRunOneRow = c.dynamic
+			f := newFixture(t, mode)
+			rows := func(a, b float32) *tensor.Tensor {
+				return tensor.MustNew(slices.Repeat([]float32{a, b}, c.shape[0]), c.shape...)
+			}
+			x := f.weight("x", rows(9, -2))
+			if c.dynamic {
+				x.Shape[0] = tensor.Dynamic
+			}
+			y := ir.Op("BatchNormalization", x, ir.Floats(3, 3), ir.Floats(1, 1), ir.Floats(1, 2), ir.Floats(4, 16))
+			run := f.load(f.derive(y))
+			wantSame(t, run(feeds{"cotangent0": rows(1, 1)}), feeds{
+				"out0": rows(13, -2), "gradient/x": rows(1.5, 0.75),
+				"observed0": tensor.Vector[float32](1+8.0/32, 2-4.0/32), "observed1": tensor.Vector[float32](4+60.0/32, 16),
+			}, 1e-5)
+			if c.dynamic {
+				got := run(feeds{"x": f.normal(4, 2), "cotangent0": f.normal(4, 2)})
+				_, mean, variance := standardizedColumns(f.data["x"])
+				wantSame(t, got, feeds{"observed0": mean, "observed1": variance}, 1e-5)
+			}
+		})
+	}
 }
