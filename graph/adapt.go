@@ -42,7 +42,8 @@ type Head struct {
 }
 
 // WithHead cuts the model and adds a linear layer, with the weights "head.weight" and "head.bias"
-// and the single output "output". Nodes, weights and inputs that it does not need are dropped.
+// and the single output "output". Nodes, weights and inputs that it does not need are dropped, and so
+// is the metadata that described the old outputs, such as their labels.
 func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, error) {
 	switch {
 	case m.exported != nil:
@@ -60,10 +61,14 @@ func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, er
 	if err != nil {
 		return nil, invalidInput("%w", err)
 	}
+	rewrite.ForgetOutputs(proto)
 	headed := *m
 	headed.head = names
 	return headed.with(proto), nil
 }
+
+// HasNewHead reports whether [Model.WithHead] has replaced the outputs that the model was opened with.
+func (m *Model) HasNewHead() bool { return len(m.head) > 0 }
 
 // describeValue finds the shape of an inner value by running the model up to it.
 func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (tensor.Spec, error) {

@@ -52,29 +52,26 @@ func (b *builder) seedAllOutputs() []autodiff.Seed {
 
 // scoredOutput returns the output that the loss applies to.
 func (b *builder) scoredOutput() (ir.Output, error) {
-	var fitting []ir.Output
-	var all []tensor.Spec
+	var specs []tensor.Spec
 	for _, output := range b.modelOutputs {
-		all = append(all, tensor.Spec{Name: output.Name, DType: output.Value.DType, Shape: output.Value.Shape})
-		observes := slices.ContainsFunc(sortedKeys(b.Tracked), func(name string) bool { return b.Tracked[name] == output.Name })
-		if output.Value.DType.IsFloat() && (output.Name == b.output || b.output == "" && !observes) {
-			fitting = append(fitting, output)
-		}
+		specs = append(specs, tensor.Spec{Name: output.Name, DType: output.Value.DType, Shape: output.Value.Shape})
 	}
-	if settled := slices.DeleteFunc(slices.Clone(fitting), b.rulesOut); len(fitting) > 1 && len(settled) == 1 {
-		b.warn(fmt.Sprintf("the loss applies to the output %q, the only one that fits the target", settled[0].Name))
-		fitting = settled
+	named := func(spec tensor.Spec) ir.Output {
+		return b.modelOutputs[slices.IndexFunc(b.modelOutputs, func(o ir.Output) bool { return o.Name == spec.Name })]
 	}
-	switch {
-	case len(fitting) == 1 || len(fitting) > 1 && b.model.exported != nil:
-		return fitting[0], nil
-	case b.output != "":
-		return ir.Output{}, fmt.Errorf("the model has no float output %q; it has %s", b.output, batch.List(all))
-	case len(fitting) == 0:
-		return ir.Output{}, fmt.Errorf("the model has no float output for a loss to apply to; it has %v", b.declaredOutputs())
-	default:
-		return ir.Output{}, fmt.Errorf("name the output that the loss applies to; the model has %s", batch.List(all))
+	weighed := false
+	choice := loss.Choice{Name: b.output, Tracked: b.Tracked, First: b.model.exported != nil, Fits: func(spec tensor.Spec) bool {
+		weighed = true
+		return !b.rulesOut(named(spec))
+	}}
+	chosen, err := choice.Among(specs)
+	if err != nil {
+		return ir.Output{}, err
 	}
+	if weighed && b.hasLoss() {
+		b.warn(fmt.Sprintf("the model has several outputs, and the loss applies to %q", chosen.Name))
+	}
+	return named(chosen), nil
 }
 
 // rulesOut reports whether the batch's target, or its cotangent, cannot be meant for an output.

@@ -132,7 +132,8 @@ func (t *task) findOwnLoss() (err error) {
 		t.targetInput = missing[0].Name
 	}
 	if t.output == "" {
-		t.output = onlyLossLike(t.model.Outputs())
+		chosen, _ := loss.Choice{Tracked: t.Tracked, OwnLoss: true}.Among(t.model.Outputs())
+		t.output = chosen.Name
 	}
 	if _, ok := findSpec(t.declaredOutputs(), t.output); !ok {
 		return invalidInput("name the output that is the loss; the model has %s", batch.List(t.declaredOutputs()))
@@ -148,19 +149,6 @@ func (t *task) findOwnLoss() (err error) {
 	}
 	t.loss, t.output, t.targetInput, t.prediction = loss.Settings{}, "", "", ""
 	return nil
-}
-
-// onlyLossLike returns the only output, or else the only one that is a single number.
-func onlyLossLike(outputs []tensor.Spec) string {
-	if len(outputs) > 1 {
-		outputs = slices.DeleteFunc(outputs, func(o tensor.Spec) bool {
-			return o.Shape == nil || slices.ContainsFunc(o.Shape, func(dim int) bool { return dim != 1 })
-		})
-	}
-	if len(outputs) != 1 {
-		return ""
-	}
-	return outputs[0].Name
 }
 
 func (t *task) declaredOutputs() []tensor.Spec { return onnxfile.Outputs(t.proto.GetGraph()) }

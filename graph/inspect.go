@@ -3,29 +3,13 @@ package graph
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
-
-// Activation says how an output is already normalised, in whatever way the model spells it:
-// "softmax", "log_softmax", "sigmoid", or "" for none of those.
-func (m *Model) Activation(output string) string {
-	g, err := weights.Read(m.proto)
-	if err != nil {
-		return ""
-	}
-	at := slices.IndexFunc(g.Outputs, func(o ir.Output) bool { return o.Name == output })
-	if at < 0 {
-		return ""
-	}
-	return loss.FindEnding(g.Outputs[at].Value).Activation
-}
 
 // MakeInputs returns random inputs on which the model runs, for trying it out without data. They
 // have the given number of rows unless the model fixes it, and small sizes for other open dimensions.

@@ -1,5 +1,7 @@
 package graph
 
+import "github.com/onnxtrain/onnxtrain/graph/internal/loss"
+
 // LossKind names a loss function.
 type LossKind string
 
@@ -14,11 +16,27 @@ const (
 	LossOutput LossKind = "output"
 )
 
+// LossKinds lists the loss functions.
+func LossKinds() []LossKind {
+	var kinds []LossKind
+	for _, name := range loss.Names() {
+		kinds = append(kinds, LossKind(name))
+	}
+	return kinds
+}
+
+// Target says what the loss's target means. It is empty for a kind that is not one of [LossKinds].
+func (k LossKind) Target() TargetKind { return TargetKind(loss.Find(string(k)).Target) }
+
+// Curvature returns the function that gives the Fisher information of one score. It is nil unless
+// the loss has a term for each score, which those of [TargetClasses] and [TargetNone] do not.
+func (k LossKind) Curvature() func(score float64) float64 { return loss.Find(string(k)).Curvature }
+
 // Loss says what training minimises. The zero value is no loss.
 type Loss struct {
 	Kind LossKind
-	// Output names the model's output that the loss applies to. It may be empty if the model has one
-	// float output, or if the target fits only one.
+	// Output names the model's output that the loss applies to. If it is empty, the only one that
+	// fits the target is taken, or else the choice of [Model.ScoredOutput].
 	Output string
 
 	// ClassAxis is the axis of the classes under cross-entropy. Negative values count from the end.

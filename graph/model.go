@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/graph/internal/preprocess"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -26,10 +27,11 @@ type Model struct {
 	exported *gradientGraph
 
 	// working is proto with merged statistics apart. The rest are derived from it, on first need.
-	working func() *onnxpb.ModelProto
-	slots   func() map[string]onnxfile.Slot
-	survey  func() (*weights.Survey, error)
-	hash    func() string
+	working    func() *onnxpb.ModelProto
+	slots      func() map[string]onnxfile.Slot
+	survey     func() (*weights.Survey, error)
+	hash       func() string
+	treatments func() map[string][]preprocess.Treatment
 }
 
 // operators is the table of gradient rules.
@@ -73,6 +75,7 @@ func (m Model) with(proto *onnxpb.ModelProto) *Model {
 	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(m.working()) })
 	m.survey = sync.OnceValues(func() (*weights.Survey, error) { return weights.Take(m.working(), operators()) })
 	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
+	m.treatments = sync.OnceValue(m.findTreatments)
 	return &m
 }
 

@@ -59,7 +59,7 @@ func arguments(tensors map[string]*tensor.Tensor) []native.Argument {
 // missing one matters only if a node reads it.
 func checkInputs(specs []tensor.Spec, inputs map[string]*tensor.Tensor) error {
 	for name, t := range inputs {
-		if t == nil || t.DType().Size() == 0 {
+		if t == nil || !t.DType().Supported() {
 			return fmt.Errorf("input %q has no tensor", name)
 		}
 	}

@@ -30,8 +30,8 @@ func (s *Session) Inputs() []tensor.Spec { return slices.Clone(s.native.Inputs) 
 // Outputs describes the model's outputs.
 func (s *Session) Outputs() []tensor.Spec { return slices.Clone(s.native.Outputs) }
 
-// Run runs the model and returns its outputs in new memory. It leaves out those that a Tensor
-// cannot hold: sequences, maps and strings.
+// Run runs the model and returns its outputs in new memory. It leaves out those that are not
+// tensors of numbers: sequences, maps and strings.
 func (s *Session) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
 	outputs := make(map[string]*tensor.Tensor, len(s.outputs))
 	for name, spec := range s.outputs {
@@ -51,7 +51,7 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (ma
 }
 
 // Bind ties tensors to the model's inputs and outputs, and pins their memory until the Binding is
-// closed. Nothing is copied, so each run reads the inputs' current values.
+// closed. Nothing but strings is copied, and each run reads the inputs' current values.
 //
 // An output whose tensor is nil is allocated by each run. One that is left out is not fetched.
 func (s *Session) Bind(inputs, outputs map[string]*tensor.Tensor) (*Binding, error) {

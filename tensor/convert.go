@@ -7,8 +7,8 @@ import (
 	"github.com/x448/float16"
 )
 
-// At returns element i, counted in row-major order, as a float64. True is 1. Like indexing a
-// slice, it panics if i is out of range.
+// At returns element i, counted in row-major order, as a float64. True is 1, and a string is NaN.
+// Like indexing a slice, it panics if i is out of range.
 func (t *Tensor) At(i int) float64 {
 	switch t.dtype {
 	case Float32:
@@ -19,6 +19,9 @@ func (t *Tensor) At(i int) float64 {
 		return float64(float16.Frombits(view[uint16](t)[i]).Float32())
 	case BFloat16:
 		return float64(math.Float32frombits(uint32(view[uint16](t)[i]) << 16))
+	case String:
+		_ = t.text[i]
+		return math.NaN()
 	case Uint64:
 		return float64(view[uint64](t)[i])
 	default:
@@ -31,6 +34,9 @@ func (t *Tensor) At(i int) float64 {
 func (t *Tensor) Convert(dtype DType) (*Tensor, error) {
 	if dtype == t.dtype {
 		return t, nil
+	}
+	if dtype == String || t.dtype == String {
+		return nil, fmt.Errorf("tensor: %v cannot be converted to %v", t, dtype)
 	}
 	out, err := Zeros(dtype, t.shape...)
 	if err != nil {

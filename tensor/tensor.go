@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -15,10 +16,15 @@ type Tensor struct {
 	dtype DType
 	shape []int
 	data  []byte
+	// text holds the elements of a String tensor, which has no data.
+	text []string
 }
 
 // New returns a tensor that shares data. It fails unless shape has len(data) elements.
 func New[T Element](data []T, shape ...int) (*Tensor, error) {
+	if text, ok := any(data).([]string); ok {
+		return newText(text, shape)
+	}
 	return FromBytes(dtypeOf[T](), bytesOf(data), shape...)
 }
 
@@ -32,34 +38,37 @@ func MustNew[T Element](data []T, shape ...int) *Tensor {
 }
 
 // Vector returns a tensor of one dimension that shares data.
-func Vector[T Element](data ...T) *Tensor {
-	return &Tensor{dtype: dtypeOf[T](), shape: []int{len(data)}, data: bytesOf(data)}
-}
+func Vector[T Element](data ...T) *Tensor { return MustNew(data, len(data)) }
 
 // Scalar returns a tensor of no dimensions.
-func Scalar[T Element](value T) *Tensor {
-	return &Tensor{dtype: dtypeOf[T](), data: bytesOf([]T{value})}
-}
+func Scalar[T Element](value T) *Tensor { return MustNew([]T{value}) }
 
 // Zeros allocates a tensor.
 func Zeros(dtype DType, shape ...int) (*Tensor, error) {
-	size, err := byteSize(dtype, shape)
+	count, err := elements(dtype, shape)
 	if err != nil {
 		return nil, err
 	}
-	return &Tensor{dtype: dtype, shape: slices.Clone(shape), data: alignedBytes(size)}, nil
+	if dtype == String {
+		return newText(make([]string, count), shape)
+	}
+	return &Tensor{dtype: dtype, shape: slices.Clone(shape), data: alignedBytes(count * dtype.Size())}, nil
 }
 
 // FromBytes returns a tensor over little-endian data. It shares data if that is aligned for dtype,
-// and copies it otherwise.
+// and copies it otherwise. Strings are copied, from the form that [Tensor.Bytes] gives.
 func FromBytes(dtype DType, data []byte, shape ...int) (*Tensor, error) {
-	size, err := byteSize(dtype, shape)
+	if dtype == String {
+		return decodeText(data, shape)
+	}
+	count, err := elements(dtype, shape)
 	if err != nil {
 		return nil, err
 	}
+	size := count * dtype.Size()
 	if size != len(data) {
 		return nil, fmt.Errorf("tensor: shape %v needs %d values of %v, got %.12g",
-			shape, size/dtype.Size(), dtype, float64(len(data))/float64(dtype.Size()))
+			shape, count, dtype, float64(len(data))/float64(dtype.Size()))
 	}
 	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(dtype.Size()) != 0 {
 		data = append(alignedBytes(size)[:0], data...)
@@ -74,6 +83,9 @@ func Data[T Element](t *Tensor) ([]T, error) {
 	}
 	if want := dtypeOf[T](); t.dtype != want {
 		return nil, fmt.Errorf("tensor: want %v, got %v", want, t)
+	}
+	if text, ok := any(t.text).([]T); ok {
+		return text, nil
 	}
 	return view[T](t), nil
 }
@@ -98,50 +110,49 @@ func (t *Tensor) DType() DType { return t.dtype }
 func (t *Tensor) Shape() []int { return slices.Clip(t.shape) }
 
 // Len returns the number of elements.
-func (t *Tensor) Len() int { return len(t.data) / max(t.dtype.Size(), 1) }
+func (t *Tensor) Len() int { return len(t.data)/max(t.dtype.Size(), 1) + len(t.text) }
 
-// Bytes returns the tensor's own memory.
-func (t *Tensor) Bytes() []byte { return t.data }
+// Bytes returns the tensor's own memory. For strings it is a copy, in which each follows its
+// length as a little-endian uint32.
+func (t *Tensor) Bytes() []byte {
+	if t.dtype == String {
+		return encodeText(t.text)
+	}
+	return t.data
+}
 
 // Clone returns a copy with memory of its own.
 func (t *Tensor) Clone() *Tensor {
-	return &Tensor{dtype: t.dtype, shape: t.shape, data: append(alignedBytes(len(t.data))[:0], t.data...)}
+	return &Tensor{dtype: t.dtype, shape: t.shape, data: append(alignedBytes(len(t.data))[:0], t.data...), text: slices.Clone(t.text)}
 }
 
 // Reshape returns the same memory under another shape.
 func (t *Tensor) Reshape(shape ...int) (*Tensor, error) {
-	return FromBytes(t.dtype, t.data, shape...)
-}
-
-// Slice returns a view of the indices from start up to end along axis 0.
-func (t *Tensor) Slice(start, end int) (*Tensor, error) {
-	if len(t.shape) == 0 || start < 0 || end < start || end > t.shape[0] {
-		return nil, fmt.Errorf("tensor: %v has no rows %d to %d", t, start, end)
+	if t.dtype == String {
+		return newText(t.text, shape)
 	}
-	stride := len(t.data) / max(t.shape[0], 1)
-	shape := slices.Clone(t.shape)
-	shape[0] = end - start
-	return &Tensor{dtype: t.dtype, shape: shape, data: t.data[start*stride : end*stride : end*stride]}, nil
+	return FromBytes(t.dtype, t.data, shape...)
 }
 
 // String gives the type and shape, as in "float32[32 64]".
 func (t *Tensor) String() string { return fmt.Sprintf("%v%v", t.dtype, t.shape) }
 
-func byteSize(dtype DType, shape []int) (int, error) {
-	size := dtype.Size()
-	if size == 0 {
+// elements returns how many elements a shape has, if a tensor of that shape and type can exist.
+func elements(dtype DType, shape []int) (int, error) {
+	if !dtype.Supported() {
 		return 0, fmt.Errorf("tensor: %v is not supported", dtype)
 	}
+	count, most := 1, maxBytes/cmp.Or(dtype.Size(), int(unsafe.Sizeof("")))
 	for _, dim := range shape {
 		if dim < 0 {
 			return 0, fmt.Errorf("tensor: shape %v has a negative dimension", shape)
 		}
-		if dim > 0 && size > maxBytes/dim {
+		if dim > 0 && count > most/dim {
 			return 0, fmt.Errorf("tensor: shape %v is too large", shape)
 		}
-		size *= dim
+		count *= dim
 	}
-	return size, nil
+	return count, nil
 }
 
 func alignedBytes(size int) []byte { return bytesOf(make([]uint64, (size+7)/8))[:size:size] }

@@ -130,7 +130,9 @@ func (e *executor) output(name string) *tensor.Tensor {
 // run leaves the batch's gradient in the arena.
 func (e *executor) run(ctx context.Context, batch Batch, seed uint64) error {
 	for i, input := range e.plan.Inputs {
-		copy(e.batch[i].Bytes(), batch[input.Name].Bytes())
+		if err := tensor.Copy(e.batch[i], batch[input.Name]); err != nil {
+			return err
+		}
 	}
 	e.seed[0] = int64(seed >> 1)
 	for i, parameter := range e.plan.Parameters {

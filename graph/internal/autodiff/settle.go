@@ -141,20 +141,12 @@ func (d inputAxis) fix() {
 
 // resized cuts or repeats t along an axis.
 func resized(t *tensor.Tensor, axis, size int) *tensor.Tensor {
-	shape := slices.Clone(t.Shape())
-	old := shape[axis]
-	shape[axis] = size
-	out, err := tensor.Zeros(t.DType(), shape...)
-	if err != nil || t.Len() == 0 {
-		return out
+	indices := make([]int, size)
+	for i := range indices {
+		indices[i] = i % max(t.Shape()[axis], 1)
 	}
-	stride := t.DType().Size()
-	for _, dim := range shape[axis+1:] {
-		stride *= dim
+	if taken, err := t.Take(axis, indices); err == nil {
+		return taken
 	}
-	for row := range len(out.Bytes()) / stride {
-		from := row/size*old + row%size%old
-		copy(out.Bytes()[row*stride:], t.Bytes()[from*stride:(from+1)*stride])
-	}
-	return out
+	return t
 }

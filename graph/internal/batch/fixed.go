@@ -204,7 +204,7 @@ func (m Mismatch) varied(example Batch, count int) Batch {
 		value := b[name]
 		if value.DType().IsFloat() {
 			b[name] = jittered(value, random)
-		} else if flat, err := value.Reshape(value.Len()); err == nil {
+		} else if flat, err := value.Reshape(value.Len()); err == nil && value.DType() != tensor.String { // each column has its own words
 			b[name], _ = Take(flat, 0, random.Perm(flat.Len())).Reshape(value.Shape()...)
 		}
 	}

@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/preprocess"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -103,10 +105,10 @@ func limitsToTry(g *ir.Graph) []int {
 }
 
 func draw(g *ir.Graph, rows, size, limit int, random *rand.Rand) (Batch, error) {
-	b, tables := Batch{}, tableSizes(g)
+	b, treatments := Batch{}, preprocess.Find(g, nil)
 	for _, input := range g.Inputs {
-		if input.DType.Size() == 0 || input.Shape == nil {
-			return nil, fmt.Errorf("the input %q is not a tensor of numbers with a declared rank", input.Name)
+		if !input.DType.Supported() || input.Shape == nil {
+			return nil, fmt.Errorf("the input %q is not a tensor with a declared rank", input.Name)
 		}
 		shape, count := slices.Clone(input.Shape), 1
 		for axis, dim := range shape {
@@ -120,20 +122,45 @@ func draw(g *ir.Graph, rows, size, limit int, random *rand.Rand) (Batch, error) 
 			}
 			count *= max(shape[axis], 1)
 		}
-		values := make([]float32, count)
-		next := source(input, cmp.Or(tables[input], limit), random)
-		for i := range values {
-			values[i] = next()
-		}
-		value, err := tensor.New(values, shape...)
-		if err == nil {
-			b[input.Name], err = value.Convert(input.DType)
-		}
-		if err != nil {
+		var err error
+		if b[input.Name], err = fill(input, shape, treatments[input.Name], limit, random); err != nil {
 			return nil, err
 		}
 	}
 	return b, nil
+}
+
+// fill draws each column's values from those that the model takes there.
+func fill(input *ir.Value, shape []int, columns []preprocess.Treatment, limit int, random *rand.Rand) (*tensor.Tensor, error) {
+	var words []string
+	numbers := make([]float32, ir.Elements(shape))
+	next := source(input, limit, random)
+	for i := range numbers {
+		switch column := columns[i%len(columns)]; {
+		case input.DType == tensor.String:
+			words = append(words, category(column, random))
+		case len(column.Categories) > 0:
+			number, _ := strconv.ParseFloat(category(column, random), 32)
+			numbers[i] = float32(number)
+		case column.Lookup > 0 && !onesName.MatchString(input.Name):
+			numbers[i] = float32(random.IntN(min(column.Lookup, 1<<(7*min(input.DType.Size(), 2)))))
+		case column.Index && input.DType.IsFloat():
+			numbers[i] = float32(random.IntN(2))
+		default:
+			numbers[i] = next()
+		}
+	}
+	if input.DType == tensor.String {
+		return tensor.New(words, shape...)
+	}
+	return tensor.MustNew(numbers, shape...).Convert(input.DType)
+}
+
+func category(column preprocess.Treatment, random *rand.Rand) string {
+	if len(column.Categories) == 0 {
+		return "word"
+	}
+	return column.Categories[random.IntN(len(column.Categories))]
 }
 
 func source(input *ir.Value, limit int, random *rand.Rand) func() float32 {
@@ -148,22 +175,6 @@ func source(input *ir.Value, limit int, random *rand.Rand) func() float32 {
 		limit = min(limit, 100)
 	}
 	return func() float32 { return float32(random.IntN(min(limit, 1<<15))) }
-}
-
-// tableSizes returns the rows of the smallest table that each input indexes.
-func tableSizes(g *ir.Graph) map[*ir.Value]int {
-	sizes, keepValues := map[*ir.Value]int{}, []string{"Cast", "Reshape", "Identity", "Transpose"}
-	for _, node := range g.Nodes() {
-		table, indices := node.In(0).Constant(), node.In(1)
-		if node.Op != "Gather" || table == nil || indices == nil || node.Int("axis", 0) != 0 {
-			continue
-		}
-		for indices.Producer != nil && indices.Producer.In(0) != nil && slices.Contains(keepValues, indices.Producer.Op) {
-			indices = indices.Producer.In(0)
-		}
-		sizes[indices] = min(cmp.Or(sizes[indices], Rows(table)), Rows(table))
-	}
-	return sizes
 }
 
 // Describe returns the shape of a model's first output, which must be of a float type. The axis of

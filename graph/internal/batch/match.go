@@ -46,8 +46,8 @@ func match(inputs []tensor.Spec, b Batch, extra []string) (Mismatch, error) {
 	for _, input := range inputs {
 		value := b[input.Name]
 		switch {
-		case input.DType.Size() == 0:
-			return m, fmt.Errorf("the input %q is text, a sequence or a map, and only tensors of numbers can be given", input.Name)
+		case !input.DType.Supported():
+			return m, fmt.Errorf("the input %q is a sequence or a map, and only tensors can be given", input.Name)
 		case value == nil:
 			return m, fmt.Errorf("the batch has no %q", input.Name)
 		case value.DType() != input.DType && (value.DType() != tensor.Float32 || !input.DType.IsFloat()):
@@ -117,19 +117,11 @@ func Rows(t *tensor.Tensor) int {
 
 // Take returns the entries of t at these indices along an axis, where indices wrap around.
 func Take(t *tensor.Tensor, axis int, indices []int) *tensor.Tensor {
-	shape := slices.Clone(t.Shape())
-	size, stride := shape[axis], t.DType().Size()
-	for _, dim := range shape[axis+1:] {
-		stride *= dim
+	wrapped := make([]int, len(indices))
+	for i, index := range indices {
+		wrapped[i] = index % max(t.Shape()[axis], 1)
 	}
-	shape[axis] = len(indices)
-	var data []byte
-	for start := 0; start < len(t.Bytes()); start += size * stride {
-		for _, index := range indices {
-			data = append(data, t.Bytes()[start+index%size*stride:][:stride]...)
-		}
-	}
-	taken, err := tensor.FromBytes(t.DType(), data, shape...)
+	taken, err := t.Take(axis, wrapped)
 	if err != nil {
 		return t // it has no entries to take
 	}

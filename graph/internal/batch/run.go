@@ -32,7 +32,8 @@ func Feed(g *ir.Graph, b Batch) {
 			continue
 		}
 		if input.Shape != nil && input.Rank() == 0 {
-			value, _ = tensor.FromBytes(value.DType(), value.Bytes()[:value.DType().Size()])
+			flat, _ := value.Reshape(value.Len())
+			value, _ = Take(flat, 0, []int{0}).Reshape()
 		}
 		input.Example = normalize.Narrow(value)
 	}

@@ -30,6 +30,14 @@ type Output struct {
 // Value returns the value that the model calls name, or nil. Constants within bodies are found too.
 func (g *Graph) Value(name string) *Value { return g.named[name] }
 
+// Output returns the value that the graph returns under a name, or nil.
+func (g *Graph) Output(name string) *Value {
+	if at := slices.IndexFunc(g.Outputs, func(o Output) bool { return o.Name == name }); at >= 0 {
+		return g.Outputs[at].Value
+	}
+	return nil
+}
+
 // Promote turns a constant into an input, with its data as the example.
 func (g *Graph) Promote(v *Value) {
 	if v.Const != nil {

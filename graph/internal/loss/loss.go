@@ -12,16 +12,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// The kinds of loss.
-const (
-	CrossEntropy = "cross_entropy"
-	MSE          = "mse"
-	L1           = "l1"
-	Huber        = "huber"
-	BCE          = "bce_with_logits"
-	Output       = "output"
-)
-
 // Settings is a loss and its options.
 type Settings struct {
 	Kind           string
@@ -33,17 +23,18 @@ type Settings struct {
 }
 
 // TakesLogits reports whether the loss applies its own activation.
-func (s Settings) TakesLogits() bool { return s.Kind == CrossEntropy || s.Kind == BCE }
+func (s Settings) TakesLogits() bool {
+	target := Find(s.Kind).Target
+	return target == Classes || target == Binary
+}
 
 // Validate checks the options that need no model.
 func (s Settings) Validate() error {
-	kinds := []string{CrossEntropy, MSE, L1, Huber, BCE, Output}
+	kind := Find(s.Kind)
 	badWeight := func(w float32) bool { return !(w >= 0) || math.IsInf(float64(w), 0) }
 	switch {
-	case !slices.Contains(kinds, s.Kind):
-		return fmt.Errorf("the loss is %q, which is none of %q", s.Kind, kinds)
-	case s.Kind == Huber && (!(s.Delta > 0) || s.Delta > math.MaxFloat32):
-		return fmt.Errorf("the Huber loss needs a positive, finite delta, got %v", s.Delta)
+	case kind.Name == "":
+		return fmt.Errorf("the loss is %q, which is none of %q", s.Kind, Names())
 	case !(s.LabelSmoothing >= 0 && s.LabelSmoothing <= 1):
 		return fmt.Errorf("label smoothing must be from 0 to 1, got %v", s.LabelSmoothing)
 	case slices.ContainsFunc(s.ClassWeights, badWeight):
@@ -52,6 +43,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("class weights and label smoothing apply to %s and %s, not to %s", CrossEntropy, BCE, s.Kind)
 	case s.Kind == Output && s.IgnoreLabel != nil:
 		return errors.New("a loss that the model computes itself cannot ignore a label")
+	case kind.check != nil:
+		return kind.check(s)
 	}
 	return nil
 }
@@ -83,10 +76,11 @@ type Objective struct {
 
 // Build returns the loss of scores against targets that have the type and shape of example.
 func Build(s Settings, scores Scores, name string, example *tensor.Tensor) (*Objective, error) {
-	if s.Kind == CrossEntropy {
-		return crossEntropy(s, scores, name, example)
+	build := Find(s.Kind).build
+	if build == nil {
+		return nil, fmt.Errorf("the loss %q takes no target", s.Kind)
 	}
-	return elementwise(s, scores, name, example)
+	return build(s, scores, name, example)
 }
 
 // Computed returns the objective of a model whose output is a loss already. Terms has one element.

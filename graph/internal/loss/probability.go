@@ -27,7 +27,7 @@ func FindEnding(output *ir.Value) Ending {
 func fromProbabilities(p *ir.Value, kind string) *ir.Value {
 	const floor = 1e-30 // its reciprocal, which the gradient has, must leave room below float32's limit
 	logOf := func(v *ir.Value) *ir.Value { return v.Plus(floor).Log() }
-	if kind == BCE {
+	if Find(kind).Target == Binary {
 		return logOf(p).Sub(logOf(ir.Float(1).Sub(p).Max(ir.Float(0)))).Like(p)
 	}
 	return logOf(p).Like(p)

@@ -53,7 +53,14 @@ func SetData(t *onnxpb.TensorProto, value *tensor.Tensor) {
 	for axis, dim := range value.Shape() {
 		t.Dims[axis] = int64(dim)
 	}
-	t.RawData = value.Bytes()
+	t.RawData, t.StringData = value.Bytes(), nil
+	if value.DType() == tensor.String {
+		text, _ := tensor.Data[string](value)
+		t.RawData = nil
+		for _, s := range text {
+			t.StringData = append(t.StringData, []byte(s))
+		}
+	}
 	t.FloatData, t.DoubleData, t.Int32Data, t.Int64Data, t.Uint64Data = nil, nil, nil, nil, nil
 }
 

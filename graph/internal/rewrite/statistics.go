@@ -80,6 +80,10 @@ func repeatedNorms(nodes []*onnxpb.NodeProto) map[*onnxpb.NodeProto]*onnxpb.Node
 
 // Uniform reports whether every element of a tensor is the same.
 func Uniform(t *tensor.Tensor) bool {
+	if t.DType() == tensor.String {
+		text, _ := tensor.Data[string](t)
+		return !slices.ContainsFunc(text, func(s string) bool { return s != text[0] })
+	}
 	data, size := t.Bytes(), t.DType().Size()
 	return len(data) == 0 || bytes.Equal(data[size:], data[:len(data)-size])
 }

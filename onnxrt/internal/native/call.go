@@ -23,8 +23,15 @@ type Call struct {
 	names     []*C.char      // in C memory
 	values    []C.onnxrt_ref // in C memory
 	allocated []int          // the places in values that the runtime fills
+	texts []boundText
 	// pins keeps the tensors alive as well as in place, which nothing on the C side does.
 	pins runtime.Pinner
+}
+
+// boundText is an input of strings. The runtime cannot read Go's, so each run copies them.
+type boundText struct {
+	tensor *tensor.Tensor
+	value  C.onnxrt_ref
 }
 
 // NewCall pins the arguments' memory until Close.
@@ -69,15 +76,20 @@ func (c *Call) prepare(arguments []Argument) (err error) {
 }
 
 func (c *Call) wrap(t *tensor.Tensor, memory C.onnxrt_ref, value *C.onnxrt_ref) error {
-	var data unsafe.Pointer
-	if t.Len() > 0 {
-		data = unsafe.Pointer(&t.Bytes()[0])
-		c.pins.Pin(data)
-	}
 	rank := len(t.Shape())
 	dims := make([]C.int64_t, rank+1) // a scalar too needs an address
 	for axis, dim := range t.Shape() {
 		dims[axis] = C.int64_t(dim)
+	}
+	if t.DType() == tensor.String {
+		err := c.library.check(C.onnxrt_allocate(c.library.api, C.int(t.DType()), &dims[0], C.size_t(rank), value))
+		c.texts = append(c.texts, boundText{t, *value})
+		return err
+	}
+	var data unsafe.Pointer
+	if t.Len() > 0 {
+		data = unsafe.Pointer(&t.Bytes()[0])
+		c.pins.Pin(data)
 	}
 	return c.library.check(C.onnxrt_wrap(c.library.api, memory, data, C.size_t(len(t.Bytes())),
 		C.int(t.DType()), &dims[0], C.size_t(rank), value))
@@ -87,6 +99,12 @@ func (c *Call) wrap(t *tensor.Tensor, memory C.onnxrt_ref, value *C.onnxrt_ref) 
 func (c *Call) Run() error {
 	for _, i := range c.allocated {
 		c.release(i) // else the runtime would take it for an output of a fixed shape
+	}
+	for _, text := range c.texts {
+		data := (*C.char)(unsafe.Pointer(unsafe.SliceData(text.tensor.Bytes())))
+		if err := c.library.check(C.onnxrt_set_strings(c.library.api, text.value, data, C.size_t(text.tensor.Len()))); err != nil {
+			return err
+		}
 	}
 	return c.library.check(C.onnxrt_run(c.call))
 }

@@ -15,6 +15,7 @@ enum {
   SessionGetOutputTypeInfo = 34,
   SessionGetInputName = 36,
   SessionGetOutputName = 37,
+  CreateTensorAsOrtValue = 48,
   CreateTensorWithDataAsOrtValue = 49,
   GetTensorMutableData = 51,
   CastTypeInfoToTensorInfo = 55,
@@ -31,6 +32,7 @@ enum {
   ReleaseTensorTypeAndShapeInfo = 99,
   GetAvailableProviders = 125,
   ReleaseAvailableProviders = 126,
+  GetResizedStringTensorElementBuffer = 252,
   TensorTypeAndShape_HasShape = 390,
 };
 
@@ -127,6 +129,24 @@ ref onnxrt_wrap(ref api, ref memory, void *data, size_t size, int dtype, const i
   static int64_t nothing;
   return FUNCTION(CreateTensorWithDataAsOrtValue, ref, ref, void *, size_t, const int64_t *, size_t, int, ref *)(
       memory, size ? data : &nothing, size, dims, rank, dtype, value);
+}
+
+ref onnxrt_allocate(ref api, int dtype, const int64_t *dims, size_t rank, ref *value) {
+  ref allocator;
+  TRY(FUNCTION(GetAllocatorWithDefaultOptions, ref, ref *)(&allocator));
+  return FUNCTION(CreateTensorAsOrtValue, ref, ref, const int64_t *, size_t, int, ref *)(allocator, dims, rank, dtype, value);
+}
+
+ref onnxrt_set_strings(ref api, ref value, const char *data, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    uint32_t length;
+    char *buffer;
+    memcpy(&length, data, sizeof length);
+    TRY(FUNCTION(GetResizedStringTensorElementBuffer, ref, ref, size_t, size_t, char **)(value, i, length, &buffer));
+    memcpy(buffer, data + sizeof length, length);
+    data += sizeof length + length;
+  }
+  return NULL;
 }
 
 void onnxrt_release(ref api, ref value) { FUNCTION(ReleaseValue, void, ref)(value); }

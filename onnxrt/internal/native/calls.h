@@ -44,6 +44,10 @@ void onnxrt_free_info(onnxrt_info *info);
 // Makes a value that views the data without copying it.
 onnxrt_ref onnxrt_wrap(onnxrt_ref api, onnxrt_ref memory, void *data, size_t size, int dtype,
                        const int64_t *dims, size_t rank, onnxrt_ref *value);
+// Makes a value in the runtime's own memory, which is the only place where it keeps strings.
+onnxrt_ref onnxrt_allocate(onnxrt_ref api, int dtype, const int64_t *dims, size_t rank, onnxrt_ref *value);
+// Copies strings into a value. Each follows its length, as a uint32_t.
+onnxrt_ref onnxrt_set_strings(onnxrt_ref api, onnxrt_ref value, const char *data, size_t count);
 void onnxrt_release(onnxrt_ref api, onnxrt_ref value);
 
 onnxrt_ref onnxrt_run(onnxrt_call *call);

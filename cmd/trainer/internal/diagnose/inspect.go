@@ -87,7 +87,7 @@ func Inspect(ctx context.Context, s Subject, batch train.Batch) (*Inspection, er
 
 func valueOf(spec tensor.Spec) Value {
 	value := Value{Name: spec.Name, Type: spec.DType.String(), Shape: spec.Shape, dimNames: spec.DimNames}
-	if spec.DType.Size() == 0 {
+	if !spec.DType.Supported() {
 		value.Type = "not numeric"
 	}
 	return value
