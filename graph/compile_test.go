@@ -29,7 +29,7 @@ func TestWrongInputsListWhatTheModelExpects(t *testing.T) {
 	_, err := tryCompile(t, m, graph.Request{Pass: graph.PassEvaluate, Loss: graph.MSE(), Example: batch{"x": noise(2, 3)}})
 	refused(t, err, graph.ErrInvalidInput, `no "target"`)
 	_, err = tryCompile(t, linear(dyn).nodes("y = Relu z").output("y", "z").model(), graph.Request{Pass: graph.PassGradient, Loss: graph.CrossEntropy(), Example: labelled(2)})
-	refused(t, err, graph.ErrInvalidInput, "name the output", `"y"`, `"z"`)
+	refused(t, err, graph.ErrInvalidInput, "graph.Loss.Output", `"y"`, `"z"`)
 	_, err = tryCompile(t, linear(dyn).nodes("y = Relu z w").output("y").model(), graph.Request{Example: labelled(2)})
 	refused(t, err, graph.ErrInvalidModel, "y_node")
 }

@@ -99,6 +99,9 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 	return Model{exported: exported}.with(forward), nil
 }
 
+// HasGradientGraph reports whether the model takes its loss from an exported gradient graph.
+func (m *Model) HasGradientGraph() bool { return m.exported != nil }
+
 // Target describes the target that the model's exported gradient graph takes, if it has one.
 func (m *Model) Target() (tensor.Spec, bool) {
 	if m.exported == nil {

@@ -32,8 +32,8 @@ func TestBadShapesAreErrors(t *testing.T) {
 			t.Errorf("shape %v: got %v, want %q", shape, err, want)
 		}
 	}
-	if _, err := tensor.Zeros(8, 1); err == nil {
-		t.Error("strings were accepted")
+	if _, err := tensor.Zeros(14, 1); err == nil {
+		t.Error("complex numbers were accepted")
 	}
 	if _, err := tensor.Vector[int64](1, 2).Slice(1, 3); err == nil {
 		t.Error("a slice past the end was accepted")

@@ -54,14 +54,11 @@ type replayColumn struct {
 	name string
 	// row is a tensor of no rows that gives the type and shape.
 	row          *tensor.Tensor
-	stride       int
-	kept, staged []byte
+	kept, staged pile
 }
 
 func newReplayColumn(name string, like *tensor.Tensor) *replayColumn {
-	return &replayColumn{
-		name: name, row: resized(like, nil, 0, 0), stride: product(like.Shape()[1:]) * like.DType().Size(),
-	}
+	return &replayColumn{name: name, row: resized(like, nil, 0, 0)}
 }
 
 func (r *reservoir) size() int { return int(min(r.seen, int64(r.capacity))) }
@@ -96,7 +93,7 @@ func (r *reservoir) stage(batch Batch) (int, error) {
 
 func (c *replayColumn) stage(value *tensor.Tensor) error {
 	sameRows := slices.Equal(value.Shape()[1:], c.row.Shape()[1:])
-	bothSingle := value.Len() == rowsOf(value) && c.stride == c.row.DType().Size() // [N] and [N, 1]
+	bothSingle := value.Len() == rowsOf(value) && product(c.row.Shape()[1:]) == 1 // [N] and [N, 1]
 	if !sameRows && !bothSingle {
 		return invalidInput("%q is %v, but each remembered example has the shape %v", c.name, value, c.row.Shape()[1:])
 	}
@@ -107,7 +104,7 @@ func (c *replayColumn) stage(value *tensor.Tensor) error {
 	if value.DType().IsFloat() && slices.ContainsFunc(value.Float32s(), func(x float32) bool { return math.IsNaN(float64(x)) }) {
 		return fmt.Errorf("%w: %q holds NaN", optimizer.ErrNotFinite, c.name)
 	}
-	c.staged = append(c.staged, value.Bytes()...)
+	c.staged.add(pileOf(value))
 	return nil
 }
 
@@ -122,22 +119,19 @@ func (r *reservoir) mix(batch Batch, random generator) (Batch, int, error) {
 		return batch, 0, err
 	}
 	for _, column := range r.columns {
-		half := rows * column.stride
 		if rowsOf(r.mixed[column.name]) != 2*rows {
-			r.mixed[column.name] = resized(column.row, make([]byte, 2*half), 0, 2*rows)
+			if r.mixed[column.name], err = tensor.Zeros(column.row.DType(), slices.Concat([]int{2 * rows}, column.row.Shape()[1:])...); err != nil {
+				return nil, 0, err
+			}
 		}
-		data := r.mixed[column.name].Bytes()
-		copy(data, column.staged[len(column.staged)-half:])
+		mixed := pileOf(r.mixed[column.name])
+		mixed.set(0, column.staged.rows(r.staged-rows, rows))
 		draws := random // a copy, so that every column draws the same examples
 		for row := range rows {
-			copy(data[half+row*column.stride:], column.example(column.kept, int(draws.below(int64(r.size())))))
+			mixed.set(rows+row, column.kept.rows(int(draws.below(int64(r.size()))), 1))
 		}
 	}
 	return r.mixed, rows, nil
-}
-
-func (c *replayColumn) example(data []byte, index int) []byte {
-	return data[index*c.stride:][:c.stride]
 }
 
 func (r *reservoir) commit(seed uint64) {
@@ -145,11 +139,11 @@ func (r *reservoir) commit(seed uint64) {
 		random := newGenerator(seed, streamAdmission, r.seen)
 		full, slot := r.size() == r.capacity, random.below(r.seen+1)
 		for _, column := range r.columns {
-			example := column.example(column.staged, row)
+			example := column.staged.rows(row, 1)
 			if !full {
-				column.kept = append(column.kept, example...)
+				column.kept.add(example)
 			} else if slot < int64(r.capacity) {
-				copy(column.example(column.kept, int(slot)), example)
+				column.kept.set(int(slot), example)
 			}
 		}
 		r.seen++
@@ -159,6 +153,6 @@ func (r *reservoir) commit(seed uint64) {
 func (r *reservoir) discard() {
 	r.staged = 0
 	for _, column := range r.columns {
-		column.staged = column.staged[:0]
+		column.staged.empty()
 	}
 }

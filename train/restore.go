@@ -190,7 +190,7 @@ func (r *restorer) prepareReplay() error {
 			return mismatch("its replay reservoir holds %d examples, and this trainer's size is %d", rows, restored.capacity)
 		}
 		column := newReplayColumn(name, columns[name])
-		column.kept = slices.Clone(columns[name].Bytes())
+		column.kept.add(pileOf(columns[name]))
 		restored.columns = append(restored.columns, column)
 	}
 	r.later(func() { r.replay = restored })

@@ -137,7 +137,7 @@ func (t *Trainer) describeState(tensors map[string]*tensor.Tensor) header {
 	}
 	if t.replay.seen > 0 {
 		for _, column := range t.replay.columns {
-			tensors[replayPrefix+column.name] = resized(column.row, column.kept, 0, t.replay.size())
+			tensors[replayPrefix+column.name] = column.kept.tensor(column.row, t.replay.size())
 		}
 	}
 	return h

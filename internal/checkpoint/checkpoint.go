@@ -48,8 +48,9 @@ func write(disk atomicfile.Disk, path string, file File) error {
 			return fmt.Errorf("writing %s: tensor %q has no value", path, name)
 		}
 	}
-	sealed := File{Tensors: file.Tensors, Metadata: map[string]string{}}
+	sealed := File{Tensors: maps.Clone(file.Tensors), Metadata: map[string]string{}}
 	maps.Copy(sealed.Metadata, file.Metadata)
+	packText(sealed)
 	delete(sealed.Metadata, checksumKey)
 	sealed.Metadata[versionKey] = strconv.Itoa(Version)
 	sealed.Metadata[checksumKey] = checksum(sealed)
@@ -69,7 +70,7 @@ func Read(path string) (File, error) {
 	if err := unseal(file, path); err != nil {
 		return File{}, err
 	}
-	return file, nil
+	return file, unpackText(file)
 }
 
 // unseal checks the version and the checksum, and removes them from the metadata.

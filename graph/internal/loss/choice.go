@@ -35,7 +35,7 @@ func (c Choice) Among(outputs []tensor.Spec) (tensor.Spec, error) {
 	case len(candidates) == 1:
 		return candidates[0], nil
 	case c.Name != "":
-		return tensor.Spec{}, fmt.Errorf("graph.Loss.Output is %q, and the model has no float output of that name; it has %v", c.Name, outputs)
+		return tensor.Spec{}, fmt.Errorf("the model has no float output %q for graph.Loss.Output; it has %v", c.Name, outputs)
 	case len(candidates) == 0:
 		return tensor.Spec{}, fmt.Errorf("the model has no float output for a loss to apply to; it has %v", outputs)
 	}

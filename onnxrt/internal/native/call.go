@@ -23,7 +23,7 @@ type Call struct {
 	names     []*C.char      // in C memory
 	values    []C.onnxrt_ref // in C memory
 	allocated []int          // the places in values that the runtime fills
-	texts []boundText
+	texts     []boundText
 	// pins keeps the tensors alive as well as in place, which nothing on the C side does.
 	pins runtime.Pinner
 }
