@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/internal/tabular"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -166,7 +167,7 @@ func (e *encoder) missing(cell, choices string) error {
 
 func (e *encoder) putCategory(s *slot, cell string, out []byte) error {
 	index, known := s.categories.index(cell)
-	if tabular.IsMissing(cell) || tabular.IsPlaceholder(cell) && (!known || e.options.Missing == MissingSkip) {
+	if cells.IsMissing(cell) || cells.IsPlaceholder(cell) && (!known || e.options.Missing == MissingSkip) {
 		if e.options.Missing != MissingFill {
 			return e.missing(cell, "skip, or to fill, which makes it a category of its own")
 		}

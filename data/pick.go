@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
 )
 
 // names finds columns or tensors by what people call them.
@@ -23,7 +23,7 @@ func newNames(all []string) names {
 	for i, name := range all {
 		addUnique(n.exact, name, i)
 		addUnique(n.lower, strings.ToLower(name), i)
-		addUnique(n.folded, tabular.Fold(name), i)
+		addUnique(n.folded, cells.Fold(name), i)
 	}
 	return n
 }
@@ -48,7 +48,7 @@ func (n names) find(name string) int {
 	if i, ok := n.lower[strings.ToLower(name)]; ok {
 		return i
 	}
-	if i, ok := n.folded[tabular.Fold(name)]; ok && tabular.Fold(name) != "" {
+	if i, ok := n.folded[cells.Fold(name)]; ok && cells.Fold(name) != "" {
 		return i
 	}
 	return -1
@@ -89,7 +89,7 @@ var indexWords = regexp.MustCompile(`^input|(ids?|idx|index|indices|inputs?|s)$`
 
 // akin finds the names that mean the same thing as name, as userId and user_ids do.
 func (n names) akin(name string) []int {
-	stem := func(name string) string { return indexWords.ReplaceAllString(tabular.Fold(name), "") }
+	stem := func(name string) string { return indexWords.ReplaceAllString(cells.Fold(name), "") }
 	want := stem(name)
 	return slices.DeleteFunc(sequence(0, len(n.all)), func(i int) bool { return want == "" || stem(n.all[i]) != want })
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/internal/tabular"
 )
@@ -97,23 +98,23 @@ func (s scan) run(ctx context.Context, r *tabular.Reader) (*profile, error) {
 	return p, nil
 }
 
-func isGap(cell string) bool { return tabular.IsMissing(cell) || tabular.IsPlaceholder(cell) }
+func isGap(cell string) bool { return cells.IsMissing(cell) || cells.IsPlaceholder(cell) }
 
-func (p *profile) add(row tabular.Row, numbers *tabular.Numbers) {
+func (p *profile) add(row tabular.Row, numbers *cells.Numbers) {
 	p.rows++
 	for i, cell := range row.Cells {
 		c := &p.columns[i]
 		value, err := numbers.Parse(i, cell)
 		switch {
-		case err == nil || tabular.IsNumber(cell):
+		case err == nil || cells.IsNumber(cell):
 			c.addNumber(value, err == nil)
 			if !c.keepsNumbers || p.fewNumbers && len(c.values) > fewNumbers {
 				continue
 			}
-		case tabular.IsMissing(cell):
+		case cells.IsMissing(cell):
 			c.addGap(&c.missing, row.Line)
 			continue
-		case tabular.IsPlaceholder(cell):
+		case cells.IsPlaceholder(cell):
 			c.addGap(&c.placeholders, row.Line)
 		default:
 			c.words++
@@ -158,7 +159,7 @@ func (p *profile) tally(c *columnProfile, cell string, line int) {
 func (c *columnProfile) present() tally {
 	values := tally{}
 	for value, s := range c.values {
-		if !tabular.IsPlaceholder(value) {
+		if !cells.IsPlaceholder(value) {
 			values[value] = s
 		}
 	}
@@ -170,9 +171,9 @@ func (c *columnProfile) unfit() string {
 	const fewRows = 20
 	times, units := 0, map[string]int{}
 	for value, s := range c.values {
-		if tabular.LooksLikeTime(value) {
+		if cells.LooksLikeTime(value) {
 			times += s.count
-		} else if unit := tabular.Unit(value); unit != "" {
+		} else if unit := cells.Unit(value); unit != "" {
 			units[unit]++
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/internal/tabular"
 )
@@ -17,7 +18,7 @@ type source struct {
 	data    *io.SectionReader
 	options tabular.Options
 	// numbers carries what earlier passes learned about decimal marks.
-	numbers *tabular.Numbers
+	numbers *cells.Numbers
 }
 
 func (s *source) open() (*tabular.Reader, error) {

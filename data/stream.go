@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data/array"
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/internal/tabular"
 )
@@ -157,7 +158,7 @@ func (s *Stream) Next() (Record, error) {
 			return Record{}, e.rowFault(row, s.clock, err)
 		}
 	}
-	if err := e.encodeInputs(row, s.out); s.untried && tabular.IsWord(err) {
+	if err := e.encodeInputs(row, s.out); s.untried && cells.IsWord(err) {
 		return Record{}, fmt.Errorf("%w; if the column holds categories: %s", err, liveCategories)
 	} else if err != nil {
 		return Record{}, err
@@ -169,10 +170,10 @@ func (s *Stream) Next() (Record, error) {
 }
 
 func (s *Stream) readTime(cell string) (float64, error) {
-	if tabular.IsNumber(cell) {
+	if cells.IsNumber(cell) {
 		return s.encoder.table.Numbers.Parse(s.clock, cell)
 	}
-	return tabular.ParseTime(cell)
+	return cells.ParseTime(cell)
 }
 
 // Close closes the file.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -130,7 +130,7 @@ var targetNames = []string{Target, "targets", "label", "labels", "class", "y"}
 
 // IsTargetName reports whether people commonly give this name to a target.
 func IsTargetName(name string) bool {
-	return slices.Contains(targetNames, tabular.Fold(name))
+	return slices.Contains(targetNames, cells.Fold(name))
 }
 
 func (t Task) checkInputs(mapping map[string][]string) error {

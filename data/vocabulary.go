@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 )
 
 // sighting says how often a value occurs, and where first.
@@ -60,7 +60,7 @@ func (t tally) merged() tally {
 	joined, spelling := tally{}, map[string]string{}
 	for _, value := range t.byCount() {
 		key := looseKey(value)
-		if len(value) == 1 && !tabular.IsNumber(value) {
+		if len(value) == 1 && !cells.IsNumber(value) {
 			key = value // one-letter codes may differ in case alone
 		}
 		if first, ok := spelling[key]; ok {
@@ -77,7 +77,7 @@ func looseKey(value string) string {
 	if number, ok := plainNumber(value); ok {
 		return strconv.FormatFloat(number, 'f', -1, 64)
 	}
-	if truth, ok := tabular.Truth(value); ok {
+	if truth, ok := cells.Truth(value); ok {
 		return strconv.FormatBool(truth == 1)
 	}
 	return strings.ToLower(norm.NFKC.String(strings.TrimSuffix(strings.Join(strings.Fields(value), " "), ".")))
@@ -86,7 +86,7 @@ func looseKey(value string) string {
 func plainNumber(value string) (float64, bool) {
 	const exactDigits = 15 // longer codes would collide as floats
 	number, err := strconv.ParseFloat(strings.Replace(value, ",", ".", 1), 64)
-	return number, err == nil && tabular.IsNumber(value) && (len(value) <= exactDigits || strings.ContainsAny(value, ".,"))
+	return number, err == nil && cells.IsNumber(value) && (len(value) <= exactDigits || strings.ContainsAny(value, ".,"))
 }
 
 // vocabulary gives the index of a category or label.

@@ -1,41 +1,41 @@
 package tabular
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
 // delimited reads the body of a CSV or TSV file.
 type delimited struct {
-	table    *Reader
-	splitter splitter
-	header   []string
+	table     *Reader
+	splitter  *splitter
+	everyRow bool
+	// header is nil if there is none, or if it is all numbers and so may equal a row.
+	header []string
+	// first is the first row of data, if that has arrived.
+	first []string
 	// unitsLine is a row of words between the header and rows of numbers, or 0.
 	unitsLine int
 	sawTotal  bool
 }
 
-func openDelimited(source *lines, sample []line, o Options) (*Reader, error) {
-	sample, declared := takeSeparatorLine(sample)
-	separator, err := chooseSeparator(sample, cmp.Or(o.Separator, declared))
-	if err != nil {
-		return nil, err
+// openDelimited is given the last line that SkipRows left out, to check that it was no row.
+func openDelimited(source *lines, sample []line, skipped line, o Options) (*Reader, error) {
+	separator, above := chooseSeparator(sample, o), 0
+	if declaredSeparator(sample[0]) != 0 {
+		sample, above = sample[1:], sample[0].number
 	}
 	r := &Reader{File: source.file}
-	d := &delimited{table: r, splitter: splitter{lines: source, separator: separator, oneLine: o.Live}}
+	d := &delimited{table: r, splitter: newSplitter(source, separator, o.Live), everyRow: o.EveryRow}
 	r.next = d.next
-	rows := splitSample(sample, separator)
+	rows := splitSample(sample, separator, o.Live)
 	if len(rows) == 0 {
-		source.pushBack(sample)
-		_, err := d.splitter.next()
-		if fault.IsRow(err) {
+		if _, err := newSplitter(&lines{file: r.File, unread: sample}, separator, o.Live).next(); fault.IsRow(err) {
 			return nil, err
 		}
 		return nil, ErrEmpty(r.File)
@@ -49,20 +49,34 @@ func openDelimited(source *lines, sample []line, o Options) (*Reader, error) {
 		r.Notes = append(r.Notes, fmt.Sprintf("the table starts on line %d; what stands above it is taken for a title", rows[start].Line))
 	}
 	if start > 0 || named { // otherwise a damaged line above is still to be reported
-		sample = sample[slices.IndexFunc(sample, func(l line) bool { return l.number == rows[start].Line }):]
+		above = rows[start].Line - 1
 	}
-	source.pushBack(sample)
+	if o.EveryRow && !named && resembles(splitSample([]line{skipped}, separator, true), rows[start]) {
+		return nil, errSkippedRow(r.File, skipped)
+	}
+	if err := source.dropThrough(above); err != nil {
+		return nil, err
+	}
 	r.Named = named
 	if err := d.readHeader(top, start); err != nil {
 		return nil, err
 	}
-	r.Numbers = newNumbers(len(r.Columns), o.Decimal, separator != ";")
+	r.Numbers = cell.NewNumbers(len(r.Columns), o.Decimal, separator != ';')
+	r.Numbers.Known = o.KnownDecimal
 	return r, nil
+}
+
+// resembles reports whether one of the rows has a model row's width, and a number if that has.
+func resembles(rows []Row, model Row) bool {
+	return slices.ContainsFunc(rows, func(row Row) bool {
+		return len(row.Cells) == len(model.Cells) && (countNumbers(row.Cells) > 0) == (countNumbers(model.Cells) > 0)
+	})
 }
 
 func (d *delimited) readHeader(t top, start int) error {
 	if !d.table.Named {
 		width := t.width
+		d.first = t.rows[start].Cells
 		for !t.options.Live && width > 1 && !holdsValues(t.rows[start:], width-1) {
 			width--
 		}
@@ -72,8 +86,14 @@ func (d *delimited) readHeader(t top, start int) error {
 	if err != nil {
 		return err
 	}
-	d.header = header.Clone().Cells
-	if body := t.rows[start+1:]; len(body) > 1 && t.isText(body[0]) && wordsAboveNumbers(body[0], body[1]) > 1 {
+	if countNumbers(header.Cells) < filled(header.Cells) {
+		d.header = header.Clone().Cells
+	}
+	body := t.rows[start+1:]
+	if len(body) > 0 {
+		d.first = body[0].Cells
+	}
+	if len(body) > 1 && t.isText(body[0]) && wordsAboveNumbers(body[0], body[1]) > 1 {
 		d.unitsLine = body[0].Line
 	}
 	return d.table.setColumns(t.names(start), t.options.Names)
@@ -83,24 +103,29 @@ func (d *delimited) next() (Row, error) {
 	width := len(d.table.Columns)
 	for {
 		row, err := d.splitter.next()
+		failed := Row{Unfinished: row.Unfinished}
 		switch {
 		case err != nil:
-			return Row{}, err
+			return failed, err
+		case row.Empty():
+			if d.everyRow && (len(row.Cells) >= width || width == 1 && !d.onlyPaddingFollows()) {
+				return Row{Line: row.Line, Cells: make([]string, width), Unfinished: row.Unfinished}, nil
+			}
 		case slices.Equal(row.Cells, d.header): // files that were joined repeat their header
-		case strings.HasPrefix(row.Cells[0], "#") && filled(row.Cells) < width && isComment(row):
+		case isComment(row) && filled(row.Cells) < width && (len(row.Cells) < width || filled(row.Cells) == 1):
 		case row.Line == d.unitsLine:
-			return Row{}, fault.Row(d.table.File, row.Line, "1", "the row holds no numbers, unlike the next; if it gives units or continues the header, delete it")
+			return failed, fault.Row(d.table.File, row.Line, "1", "the row holds no numbers, unlike the next; if it gives units or continues the header, delete it")
 		case d.isFinalTotal(row):
 			d.table.Notes = append(d.table.Notes, fmt.Sprintf("line %d is taken for a row of totals, and left out", row.Line))
 		case len(row.Cells) < width:
-			return Row{}, fault.Row(d.table.File, row.Line, d.table.Describe(len(row.Cells)),
+			return failed, fault.Row(d.table.File, row.Line, d.table.Describe(len(row.Cells)),
 				"the row ends after %d of the table's %d columns", len(row.Cells), width)
 		case filled(row.Cells[width:]) > 0:
-			return Row{}, fault.Row(d.table.File, row.Line, strconv.Itoa(width+1),
-				"the row has %d cells, and the table %d columns; a cell that holds the separator %q needs quotes (or set data.separator)",
-				len(row.Cells), width, d.splitter.separator)
+			return failed, fault.Row(d.table.File, row.Line, strconv.Itoa(width+1),
+				"the row has %d cells, and the table %d columns; a cell that holds the separator %q needs quotes (or set table.Options.Separator)",
+				len(row.Cells), width, string(d.splitter.separator))
 		default:
-			row.Cells = row.Cells[:width]
+			row.Cells, row.Unfinished = row.Cells[:width], row.Unfinished && !row.closed
 			return row, nil
 		}
 	}
@@ -108,8 +133,8 @@ func (d *delimited) next() (Row, error) {
 
 func wordsAboveNumbers(above, below Row) int {
 	n := 0
-	for i, cell := range above.Cells[:min(len(above.Cells), len(below.Cells))] {
-		if !IsMissing(cell) && cell != "?" && IsNumber(below.Cells[i]) {
+	for i, text := range above.Cells[:min(len(above.Cells), len(below.Cells))] {
+		if !cell.IsMissing(text) && text != "?" && cell.IsNumber(below.Cells[i]) {
 			n++
 		}
 	}
@@ -119,20 +144,31 @@ func wordsAboveNumbers(above, below Row) int {
 // isFinalTotal recognises the sums that a spreadsheet has under its rows. Where the word occurs
 // earlier too, it is a category.
 func (d *delimited) isFinalTotal(row Row) bool {
-	first := row.Cells[slices.IndexFunc(row.Cells, func(cell string) bool { return cell != "" })]
-	if d.sawTotal || d.splitter.oneLine || first[0] < 'A' ||
-		!slices.Contains([]string{"total", "totals", "grandtotal", "sum", "summe", "gesamt"}, Fold(first)) {
+	at := slices.IndexFunc(row.Cells, func(text string) bool { return text != "" })
+	word := row.Cells[at]
+	if d.sawTotal || word[0] < 'A' || !slices.ContainsFunc(totalWords, func(total string) bool { return strings.EqualFold(total, strings.TrimRight(word, ":.")) }) {
 		return false
 	}
 	d.sawTotal = true
-	for {
-		next, err := d.splitter.lines.next()
-		if err != nil {
-			return errors.Is(err, io.EOF)
-		}
-		if strings.Trim(next.text, d.splitter.separator+" \t\"") != "" {
-			d.splitter.lines.pushBack([]line{next})
-			return false
-		}
+	if d.everyRow && filled(row.Cells) >= len(d.table.Columns) && (at >= len(d.first) || !cell.IsNumber(d.first[at])) {
+		return false // it could be answered, so it may be a row
 	}
+	return d.onlyPaddingFollows()
+}
+
+var totalWords = []string{"total", "totals", "grand total", "sum", "summe", "gesamt"}
+
+// onlyPaddingFollows reports whether the rest of the file is empty rows. A live table has no end to look to.
+func (d *delimited) onlyPaddingFollows() bool {
+	padding := string(d.splitter.separator) + " \t\""
+	if d.splitter.oneLine {
+		return false
+	}
+	ends := true
+	_, err := d.splitter.lines.peek(func(ahead []line) bool {
+		next := ahead[len(ahead)-1]
+		ends = len(ahead) < maxLinesPerRow && (next.blank() || strings.Trim(next.text, padding) == "")
+		return !ends
+	})
+	return ends && err == nil
 }

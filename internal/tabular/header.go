@@ -1,10 +1,12 @@
 package tabular
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
@@ -35,6 +37,9 @@ func (t top) findStart() (start int, named bool, err error) {
 	if header := t.options.Header; header != nil && !*header {
 		return t.firstWide(), false, nil
 	}
+	if i := t.findKnown(); i >= 0 {
+		return i, true, nil
+	}
 	if i := t.findByName(); i >= 0 {
 		return i, true, nil
 	}
@@ -49,7 +54,20 @@ func (t top) findStart() (start int, named bool, err error) {
 	return start, named, err
 }
 
-// findByName looks for a row that holds a name from the config.
+// findKnown looks for the header that the caller knows, down to the first row of data.
+func (t top) findKnown() int {
+	for i, row := range t.rows[:min(len(t.rows), maxTitleRows)] {
+		if t.options.countKnown(row.Cells) > 0 && filled(row.Cells)*2 > t.used {
+			return i
+		}
+		if t.fits(row) && countNumbers(row.Cells)*2 > len(row.Cells) && i >= t.options.SkipRows {
+			break
+		}
+	}
+	return -1
+}
+
+// findByName looks for a row that holds a name that the caller asks for.
 func (t top) findByName() int {
 	for i, row := range t.rows[:min(len(t.rows), maxTitleRows)] {
 		if filled(row.Cells)*2 <= t.used || !holdsAny(row.Cells, t.options.Names) {
@@ -109,7 +127,7 @@ func (t top) fits(row Row) bool {
 }
 
 func (top) isText(row Row) bool {
-	return countNumbers(row.Cells) == 0 && slices.ContainsFunc(row.Cells, func(cell string) bool { return !IsMissing(cell) })
+	return countNumbers(row.Cells) == 0 && slices.ContainsFunc(row.Cells, func(text string) bool { return !cell.IsMissing(text) })
 }
 
 // recurs reports whether most of a row's cells appear again in their columns, as categories do.
@@ -124,8 +142,8 @@ func (t top) recurs(i int) bool {
 }
 
 func (t top) nameRecurs(i int) bool {
-	for column, cell := range t.rows[i].Cells {
-		if holdsAny([]string{cell}, t.options.Names) && t.appearsBelow(i, column) {
+	for column, text := range t.rows[i].Cells {
+		if holdsAny([]string{text}, t.options.Names) && t.appearsBelow(i, column) {
 			return true
 		}
 	}
@@ -142,19 +160,20 @@ func (t top) appearsBelow(i, column int) bool {
 // countsColumns recognises 0, 1, 2 and so on, which pandas writes for columns that have no names.
 func (t top) countsColumns(start int) (bool, error) {
 	const enough, certain = 3, 8
-	cells := slices.DeleteFunc(slices.Clone(t.rows[start].Cells), func(cell string) bool { return !IsNumber(cell) })
-	for i, cell := range cells {
-		if cell != strconv.Itoa(i) {
+	cells := slices.DeleteFunc(slices.Clone(t.rows[start].Cells), func(text string) bool { return !cell.IsNumber(text) })
+	for i, text := range cells {
+		if text != strconv.Itoa(i) {
 			return false, nil
 		}
 	}
 	fractions := slices.ContainsFunc(t.rows[start+1:], func(row Row) bool {
-		return slices.ContainsFunc(row.Cells, func(cell string) bool { return IsNumber(cell) && strings.ContainsAny(cell, ".,") })
+		return slices.ContainsFunc(row.Cells, func(text string) bool { return cell.IsNumber(text) && strings.ContainsAny(text, ".,") })
 	})
 	if len(cells) < enough || len(cells) >= certain || fractions {
 		return len(cells) >= enough, nil
 	}
-	return false, &fault.Error{File: t.file, Line: t.rows[start].Line, Err: errCountingRow}
+	return false, &fault.Error{File: t.file, Line: t.rows[start].Line,
+		Err: errors.New("this row counts from 0, so it may be a header that pandas wrote, or data; set table.Options.Header to true or false")}
 }
 
 // names returns the header's names for the rows below it. An empty name marks an unnamed column.
@@ -196,13 +215,13 @@ func holdsValues(rows []Row, column int) bool {
 func holdsAny(cells, names []string) bool {
 	wanted := map[string]bool{}
 	for _, name := range names {
-		if key := Fold(name); key != "" && !IsNumber(name) {
+		if key := cell.Fold(name); key != "" && !cell.IsNumber(name) {
 			wanted[key] = true
 		}
 	}
-	return len(wanted) > 0 && slices.ContainsFunc(cells, func(cell string) bool { return wanted[Fold(cell)] })
+	return len(wanted) > 0 && slices.ContainsFunc(cells, func(text string) bool { return wanted[cell.Fold(text)] })
 }
 
 func isComment(row Row) bool {
-	return strings.HasPrefix(row.Cells[0], "#") && !IsMissing(row.Cells[0]) && countNumbers(row.Cells)*2 <= len(row.Cells)
+	return strings.HasPrefix(row.Cells[0], "#") && !cell.IsMissing(row.Cells[0]) && countNumbers(row.Cells)*2 <= len(row.Cells)
 }

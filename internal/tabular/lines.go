@@ -9,32 +9,44 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
-const bufferSize = 64 << 10
+const (
+	bufferSize     = 64 << 10
+	encodingAdvice = "save the file as UTF-8, or set table.Options.Encoding to its encoding, such as windows-1252, windows-1251, shift_jis or utf-16le"
+)
 
 // line is one line of a file, as UTF-8 and without its ending.
 type line struct {
 	text   string
 	number int
+	// unfinished marks a last line without an ending, and garbled one that is not in the file's encoding.
+	unfinished, garbled bool
 }
 
 // blank also holds for the fence around a table that was pasted from Markdown.
-func (l line) blank() bool { return trim(l.text) == "" || strings.HasPrefix(l.text, "```") }
+func (l line) blank() bool {
+	language, fenced := strings.CutPrefix(l.text, "```")
+	return trim(l.text) == "" || fenced && cell.Fold(language) == trim(language)
+}
 
 // lines reads text line by line. It never waits for a byte beyond the line's end.
 type lines struct {
-	file   string
+	file string
+	// source is nil if the unread lines are all there is.
 	source *bufio.Reader
 	// unread holds lines that were read ahead, to be given out again.
 	unread []line
+	// decoded says that the source is not UTF-8, and its decoder writes U+FFFD for bytes that it cannot read.
+	decoded bool
+	// zipped says that the source knows its own end, so that its last line is whole.
+	zipped bool
 
 	number     int
 	bytes      int64
@@ -43,9 +55,9 @@ type lines struct {
 	discarding bool
 }
 
-func newLines(file string, r io.Reader, encodingName string) (*lines, error) {
-	source := bufio.NewReaderSize(r, bufferSize)
-	if hasPrefix(source, "\x1f\x8b") {
+func newLines(file string, r io.Reader, encoding string) (*lines, error) {
+	l, source := &lines{file: file}, bufio.NewReaderSize(r, bufferSize)
+	if l.zipped = hasPrefix(source, "\x1f\x8b"); l.zipped {
 		unzipped, err := gzip.NewReader(source)
 		if err != nil {
 			return nil, fault.File(file, "the gzip header is damaged: %w", err)
@@ -55,14 +67,18 @@ func newLines(file string, r io.Reader, encodingName string) (*lines, error) {
 	if hasPrefix(source, "PK\x03\x04") || hasPrefix(source, "\xd0\xcf\x11\xe0") {
 		return nil, fault.File(file, "this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack the archive")
 	}
-	charset, err := chooseEncoding(source, encodingName)
-	if err != nil {
-		return nil, fault.File(file, "data.encoding %q is unknown; try utf-8, utf-16le, windows-1252 or shift_jis", encodingName)
+	decoder := transform.Transformer(transform.Nop) // UTF-8 is checked line by line, so that a stream outlives a bad byte
+	if encoding != "" {
+		charset, err := htmlindex.Get(encoding)
+		if err != nil {
+			return nil, fault.File(file, "table.Options.Encoding %q is unknown; try utf-8, utf-16le, windows-1252 or shift_jis", encoding)
+		}
+		if l.decoded = charset != unicode.UTF8; l.decoded {
+			decoder = charset.NewDecoder()
+		}
 	}
-	if charset != nil {
-		source = bufio.NewReaderSize(transform.NewReader(source, charset.NewDecoder()), bufferSize)
-	}
-	return &lines{file: file, source: source}, nil
+	l.source = bufio.NewReader(transform.NewReader(source, unicode.BOMOverride(decoder)))
+	return l, nil
 }
 
 // hasPrefix looks no further than it must, because a pipe may have no more to give yet.
@@ -75,64 +91,104 @@ func hasPrefix(r *bufio.Reader, prefix string) bool {
 	return true
 }
 
-// chooseEncoding returns nil for text that is UTF-8 or, line by line, Windows-1252.
-func chooseEncoding(r *bufio.Reader, name string) (encoding.Encoding, error) {
-	head, _ := r.Peek(2)
-	switch {
-	case len(head) == 2 && (string(head) == "\xff\xfe" || head[0] != 0 && head[1] == 0):
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), nil
-	case len(head) == 2 && (string(head) == "\xfe\xff" || head[0] == 0 && head[1] != 0):
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM), nil
-	case name != "":
-		return htmlindex.Get(name)
+func (l *lines) pushBack(ahead []line) {
+	if len(ahead) > 0 {
+		l.unread = append(ahead[:len(ahead):len(ahead)], l.unread...)
 	}
-	return nil, nil
 }
 
-func (l *lines) pushBack(ahead []line) { l.unread = append(ahead[:len(ahead):len(ahead)], l.unread...) }
-
-func (l *lines) next() (line, error) {
-	if len(l.unread) > 0 {
-		next := l.unread[0]
-		l.unread = l.unread[1:]
-		return next, nil
+// peek returns the coming lines, up to the first after which enough holds, and leaves them unread.
+func (l *lines) peek(enough func(ahead []line) bool) ([]line, error) {
+	var ahead []line
+	defer func() { l.pushBack(ahead) }()
+	for {
+		next, err := l.next()
+		if errors.Is(err, io.EOF) {
+			return ahead, nil
+		}
+		if next.number > 0 {
+			ahead = append(ahead, next)
+		}
+		if err != nil && !next.unfinished { // a writer may stop within a character
+			return nil, err
+		} else if enough(ahead) {
+			return ahead, nil
+		}
 	}
-	raw, err := l.readRaw()
+}
+
+// dropThrough passes over the lines up to a number.
+func (l *lines) dropThrough(number int) error {
+	for number > 0 {
+		next, err := l.next()
+		if errors.Is(err, io.EOF) || err == nil && next.number == number {
+			break
+		} else if next.number > number {
+			l.pushBack([]line{next})
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lines) next() (next line, err error) {
+	if len(l.unread) > 0 {
+		next, l.unread = l.unread[0], l.unread[1:]
+	} else if next, err = l.read(); err != nil {
+		return line{}, err
+	}
+	if next.garbled {
+		return next, fault.Row(l.file, next.number, "", "the line has bytes that are not text in the expected encoding; %s", encodingAdvice)
+	}
+	return next, nil
+}
+
+func (l *lines) read() (line, error) {
+	raw, ended, err := l.readRaw()
 	if err != nil {
 		return line{}, err
 	}
-	if !utf8.Valid(raw) {
-		raw, _ = charmap.Windows1252.NewDecoder().Bytes(raw) // every byte has a meaning, so it cannot fail
+	if l.number == 1 && bytes.Contains(bytes.TrimRight(raw, "\x00"), []byte{0}) {
+		return line{}, fault.File(l.file, "this is not text; data can be CSV, TSV, JSON Lines, .npy, .npz, .safetensors, .pb or a folder of pictures. "+
+			"If it is a table, %s", encodingAdvice)
 	}
-	// Files that were joined have a byte-order mark in the middle, and DOS ends a file with Ctrl-Z.
-	return line{strings.TrimSuffix(strings.TrimLeft(string(raw), "\ufeff"), "\x1a"), l.number}, nil
+	return line{
+		// Files that were joined have a byte-order mark in the middle, and DOS ends a file with Ctrl-Z.
+		text:   strings.TrimSuffix(strings.TrimLeft(string(raw), "\ufeff"), "\x1a"),
+		number: l.number, unfinished: !ended && !l.zipped,
+		garbled: !utf8.Valid(raw) || l.decoded && bytes.ContainsRune(raw, utf8.RuneError),
+	}, nil
 }
 
-func (l *lines) readRaw() ([]byte, error) {
+func (l *lines) readRaw() (raw []byte, ended bool, err error) {
 	l.partial = l.partial[:0]
-	for {
+	for l.source != nil {
 		chunk, ended, err := l.readChunk()
 		switch {
 		case errors.Is(err, io.EOF) && len(l.partial) > 0:
-			ended = true
+			l.number++
+			return l.partial, false, nil
 		case errors.Is(err, io.EOF):
-			return nil, io.EOF
+			return nil, false, io.EOF
 		case err != nil:
-			return nil, &fault.Error{File: l.file, Line: l.number + 1, Err: err}
+			return nil, false, &fault.Error{File: l.file, Line: l.number + 1, Err: err}
 		case l.discarding:
 			l.discarding = !ended
 			continue
 		case len(l.partial)+len(chunk) > MaxLineBytes:
 			l.number++
 			l.discarding = !ended
-			return nil, fault.Row(l.file, l.number, "", "the line is longer than the limit of %d MiB", MaxLineBytes>>20)
+			return nil, false, fault.Row(l.file, l.number, "", "the line is longer than the limit of %d MiB", MaxLineBytes>>20)
 		}
 		l.partial = append(l.partial, chunk...)
 		if ended {
 			l.number++
-			return l.partial, nil
+			return l.partial, true, nil
 		}
 	}
+	return nil, false, io.EOF
 }
 
 // readChunk consumes what has arrived of the current line. Any of LF, CR and CRLF ends a line.
@@ -142,20 +198,15 @@ func (l *lines) readChunk() (chunk []byte, ended bool, err error) {
 	} else if err != nil {
 		return nil, false, err
 	}
-	chunk, _ = l.source.Peek(l.source.Buffered())
-	used := len(chunk)
-	if l.afterCR && chunk[0] == '\n' {
-		chunk, used, l.afterCR = nil, 1, false
-	} else if end := bytes.IndexAny(chunk, "\r\n"); end >= 0 {
-		chunk, used, ended, l.afterCR = chunk[:end], end+1, true, chunk[end] == '\r'
-	} else {
-		l.afterCR = false
-	}
+	arrived, _ := l.source.Peek(l.source.Buffered())
+	chunk, _, _ = bytes.Cut(arrived, []byte("\n"))
+	chunk, _, _ = bytes.Cut(chunk, []byte("\r"))
+	used := min(len(chunk)+1, len(arrived))
+	ended = len(chunk) < len(arrived) && (!l.afterCR || arrived[0] != '\n')
+	l.afterCR = arrived[used-1] == '\r'
 	if l.bytes += int64(used); l.bytes > MaxFileBytes {
-		return nil, false, errTooLarge
+		return nil, false, errors.New("the text is longer than the limit of 1 TiB")
 	}
 	_, err = l.source.Discard(used)
 	return chunk, ended, err
 }
-
-var errTooLarge = errors.New("the text is longer than the limit of 1 TiB")

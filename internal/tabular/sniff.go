@@ -1,13 +1,14 @@
 package tabular
 
 import (
-	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
@@ -20,52 +21,43 @@ const (
 )
 
 // separators are in order of preference: a comma may also be a decimal mark, and a space padding.
-var separators = []string{"\t", ";", "|", ",", runsOfSpace}
+var separators = []rune{'\t', ';', '|', ',', runsOfSpace}
 
-// readSample reads the top of the file. From a live source it stops at the first row of data.
-func readSample(l *lines, o Options) ([]line, error) {
-	var sample []line
-	for size := 0; len(sample) < sampleLines && (size < sampleBytes || len(sample) < minSampleLines); {
-		next, err := l.next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
+// readSample returns the first lines that are not blank, and leaves them unread. From a live source
+// it stops at the first row of data.
+func readSample(l *lines, o Options) (sample []line, err error) {
+	size := 0
+	_, err = l.peek(func(ahead []line) bool {
+		next := ahead[len(ahead)-1]
+		if size += len(next.text) + 1; next.blank() {
+			return size > MaxLineBytes
 		}
-		if next.number <= o.SkipRows || next.blank() {
-			continue
-		}
-		if len(sample) == 0 && strings.ContainsRune(next.text, 0) {
-			return nil, fault.File(l.file, "this is not text; data can be CSV, TSV, JSON Lines, .npy, .npz, .safetensors, .pb or a folder of pictures")
-		}
-		sample, size = append(sample, next), size+len(next.text)
-		if o.Live && (len(sample) == liveSampleLines || reachesData(sample, o)) {
-			break
-		}
-	}
-	if len(sample) == 0 {
-		return nil, ErrEmpty(l.file)
-	}
-	return sample, nil
+		sample = append(sample, next)
+		return len(sample) == sampleLines || size >= sampleBytes && len(sample) >= minSampleLines ||
+			o.Live && (len(sample) == liveSampleLines || reachesData(sample, o))
+	})
+	return sample, err
 }
 
 // reachesData reports whether the last line is a row of the table, so that its form is known.
 func reachesData(sample []line, o Options) bool {
 	if isJSON(sample) {
-		layout := jsonColumns(sample, nil)
-		found := len(layout.names)
-		if found > 0 && len(o.Settled) > 0 && layout.spans[""] == nil {
-			return true
+		layout := keysOf(sample).layout()
+		found := len(layout.names())
+		if !layout.named() {
+			return found >= max(o.MinColumns, 1)
 		}
-		layout.expect(o.Optional)
-		return found > 0 && len(layout.names) >= o.MinColumns+len(o.Optional) || found >= o.MinColumns && layout.spans[""] != nil
+		return len(o.Settled) > 0 || len(layout.expect(o.Optional).names()) >= o.MinColumns+len(o.Optional)
 	}
-	separator, err := chooseSeparator(sample, o.Separator)
-	rows := splitSample(sample, separator)
-	if err != nil || len(rows) == 0 {
-		return err != nil
+	separator := chooseSeparator(sample, o)
+	rows := splitSample(sample, separator, true)
+	if len(rows) == 0 {
+		return false
 	}
 	last, earlier := rows[len(rows)-1].Cells, rows[:len(rows)-1]
+	if o.countKnown(last) > 0 {
+		return true
+	}
 	numbers := countNumbers(last)
 	if slices.ContainsFunc(earlier, func(r Row) bool { return len(r.Cells) == len(last) }) {
 		return numbers > 0 || separator != runsOfSpace && filled(last) > 1 && filled(earlier[len(earlier)-1].Cells) > 1
@@ -76,36 +68,51 @@ func reachesData(sample []line, o Options) bool {
 	return len(last) >= o.MinColumns && (numbers == filled(last) || numbers >= 2 && separator != runsOfSpace)
 }
 
-// takeSeparatorLine removes Excel's "sep=;" line, and returns what it names.
-func takeSeparatorLine(sample []line) ([]line, string) {
-	named, found := strings.CutPrefix(strings.Trim(sample[0].text, `" `), "sep=")
+// declaredSeparator returns what Excel's "sep=;" line names, or 0.
+func declaredSeparator(first line) rune {
+	named, found := strings.CutPrefix(strings.Trim(first.text, `" `), "sep=")
 	if !found || named == "" {
-		return sample, ""
+		return 0
 	}
-	first, _ := utf8.DecodeRuneInString(named)
-	return sample[1:], string(first)
+	separator, _ := parseSeparator(string([]rune(named)[:1]))
+	return separator
 }
 
-func chooseSeparator(sample []line, given string) (string, error) {
-	switch strings.ToLower(given) {
+// parseSeparator returns 0 for none.
+func parseSeparator(name string) (rune, error) {
+	switch strings.ToLower(name) {
+	case "":
+		return 0, nil
 	case "tab", `\t`:
-		return "\t", nil
+		return '\t', nil
 	case "space":
 		return runsOfSpace, nil
-	case "":
-		return guessSeparator(sample), nil
 	}
-	if utf8.RuneCountInString(given) != 1 || strings.ContainsAny(given, "\"\r\n") {
-		return "", fault.File("", "data.separator is %q; it must be one character, tab or space", given)
+	separator, size := utf8.DecodeRuneInString(name)
+	if size != len(name) || strings.ContainsRune("\x00\"\r\n\ufffd", separator) {
+		return 0, fault.File("", "table.Options.Separator is %q; it must be one character, tab or space", name)
 	}
-	return given, nil
+	return separator, nil
+}
+
+func chooseSeparator(sample []line, o Options) rune {
+	given, _ := parseSeparator(o.Separator) // Open has checked it
+	if separator := cmp.Or(given, declaredSeparator(sample[0])); separator != 0 {
+		return separator
+	}
+	for _, l := range sample[:min(len(sample), maxTitleRows)] {
+		if separator := o.knownSeparator(l); separator != 0 {
+			return separator
+		}
+	}
+	return guessSeparator(sample, o.Live)
 }
 
 // guessSeparator picks the one that gives rows of equal width, and the most cells that are numbers.
-func guessSeparator(sample []line) string {
-	best, bestScore := ",", 0.0
+func guessSeparator(sample []line, live bool) rune {
+	best, bestScore := ',', 0.0
 	for _, separator := range separators {
-		rows := splitSample(sample, separator)
+		rows := splitSample(sample, separator, live)
 		width := commonWidth(rows)
 		if width < 2 {
 			continue
@@ -128,16 +135,16 @@ func guessSeparator(sample []line) string {
 	return best
 }
 
-// splitSample leaves out damaged rows. They are reported when the file is read.
-func splitSample(sample []line, separator string) []Row {
-	s := splitter{lines: &lines{source: bufio.NewReader(strings.NewReader("")), unread: sample}, separator: separator}
+// splitSample leaves out empty rows, and damaged ones, which are reported when the file is read.
+func splitSample(sample []line, separator rune, live bool) []Row {
+	s := newSplitter(&lines{unread: sample}, separator, live)
 	var rows []Row
 	for {
 		row, err := s.next()
 		if errors.Is(err, io.EOF) {
 			return rows
 		}
-		if err == nil {
+		if err == nil && !row.Empty() {
 			rows = append(rows, row.Clone())
 		}
 	}
@@ -158,8 +165,8 @@ func commonWidth(rows []Row) int {
 
 func countNumbers(cells []string) int {
 	n := 0
-	for _, cell := range cells {
-		if IsNumber(cell) {
+	for _, text := range cells {
+		if cell.IsNumber(text) {
 			n++
 		}
 	}

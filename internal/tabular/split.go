@@ -1,8 +1,9 @@
 package tabular
 
 import (
+	"encoding/csv"
 	"errors"
-	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -12,138 +13,137 @@ import (
 )
 
 // runsOfSpace is the separator of tables that are aligned with spaces and tabs.
-const runsOfSpace = " "
+const runsOfSpace = ' '
 
-// maxLinesPerCell keeps a stray quote from swallowing a file.
-const maxLinesPerCell = 1000
+// maxLinesPerRow keeps a stray quote from swallowing a file.
+const maxLinesPerRow = 1000
 
-// splitter cuts lines into cells. Unlike encoding/csv it allows padding around quotes, and after a
-// stray quote it gives back the rows that followed.
+// splitter cuts lines into cells. It hands encoding/csv one line at a time, so that after a stray
+// quote it can give back the rows that followed.
 type splitter struct {
 	lines     *lines
-	separator string
+	separator rune
 	// oneLine refuses line breaks in cells, so that a stray quote cannot hold up a live stream.
 	oneLine bool
 
-	cells     []string
+	parser *csv.Reader
+	// padded matches a quoted cell with the spaces that align it.
+	padded *regexp.Regexp
+	// pending is what the parser has yet to read. It asked for the continued lines, of size bytes in all.
+	pending   string
 	continued []line
+	size      int
+	cells     []string
 }
 
-// next returns the next row that is not empty. The cells are valid until the following call.
+func newSplitter(source *lines, separator rune, oneLine bool) *splitter {
+	s := &splitter{lines: source, separator: separator, oneLine: oneLine}
+	s.parser = csv.NewReader(s)
+	s.parser.Comma, s.parser.TrimLeadingSpace = separator, separator != '\t'
+	s.parser.FieldsPerRecord, s.parser.ReuseRecord = -1, true
+	return s
+}
+
+// next returns the next row, which has no cells if the line is blank. They are valid until the following call.
 func (s *splitter) next() (Row, error) {
-	for {
-		first, err := s.lines.next()
+	first, err := s.lines.next()
+	row := Row{Line: first.number, Unfinished: first.unfinished}
+	if err != nil || first.blank() && (s.separator != '\t' || !strings.Contains(first.text, "\t")) {
+		return row, err
+	}
+	text := first.text
+	if s.separator == runsOfSpace {
+		text = strings.Trim(strings.ReplaceAll(text, "\t", " "), " ")
+	}
+	if len(text) >= MaxColumns && s.countSeparators(text) >= MaxColumns {
+		return row, fault.Row(s.lines.file, first.number, "", "the row has more than the limit of %d columns", MaxColumns)
+	}
+	if s.separator < utf8.RuneSelf && s.separator != runsOfSpace && !strings.Contains(text, `"`) {
+		row.Cells = s.splitPlain(text)
+		return row, nil
+	}
+	cells, err := s.splitQuoted(text)
+	if isQuoteError(err) {
+		return row, fault.Row(s.lines.file, first.number, strconv.Itoa(len(cells)+1),
+			`a quote opens here and does not close at the end of the cell; a quote within a cell is written twice, as "" and not as \"`)
+	}
+	for i, text := range cells {
+		cells[i] = trim(text)
+	}
+	row.Cells = cells
+	last := first
+	if err == nil && len(s.continued) > 0 {
+		last = s.continued[len(s.continued)-1]
+	}
+	row.Unfinished, row.closed = last.unfinished, strings.HasSuffix(last.text, `"`)
+	return row, err
+}
+
+func (s *splitter) countSeparators(text string) (n int) {
+	if s.separator != runsOfSpace {
+		return strings.Count(text, string(s.separator))
+	}
+	for range strings.FieldsSeq(text) {
+		n++
+	}
+	return n - 1
+}
+
+// splitPlain cuts a line that has no quotes. Tables of numbers take this way, which is the faster.
+func (s *splitter) splitPlain(text string) []string {
+	cells, start, separator := s.cells[:0], 0, byte(s.separator)
+	for i := range len(text) {
+		if text[i] == separator {
+			cells, start = append(cells, trim(text[start:i])), i+1
+		}
+	}
+	s.cells = append(cells, trim(text[start:]))
+	return s.cells
+}
+
+// splitQuoted follows RFC 4180. It also takes padding around quotes, and a quote within a plain cell, as in 5" nail.
+func (s *splitter) splitQuoted(text string) ([]string, error) {
+	cells, err := s.parse(text, false)
+	if isQuoteError(err) && s.separator != runsOfSpace {
+		if s.padded == nil {
+			s.padded = regexp.MustCompile(` *("(?:[^"]|"")*") *(` + regexp.QuoteMeta(string(s.separator)) + `|$)`)
+		}
+		cells, err = s.parse(s.padded.ReplaceAllString(text, "$1$2"), false)
+	}
+	if errors.Is(err, csv.ErrBareQuote) {
+		return s.parse(text, true)
+	}
+	return cells, err
+}
+
+func isQuoteError(err error) bool {
+	return errors.Is(err, csv.ErrQuote) || errors.Is(err, csv.ErrBareQuote)
+}
+
+func (s *splitter) parse(text string, lazy bool) ([]string, error) {
+	s.pending, s.continued, s.size, s.parser.LazyQuotes = text+"\n", nil, len(text), lazy
+	cells, err := s.parser.Read()
+	if err != nil {
+		s.lines.pushBack(s.continued)
+	}
+	return cells, err
+}
+
+// Read feeds the parser, which asks for a further line only while a quote is open.
+func (s *splitter) Read(p []byte) (int, error) {
+	if len(s.pending) == 0 {
+		if s.oneLine || s.parser.LazyQuotes || len(s.continued) == maxLinesPerRow || s.size > MaxLineBytes {
+			return 0, csv.ErrQuote
+		}
+		next, err := s.lines.next()
 		if err != nil {
-			return Row{}, err
+			return 0, err
 		}
-		s.cells, s.continued = s.cells[:0], nil
-		if err := s.split(first); err != nil {
-			s.lines.pushBack(s.continued)
-			return Row{}, err
-		}
-		if filled(s.cells) > 0 && !first.blank() {
-			return Row{Line: first.number, Cells: s.cells}, nil
-		}
+		s.pending, s.continued, s.size = next.text+"\n", append(s.continued, next), s.size+len(next.text)
 	}
-}
-
-func (s *splitter) split(first line) error {
-	for rest, more := first.text, true; more; {
-		if len(s.cells) == MaxColumns {
-			return fault.Row(s.lines.file, first.number, "", "the row has more than the limit of %d columns", MaxColumns)
-		}
-		var cell string
-		if rest = s.skipPadding(rest); strings.HasPrefix(rest, `"`) {
-			var err error
-			if cell, rest, err = s.unquote(rest[1:], first.number); err != nil {
-				return err
-			}
-			_, rest, more = s.cut(rest)
-		} else {
-			cell, rest, more = s.cut(rest)
-		}
-		s.cells = append(s.cells, trim(cell))
-	}
-	return nil
-}
-
-func (s *splitter) skipPadding(text string) string {
-	for text != "" && (text[0] == ' ' || text[0] == '\t' && s.separator != "\t") {
-		text = text[1:]
-	}
-	return text
-}
-
-func (s *splitter) cut(text string) (cell, rest string, more bool) {
-	if len(s.separator) > 1 {
-		return strings.Cut(text, s.separator)
-	}
-	if separator := s.separator[0]; separator != ' ' {
-		for i := range len(text) { // cells are too short for a vector search to pay
-			if text[i] == separator {
-				return text[:i], text[i+1:], true
-			}
-		}
-		return text, "", false
-	}
-	end := strings.IndexAny(text, " \t")
-	if end < 0 {
-		return text, "", false
-	}
-	rest = s.skipPadding(text[end:])
-	return text[:end], rest, rest != ""
-}
-
-// endsCell reports whether only padding stands between here and the next cell.
-func (s *splitter) endsCell(text string) bool {
-	before, _, _ := s.cut(text)
-	return strings.TrimSpace(before) == ""
-}
-
-// unquote reads up to the closing quote. A quote inside is doubled, or as R writes it, follows a backslash.
-func (s *splitter) unquote(text string, number int) (cell, rest string, err error) {
-	var built strings.Builder
-	for {
-		before, after, found := strings.Cut(text, `"`)
-		escaped := strings.HasSuffix(before, `\`)
-		switch {
-		case !found:
-			built.WriteString(before + "\n")
-			if text, err = s.continueCell(number, built.Len()); err != nil {
-				return "", "", err
-			}
-		case s.endsCell(after) && built.Len() == 0:
-			return before, after, nil
-		case s.endsCell(after):
-			return built.String() + before, after, nil
-		case strings.HasPrefix(after, `"`) && (!escaped || !s.endsCell(after[1:])):
-			built.WriteString(before + `"`)
-			text = after[1:]
-		case escaped:
-			built.WriteString(before[:len(before)-1] + `"`)
-			text = after
-		default:
-			return "", "", s.strayQuote(number)
-		}
-	}
-}
-
-func (s *splitter) continueCell(number, size int) (string, error) {
-	if s.oneLine || len(s.continued) == maxLinesPerCell || size > MaxLineBytes {
-		return "", s.strayQuote(number)
-	}
-	next, err := s.lines.next()
-	if errors.Is(err, io.EOF) {
-		return "", s.strayQuote(number)
-	} else if err != nil {
-		return "", err
-	}
-	s.continued = append(s.continued, next)
-	return next.text, nil
-}
-
-func (s *splitter) strayQuote(number int) error {
-	return fault.Row(s.lines.file, number, strconv.Itoa(len(s.cells)+1), "a quote opens here and does not close at the end of the cell")
+	n := copy(p, s.pending)
+	s.pending = s.pending[n:]
+	return n, nil
 }
 
 // trim removes padding, which includes NULs from fixed-width exports and spaces of no width.

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/unicode/norm"
-
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
@@ -20,7 +18,6 @@ const (
 	MaxFileBytes = 1 << 40
 	MaxLineBytes = 16 << 20
 	MaxColumns   = 1 << 19
-	MaxNesting   = 32
 )
 
 // Options settles what a file leaves open. The zero value works everything out.
@@ -30,26 +27,66 @@ type Options struct {
 	Encoding  string
 	Header    *bool
 	SkipRows  int
-	// Names are columns that the caller expects. They help to find the header.
+
+	// Names are columns that the caller asks for. They help to find the header.
 	Names []string
+	// Known is the header of the table that this one has to match. Where this table has that header
+	// too, it outranks SkipRows and every guess.
+	Known []string
+	// KnownDecimal is that table's decimal mark. It settles a number such as 1,234 where this one does not.
+	KnownDecimal string
+
+	// Layout gives the columns of JSON Lines. Without it the first rows do.
+	Layout *Layout
+	// Widen is for a caller that can read the table again. See [ErrWider].
+	Widen bool
 	// Optional are keys that JSON Lines may leave out of its first rows.
 	Optional []string
 	// Settled lists the columns of earlier rows, whose JSON arrays set the length of these.
 	Settled []string
+
 	// Live means that rows arrive over time, so that none may be waited for before it is needed.
 	Live bool
 	// MinColumns keeps a live table from taking its width from a first line that was cut short.
 	MinColumns int
+	// EveryRow is for a caller that answers every row: separators alone make a row, as does a blank
+	// line within a table of one column, and it is an error if SkipRows seems to leave one out.
+	EveryRow bool
+}
+
+// Validate checks the settings that need no file to be checked.
+func (o Options) Validate() error {
+	if o.Decimal != "" && o.Decimal != "." && o.Decimal != "," {
+		return fault.File("", `table.Options.Decimal is %q; it must be "." or ","`, o.Decimal)
+	}
+	if o.SkipRows < 0 {
+		return fault.File("", "table.Options.SkipRows is %d; it must be at least 0", o.SkipRows)
+	}
+	_, err := parseSeparator(o.Separator)
+	return err
 }
 
 // Row is one row of a table.
 type Row struct {
 	Line  int
 	Cells []string
+	// Unfinished marks a last line that has no ending and may be incomplete, since its writer may
+	// still be at it. It is set beside a row's fault too.
+	Unfinished bool
+	// closed says that the last cell ends in its closing quote, and so is whole.
+	closed bool
 }
 
 // Clone returns a row that outlives the next read.
-func (r Row) Clone() Row { return Row{r.Line, slices.Clone(r.Cells)} }
+func (r Row) Clone() Row {
+	r.Cells = slices.Clone(r.Cells)
+	return r
+}
+
+// Empty reports whether no cell holds anything.
+func (r Row) Empty() bool {
+	return !slices.ContainsFunc(r.Cells, func(cell string) bool { return cell != "" })
+}
 
 // Reader reads a table's rows, which all have one cell for each column.
 type Reader struct {
@@ -59,36 +96,54 @@ type Reader struct {
 	// Named says that the table has a header, and Nameless marks the columns that it leaves blank.
 	Named    bool
 	Nameless []bool
+	// Nested gives, for each JSON key that holds lists of lists, the length of the innermost.
+	Nested map[string]int
+	// Wider is the layout of the whole file, once Next has returned [ErrWider].
+	Wider *Layout
 	// Numbers reads this table's numbers.
-	Numbers *Numbers
+	Numbers *cell.Numbers
 	// Notes tell the user what was assumed.
 	Notes []string
 
 	next func() (Row, error)
 }
 
-var errCountingRow = errors.New("this row counts from 0, so it may be a header that pandas wrote, or data; set data.header to true or false")
+// ErrWider ends a reading of JSON Lines under [Options.Widen], at a row with a new key or a longer
+// array. The caller starts again, with [Reader.Wider] as [Options.Layout].
+var ErrWider = errors.New("a later row has more columns than the first ones")
 
 // ErrEmpty is the fault of a file without rows.
 func ErrEmpty(file string) error { return fault.File(file, "there are no rows of data") }
 
 // Open reads as much of r as it takes to know the table's form. File names it in messages.
 func Open(file string, r io.Reader, o Options) (*Reader, error) {
-	if o.Decimal != "" && o.Decimal != "." && o.Decimal != "," {
-		return nil, fault.File("", `data.decimal is %q; it must be "." or ","`, o.Decimal)
-	}
-	source, err := newLines(file, r, o.Encoding)
-	if err != nil {
-		return nil, err
-	}
-	sample, err := readSample(source, o)
+	source, sample, skipped, err := openLines(file, r, o)
 	if err != nil {
 		return nil, err
 	}
 	if isJSON(sample) {
 		return openJSON(source, sample, o)
 	}
-	return openDelimited(source, sample, o)
+	return openDelimited(source, sample, skipped, o)
+}
+
+// openLines returns the lines below SkipRows, a sample of them, and the last line above them.
+func openLines(file string, r io.Reader, o Options) (source *lines, sample []line, skipped line, err error) {
+	if err = o.Validate(); err == nil {
+		source, err = newLines(file, r, o.Encoding)
+	}
+	if err == nil {
+		skipped, err = skipTitle(source, o)
+	}
+	if err == nil {
+		sample, err = readSample(source, o)
+	}
+	if err == nil && len(sample) == 0 {
+		if err = ErrEmpty(file); skipped.number > 0 {
+			err = fault.File(file, "there are no rows of data below the %d lines that table.Options.SkipRows leaves out", o.SkipRows)
+		}
+	}
+	return source, sample, skipped, err
 }
 
 // Next returns a row, whose cells are valid until the following call, or io.EOF. Reading can go on
@@ -113,7 +168,7 @@ func (r *Reader) setColumns(names, expected []string) error {
 		}
 		// Where the numbered name is expected too, the training file had the same repeat.
 		if repeats[name] > 0 && holdsAny([]string{name}, expected) && !r.Nameless[i] && !slices.Contains(expected, name+".1") {
-			return fault.File(r.File, "two columns are called %s; rename one, or give its position from 1 in the config", fault.Quote(name))
+			return fault.File(r.File, "two columns are called %s; rename one, or give its position from 1", fault.Quote(name))
 		}
 		for base := name; repeats[name] > 0; repeats[base]++ {
 			name = base + "." + strconv.Itoa(repeats[base])
@@ -121,14 +176,4 @@ func (r *Reader) setColumns(names, expected []string) error {
 		r.Columns[i], repeats[name] = name, 1
 	}
 	return nil
-}
-
-// Fold reduces a name to what survives retyping, Excel and R: its letters and digits, in lower case.
-func Fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, norm.NFKC.String(name))
 }

@@ -8,8 +8,8 @@ import (
 
 	dataset "github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
+	cells "github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
@@ -87,7 +87,7 @@ func (p *planner) findTargetColumns() (why string, err error) {
 }
 
 func (p *planner) columnsNamed(matches func(folded string) bool) []int {
-	return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return matches(tabular.Fold(c.Name)) })
+	return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return matches(cells.Fold(c.Name)) })
 }
 
 // namedLikeTargets returns the columns whose names mark a target, the plainest first.
@@ -127,7 +127,7 @@ func (p *planner) targetByName(named, usable []int) (why string) {
 
 // isNamedOutright keeps a column that is plainly the target, so that the fault in its values is reported.
 func (p *planner) isNamedOutright(column int) bool {
-	name := tabular.Fold(p.survey.Columns[column].Name)
+	name := cells.Fold(p.survey.Columns[column].Name)
 	return name == "target" || name == "label"
 }
 

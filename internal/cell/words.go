@@ -1,13 +1,27 @@
-package tabular
+// Package cell reads the text of one cell: numbers as people write them, missing values, truth and times.
+package cell
 
 import (
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
+
+// Fold reduces a name to what survives retyping, Excel and R: its letters and digits, in lower case.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, norm.NFKC.String(name))
+}
 
 // IsMissing reports whether a cell is empty, or one of the words that programs write for no value.
 func IsMissing(cell string) bool {
@@ -37,11 +51,6 @@ func Truth(cell string) (float64, bool) {
 		return 0, true
 	}
 	return 0, false
-}
-
-func isTruth(cell string) bool {
-	_, ok := Truth(cell)
-	return ok
 }
 
 var (

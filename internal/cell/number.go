@@ -1,4 +1,4 @@
-package tabular
+package cell
 
 import (
 	"errors"
@@ -22,16 +22,33 @@ type reading struct {
 // Numbers reads one table's numbers. Most cells have one meaning. For those such as 1,234 that have
 // two, it goes by the other cells of the column, and then by those of the table.
 type Numbers struct {
+	// Known is the decimal mark of an earlier table, which decides where nothing in this one does.
+	Known string
+
 	given string
-	// plain says that 1.234 may be taken at face value where nothing speaks against it.
 	plain bool
 	// leaning counts cells that need a decimal point, less those that need a comma.
 	leaning        []int
 	points, commas bool
 }
 
-func newNumbers(columns int, decimal string, plain bool) *Numbers {
+// NewNumbers returns a reader for so many columns. An empty decimal leaves the mark to the cells, and
+// plain lets 1.234 be taken at face value where none of them speaks against it.
+func NewNumbers(columns int, decimal string, plain bool) *Numbers {
 	return &Numbers{given: decimal, plain: plain, leaning: make([]int, columns)}
+}
+
+// Mark returns the decimal mark that was given, or that the cells so far agree on: ".", "," or "".
+func (n *Numbers) Mark() string {
+	switch {
+	case n.given != "":
+		return n.given
+	case n.points && !n.commas:
+		return "."
+	case n.commas && !n.points:
+		return ","
+	}
+	return ""
 }
 
 func (n *Numbers) learn(column int, r reading) {
@@ -52,7 +69,7 @@ func (n *Numbers) Parse(column int, cell string) (float64, error) {
 	if r.asPoint && r.asComma && r.point != r.comma {
 		mark := n.mark(column, cell)
 		if mark == 0 {
-			return 0, fmt.Errorf(`%s may mean %v or %v, and nothing else in the file tells; set data.decimal to "." or ","`,
+			return 0, fmt.Errorf(`%s may mean %v or %v, and nothing else in the file tells; set table.Options.Decimal to "." or ","`,
 				fault.Quote(cell), r.point, r.comma)
 		}
 		r.asPoint = mark == '.'
@@ -74,7 +91,7 @@ func (n *Numbers) parseWord(cell string) (float64, error) {
 		return value, nil
 	}
 	if IsNumber(cell) {
-		return 0, fmt.Errorf("%s is not a number with the decimal mark %q (data.decimal)", fault.Quote(cell), n.given)
+		return 0, fmt.Errorf("%s is not a number with the decimal mark %q (table.Options.Decimal)", fault.Quote(cell), n.given)
 	}
 	return 0, notNumber(cell)
 }
@@ -94,6 +111,8 @@ func (n *Numbers) mark(column int, cell string) byte {
 		return '.'
 	case leaning < 0, n.commas && !n.points:
 		return ','
+	case n.Known != "":
+		return n.Known[0]
 	case n.plain && !n.commas && !strings.Contains(cell, ","):
 		return '.'
 	}
