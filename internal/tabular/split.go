@@ -58,8 +58,8 @@ func (s *splitter) next() (Row, error) {
 	if len(text) >= MaxColumns && s.countSeparators(text) >= MaxColumns {
 		return row, fault.Row(s.lines.file, first.number, "", "the row has more than the limit of %d columns", MaxColumns)
 	}
-	if s.separator < utf8.RuneSelf && s.separator != runsOfSpace && !strings.Contains(text, `"`) {
-		row.Cells = s.splitPlain(text)
+	if s.splitSimple(text) {
+		row.Cells, row.closed = s.cells, strings.HasSuffix(text, `"`)
 		return row, nil
 	}
 	cells, err := s.splitQuoted(text)
@@ -89,22 +89,36 @@ func (s *splitter) countSeparators(text string) (n int) {
 	return n - 1
 }
 
-// splitPlain cuts a line that has no quotes. Tables of numbers take this way, which is the faster.
-func (s *splitter) splitPlain(text string) []string {
+// splitSimple cuts a line into s.cells, unless a quote does more than enclose a cell. Nearly all
+// lines are that simple, and encoding/csv takes twice as long over them.
+func (s *splitter) splitSimple(text string) bool {
+	if s.separator >= utf8.RuneSelf || s.separator == runsOfSpace {
+		return false
+	}
 	cells, start, separator := s.cells[:0], 0, byte(s.separator)
-	for i := range len(text) {
-		if text[i] == separator {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case separator:
 			cells, start = append(cells, trim(text[start:i])), i+1
+		case '"':
+			inside, rest, closed := strings.Cut(text[i+1:], `"`)
+			if i > start || !closed || rest != "" && rest[0] != separator {
+				return false
+			}
+			i = len(text) - len(rest)
+			cells, start = append(cells, trim(inside)), i+1
 		}
 	}
-	s.cells = append(cells, trim(text[start:]))
-	return s.cells
+	if s.cells = cells; start <= len(text) {
+		s.cells = append(cells, trim(text[start:]))
+	}
+	return true
 }
 
 // splitQuoted follows RFC 4180. It also takes padding around quotes, and a quote within a plain cell, as in 5" nail.
 func (s *splitter) splitQuoted(text string) ([]string, error) {
 	cells, err := s.parse(text, false)
-	if isQuoteError(err) && s.separator != runsOfSpace {
+	if isQuoteError(err) && s.separator != runsOfSpace && (strings.Contains(text, `" `) || strings.Contains(text, ` "`)) {
 		if s.padded == nil {
 			s.padded = regexp.MustCompile(` *("(?:[^"]|"")*") *(` + regexp.QuoteMeta(string(s.separator)) + `|$)`)
 		}

@@ -3,10 +3,13 @@ package tabular
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -108,6 +111,25 @@ func TestQuotes(t *testing.T) {
 		"stray in a file":     {"a,b\n1,2\n3,\"4\n5,6\n7,\"x\"\n", Options{}, "a|b / 1|2 / bad 3 / 5|6 / 7|x"},
 		"strays on a pipe":    {"a,b\n1,2\n3,\"4\n5,6\n7,8\"\n", Options{Live: true}, "a|b / 1|2 / bad 3 / 5|6 / 7|8\""},
 	})
+}
+
+func TestSimpleLinesSplitAsEncodingCSVSplitsThem(t *testing.T) {
+	random, s, simple := rand.New(rand.NewPCG(1, 2)), newSplitter(&lines{}, ',', true), 0
+	for range 20_000 {
+		text := make([]byte, 1+random.IntN(9))
+		for i := range text {
+			text[i] = `ab,,""\`[random.IntN(7)]
+		}
+		if s.splitSimple(string(text)) {
+			simple++
+			if want, err := csv.NewReader(bytes.NewReader(text)).Read(); err != nil || !slices.Equal(s.cells, want) {
+				t.Fatalf("%s gave %q, and encoding/csv %q (%v)", text, s.cells, want, err)
+			}
+		}
+	}
+	if simple < 1000 {
+		t.Errorf("only %d lines were simple", simple)
+	}
 }
 
 func TestOnlyWhatIsNoRowIsLeftOut(t *testing.T) {
