@@ -43,7 +43,7 @@ type Run struct {
 	Dir               Path          `key:"dir"`
 	Epochs            int           `key:"epochs" min:"1" max:"1e9" resume:"free"`
 	MaxSteps          int64         `key:"max_steps" min:"0" resume:"free"`
-	Seed              uint64        `key:"seed"`
+	Seed              uint64        `key:"seed" min:"0"`
 	CheckpointEvery   int64         `key:"checkpoint_every" min:"0" resume:"free"`
 	CheckpointSeconds float64       `key:"checkpoint_seconds" min:"0" max:"1e9" resume:"free"`
 	KeepCheckpoints   int           `key:"keep_checkpoints" min:"1" resume:"free"`
@@ -53,7 +53,7 @@ type Run struct {
 // EarlyStopping ends a run whose validation score no longer improves, and keeps the best model.
 type EarlyStopping struct {
 	Patience int     `key:"patience" min:"0" resume:"free"`
-	Metric   string  `key:"metric" choices:"loss,accuracy,mae"`
+	Metric   string  `key:"metric"`
 	MinDelta float64 `key:"min_delta" min:"0" resume:"free"`
 }
 

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"math"
-	"math/big"
 	"reflect"
 	"regexp"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// decode stores a setting in its field. The field's type decides how the text is read, so a column
-// called "no" or "007" stays text and 1e3 is a whole number. A null keeps the default.
+// decode stores a setting in its field, and a null keeps the default. YAML's decoder reads the values.
+// This walk adds what that lacks: a list of one without brackets, choices, ranges, and the key in a message.
 func (f field) decode(node *yaml.Node, from source) error {
 	if node = target(node); isNull(node) {
 		return nil
@@ -27,11 +26,11 @@ func (f field) decode(node *yaml.Node, from source) error {
 		return f.decodeList(node, from)
 	case reflect.Map:
 		return f.decodeMap(node, from)
-	case reflect.Struct:
-		return f.decodeStruct(node, from)
+	case reflect.Struct: // an item of a list such as optimizer.groups
+		return schemaOf(f.value, f.key).decode(f.key, node, from)
 	}
 	if expected := f.decodeScalar(node); expected != "" {
-		return f.mismatch(expected, node, from)
+		return fmt.Errorf("%s: %s must be %s, not %s", from.at(node), f.key, expected, describe(node))
 	}
 	return nil
 }
@@ -39,10 +38,6 @@ func (f field) decode(node *yaml.Node, from source) error {
 func (f field) with(value reflect.Value) field {
 	f.value = value
 	return f
-}
-
-func (f field) mismatch(expected string, node *yaml.Node, from source) error {
-	return fmt.Errorf("%s: %s must be %s, not %s", from.at(node), f.key, expected, describe(node))
 }
 
 func (f field) decodeList(node *yaml.Node, from source) error {
@@ -63,125 +58,98 @@ func (f field) decodeList(node *yaml.Node, from source) error {
 }
 
 func (f field) decodeMap(node *yaml.Node, from source) error {
-	if node.Kind != yaml.MappingNode {
-		return f.mismatch("pairs such as {name: value}", node, from)
+	var pairs map[string]yaml.Node
+	if node.Decode(&pairs) != nil {
+		return fmt.Errorf("%s: %s must be pairs such as {name: value}, with no name twice", from.at(node), f.key)
 	}
 	f.value.Set(reflect.MakeMap(f.value.Type()))
-	for i := 0; i < len(node.Content); i += 2 {
-		name := node.Content[i]
-		if f.value.MapIndex(reflect.ValueOf(name.Value)).IsValid() {
-			return fmt.Errorf("%s: %s has %q twice", from.at(name), f.key, name.Value)
-		}
-		if err := f.decodeEntry(name.Value, node.Content[i+1], from); err != nil {
+	for name, value := range pairs {
+		if err := f.decodeEntry(name, &value, from); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// decodeEntry sets one pair of a map, and a null removes it.
 func (f field) decodeEntry(name string, node *yaml.Node, from source) error {
-	entry := reflect.New(f.value.Type().Elem()).Elem()
-	if err := f.with(entry).decode(node, from); err != nil {
-		return err
-	}
 	if f.value.IsNil() {
 		f.value.Set(reflect.MakeMap(f.value.Type()))
 	}
+	var entry reflect.Value
+	if !isNull(target(node)) {
+		entry = reflect.New(f.value.Type().Elem()).Elem()
+	}
+	err := f.with(entry).decode(node, from)
 	f.value.SetMapIndex(reflect.ValueOf(name), entry)
-	return nil
+	return err
 }
 
-// decodeStruct reads an item of a list such as optimizer.groups.
-func (f field) decodeStruct(node *yaml.Node, from source) error {
-	fields, found := schemaOf(f.value, f.key), map[string]setting{}
-	if err := fields.collect(found, f.key, node, from); err != nil {
-		return err
-	}
-	for _, inner := range fields {
-		if given, ok := found[inner.key]; ok {
-			if err := inner.decode(given.node, from); err != nil {
-				return err
-			}
+func (s schema) decode(key string, node *yaml.Node, from source) error {
+	found := map[string]setting{}
+	err := s.collect(found, key, node, from)
+	for _, f := range s {
+		if given, ok := found[f.key]; ok && err == nil {
+			err = f.decode(given.node, from)
 		}
 	}
-	return nil
+	return err
 }
 
-// decodeScalar returns "" on success, and otherwise what it expected.
+// decodeScalar returns "" on success, and otherwise what it expected. The field's type decides how the
+// text is read, with or without quotes, so a column called no or 007 stays text.
 func (f field) decodeScalar(node *yaml.Node) (expected string) {
+	text, choices := node.Value, f.choices()
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return "a single value"
-	case f.value.Kind() == reflect.String:
-		return f.decodeString(node.Value)
 	case f.value.Kind() == reflect.Bool:
-		return f.decodeBool(node.Value)
-	default:
-		return f.decodeNumber(node.Value)
-	}
-}
-
-func (f field) decodeString(text string) (expected string) {
-	if choices := f.choices(); len(choices) > 0 {
-		if text = canonical(text); !slices.Contains(choices, text) {
+		if truth, err := strconv.ParseBool(text); err == nil {
+			f.value.SetBool(truth)
+		} else if !decodePlain(canonical(text), f.value.Addr().Interface()) {
+			return "true or false"
+		}
+	case f.value.Kind() != reflect.String:
+		return f.decodeNumber(text)
+	case len(choices) > 0:
+		if f.value.SetString(canonical(text)); !slices.Contains(choices, canonical(text)) {
 			return "one of " + strings.Join(choices, ", ")
 		}
-	}
-	f.value.SetString(text)
-	return ""
-}
-
-func (f field) decodeBool(text string) (expected string) {
-	switch canonical(text) {
-	case "true", "yes", "on", "y", "1":
-		f.value.SetBool(true)
-	case "false", "no", "off", "n", "0":
-		f.value.SetBool(false)
 	default:
-		return "true or false"
+		f.value.SetString(text)
 	}
 	return ""
 }
 
-// decimal leaves out YAML's octal, by which 010 would be 8.
-var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$`)
+// decodePlain reads text as YAML reads a value without quotes.
+func decodePlain(text string, into any) bool {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	return node.ShortTag() != "!!null" && node.Decode(into) == nil
+}
+
+// leadingZeros would make YAML read 010 as 8.
+var leadingZeros = regexp.MustCompile(`^([-+]?)0+(\d)`)
 
 func (f field) decodeNumber(text string) (expected string) {
-	text = strings.ReplaceAll(strings.TrimSpace(text), "_", "")
-	if !decimal.MatchString(text) {
-		if strings.Contains(text, ",") {
-			return "a number without commas, such as 1000 or 0.5"
-		}
+	text = leadingZeros.ReplaceAllString(strings.TrimSpace(text), "$1$2")
+	var number float64
+	valid := decodePlain(text, &number) && !math.IsNaN(number) && !math.IsInf(number, 0)
+	low, errLow := strconv.ParseFloat(f.tag.Get("min"), 64)
+	high, errHigh := strconv.ParseFloat(f.tag.Get("max"), 64)
+	switch {
+	case strings.Contains(text, ","):
+		return "a number without commas, such as 1000 or 0.5"
+	case !valid:
 		return "a number"
-	}
-	exact, _ := new(big.Rat).SetString(text) // Exact, because a seed has more bits than a float64.
-	number, _ := exact.Float64()
-	if expected := f.checkRange(number); expected != "" {
-		return expected
-	}
-	switch whole := exact.Num(); {
-	case f.value.CanFloat() && !math.IsInf(number, 0) && !f.value.OverflowFloat(number):
-		f.value.SetFloat(number)
-	case !exact.IsInt():
-		return "a whole number"
-	case f.value.CanInt() && whole.IsInt64() && !f.value.OverflowInt(whole.Int64()):
-		f.value.SetInt(whole.Int64())
-	case f.value.CanUint() && whole.IsUint64():
-		f.value.SetUint(whole.Uint64())
-	case f.value.CanUint() && number < 0:
-		return "at least 0"
-	default:
-		return "a smaller number"
-	}
-	return ""
-}
-
-func (f field) checkRange(number float64) (expected string) {
-	if low, err := strconv.ParseFloat(f.tag.Get("min"), 64); err == nil && number < low {
+	case errLow == nil && number < low:
 		return "at least " + f.tag.Get("min")
-	}
-	if high, err := strconv.ParseFloat(f.tag.Get("max"), 64); err == nil && number > high {
+	case errHigh == nil && number > high:
 		return "at most " + f.tag.Get("max")
+	case !f.value.CanFloat() && number != math.Trunc(number):
+		return "a whole number"
+	case f.value.CanFloat() && f.value.OverflowFloat(number), f.value.CanInt() && math.Abs(number) >= 1<<63,
+		!decodePlain(text, f.value.Addr().Interface()):
+		return "a smaller number"
 	}
 	return ""
 }

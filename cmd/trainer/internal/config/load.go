@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
@@ -40,7 +41,7 @@ func ForModel(model string, overrides []string) (*Config, error) {
 
 func parse(c *Config, file string, data []byte, overrides []string) (*Config, error) {
 	c.File, c.given = file, map[string]bool{}
-	l := loader{config: c, schema: c.schema(), layers: viper.New()}
+	l := loader{config: c, schema: c.schema(), layers: viper.New(), entries: map[string][]func() error{}}
 	if err := l.load(data, overrides); err != nil {
 		return nil, usererr.Mark(err)
 	}
@@ -68,7 +69,7 @@ type loader struct {
 	schema schema
 	layers *viper.Viper
 	// entries are the flags that set one entry of a map.
-	entries []func() error
+	entries map[string][]func() error
 }
 
 func (l *loader) load(data []byte, overrides []string) error {
@@ -86,9 +87,9 @@ func (l *loader) load(data []byte, overrides []string) error {
 	var problems []error
 	for _, f := range l.schema {
 		problems = append(problems, l.decode(f))
-	}
-	for _, decodeEntry := range l.entries {
-		problems = append(problems, decodeEntry())
+		for _, decodeEntry := range l.entries[f.key] {
+			problems = append(problems, decodeEntry())
+		}
 	}
 	return errors.Join(problems...)
 }
@@ -190,6 +191,7 @@ func (l *loader) addOverride(override string) error {
 	}
 	for key, given := range found {
 		l.layers.Set(key, given)
+		delete(l.entries, key)
 	}
 	return nil
 }
@@ -200,7 +202,7 @@ func (l *loader) addEntry(f field, name, text string, from source) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", from.name, err)
 	}
-	l.entries = append(l.entries, func() error { return f.decodeEntry(name, node, from) })
+	l.entries[f.key] = append(l.entries[f.key], func() error { return f.decodeEntry(name, node, from) })
 	return nil
 }
 
@@ -223,6 +225,10 @@ func (l *loader) decode(f field) error {
 		return err
 	}
 	if f.value.Type() == pathType {
+		if strings.ContainsFunc(f.value.String(), unicode.IsControl) {
+			return fmt.Errorf("%s: %s is %q, since a backslash within double quotes starts an escape; use single quotes or none",
+				given.source.at(given.node), f.key, f.value.String())
+		}
 		f.value.SetString(resolvePath(f.value.String(), filepath.Dir(l.config.File), given.source.file))
 	}
 	return nil

@@ -57,14 +57,9 @@ func TestTypedYAMLMeansTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"byte-order mark":     "\ufeff" + clean,
 		"UTF-16":              utf16,
-		"Windows-1252":        "# caf\xe9\n" + clean,
 		"CRLF":                change("\n", "\r\n"),
 		"CR":                  change("\n", "\r"),
-		"tabs":                change("    ", "\t"),
-		"one tab":             change("    train", "\ttrain"),
-		"no-break spaces":     change(" ", "\u00a0"),
 		"document markers":    "---\n" + clean + "...\n---\n",
-		"code fence":          "```yaml\n" + clean + "```\n",
 		"exponent":            change("0.001", "1e-3"),
 		"quoted number":       change("0.001", `"1E-3"`),
 		"whole exponent":      change("1000", "1e3"),
@@ -80,7 +75,7 @@ func TestTypedYAMLMeansTheSame(t *testing.T) {
 		"empty value":         clean + "run:\n    epochs:\n",
 		"dotted key":          change("optimizer:\n    name", "optimizer.name: full_ekf\noptimizer:\n    #"),
 		"Windows path":        change("models/", `models\`),
-		"quoted Windows path": change("models/new.onnx", `"models\new.onnx"`),
+		"quoted Windows path": change("models/new.onnx", `'models\new.onnx'`),
 		"escaped path":        change("models/new.onnx", `".\\models\\new.onnx"`),
 	} {
 		t.Run(name, func(t *testing.T) { equal(t, "config", mustLoad(t, text).YAML(), want) })
@@ -121,6 +116,19 @@ func TestOverrides(t *testing.T) {
 	equal(t, "header", c.Data.Header, nil)
 	equal(t, "lora", c.Model.LoRA, LoRA{Rank: 4, Patterns: []string{"Q*"}})
 	equal(t, "seed", c.Run.Seed, 1<<64-1)
+}
+
+func TestNullRestoresAWholeSection(t *testing.T) {
+	const text = minimal + "  lora: {rank: 4, alpha: 2}\nrun: {epochs: 3, early_stopping: {patience: 2}}\nruntime: {provider_options: {a: 1, b: 2}}"
+	c := mustLoad(t, text, "model.lora=null", "run={early_stopping: null}", "runtime.provider_options.a=null")
+	equal(t, "lora", c.Model.LoRA, LoRA{})
+	equal(t, "patience, epochs", []int{c.Run.EarlyStopping.Patience, c.Run.Epochs}, []int{0, 3})
+	equal(t, "given", c.Given("model.lora.rank"), false)
+	equal(t, "options", c.Runtime.ProviderOptions, map[string]string{"b": "2"})
+
+	c = mustLoad(t, text, "runtime.provider_options.c=3", "runtime=null", "run=null", "run.seed=5")
+	equal(t, "options", len(c.Runtime.ProviderOptions), 0)
+	equal(t, "epochs, seed", []int{c.Run.Epochs, int(c.Run.Seed)}, []int{Default().Run.Epochs, 5})
 }
 
 func TestPaths(t *testing.T) {
@@ -169,6 +177,13 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{text: "version: 2\nfuture: 1", want: "version 2"},
 		{text: "---\nrun: {}", want: "second YAML document"},
 		{text: "  freeze: [a, *.bias]", want: `needs quotes: "*.bias"`},
+		{text: "\ttrain: a", want: "not with tabs"},
+		{text: "```", want: "code fence"},
+		{text: "# caf\xe9\n", want: "UTF-8"},
+		{text: `  weights: "new\tuned.safetensors"`, want: "line 3: model.weights is \"new\\tuned.safetensors\", since a backslash"},
+		{text: "  tracked: {a: b, a: c}", want: "no name twice"},
+		{text: "run: {max_steps: 1e19}", want: "a smaller number"},
+		{text: "run: {early_stopping: {metric: speed}}", want: "auc"},
 		{text: "run: [", want: "not valid YAML"},
 		{text: "run: &a {early_stopping: *a}", want: "unknown key"},
 		{override: "run.epoch=3", want: `--set run.epoch=3: unknown key "run.epoch": did you mean "run.epochs"?`},
@@ -191,7 +206,7 @@ func TestAMisspeltVariableIsRefused(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	f.Add(minimal+"optimizer:\n\tgroups: [{match: [a], learning_rate: 1e-3}]\n", "model.tracked.A=b")
+	f.Add(minimal+"optimizer:\n  groups: [{match: [a], learning_rate: 1e-3}]\n", "model.tracked.A=b")
 	f.Add(minimal+"data: {inputs: {X: &c [a, b], Y: *c}}", "run={epochs: 3}")
 	f.Fuzz(func(t *testing.T, text, override string) {
 		c, err := load(text, override)

@@ -4,7 +4,7 @@ import "github.com/onnxtrain/onnxtrain/graph"
 
 // Loss is [graph.Loss] with keys.
 type Loss struct {
-	Kind           graph.LossKind `key:"kind" choices:"cross_entropy,mse,l1,huber,bce_with_logits,output"`
+	Kind           graph.LossKind `key:"kind"`
 	Output         string         `key:"output"`
 	ClassAxis      *int           `key:"class_axis"`
 	ClassWeights   []float32      `key:"class_weights" min:"0"`
@@ -14,6 +14,13 @@ type Loss struct {
 }
 
 func defaultLoss() Loss { return Loss{Kind: graph.LossCrossEntropy, Delta: 1} }
+
+func lossKinds() (names []string) {
+	for _, kind := range graph.LossKinds() {
+		names = append(names, string(kind))
+	}
+	return names
+}
 
 // Build returns the loss as the library takes it.
 func (l Loss) Build() graph.Loss {

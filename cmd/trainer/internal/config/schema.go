@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/onnxtrain/onnxtrain/metric"
 )
 
 var pathType = reflect.TypeFor[Path]()
@@ -78,7 +80,16 @@ func Choices(key string) []string {
 	return f.choices()
 }
 
+// libraryChoices holds the choices that the library lists, so that a new loss or score needs no edit here.
+var libraryChoices = map[string][]string{
+	"loss.kind":                 lossKinds(),
+	"run.early_stopping.metric": metric.Names(),
+}
+
 func (f field) choices() []string {
+	if choices, ok := libraryChoices[f.key]; ok {
+		return choices
+	}
 	return strings.FieldsFunc(f.tag.Get("choices"), func(r rune) bool { return r == ',' })
 }
 

@@ -42,6 +42,11 @@ func (s schema) collect(found map[string]setting, key string, node *yaml.Node, f
 		found[key] = setting{value, from}
 		return nil
 	case isNull(value):
+		for _, f := range s.section(key) {
+			if !from.file { // a flag undoes what the file says, and in the file an empty section says nothing
+				found[f.key] = setting{value, from}
+			}
+		}
 		return nil
 	case value.Kind != yaml.MappingNode:
 		return fmt.Errorf("%s: %w", from.at(node), s.notASection(key, value))
