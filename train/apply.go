@@ -30,18 +30,18 @@ func (t *Trainer) Apply(ctx context.Context) (Result, error) {
 }
 
 func (t *Trainer) apply(ctx context.Context) (Result, error) {
-	if t.optimizer == nil || t.pending.batches == 0 && t.config.Reducer == nil {
+	if t.updater.optimizer == nil || t.gradient.pending.batches == 0 && t.config.Reducer == nil {
 		return Result{}, errors.New("train: there is no gradient to apply; call Accumulate or Backward first")
 	}
 	if t.config.Reducer != nil {
 		// From here on the update must not depend on ctx, or the group would fall out of step.
-		if err := t.reduce(ctx); err != nil {
+		if err := t.gradient.reduce(ctx, t.config.Reducer); err != nil {
 			return Result{}, err
 		}
 	} else if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
-	sum := &t.pending
+	sum := &t.gradient.pending
 	sum.settle(t.weights)
 	result := Result{
 		Loss: sum.mean(sum.loss), Terms: sum.terms, Examples: sum.examples,
@@ -59,7 +59,7 @@ func (t *Trainer) apply(ctx context.Context) (Result, error) {
 
 func (t *Trainer) checkFinite(result Result) error {
 	refuse := func(format string, args ...any) error {
-		return fmt.Errorf("step %d was refused: %w: %s", t.progress.Steps+1, optimizer.ErrNotFinite, fmt.Sprintf(format, args...))
+		return fmt.Errorf("step %d was refused: %w: %s", t.ledger.Steps+1, optimizer.ErrNotFinite, fmt.Sprintf(format, args...))
 	}
 	if !isFinite(result.Loss) {
 		return refuse("the loss is %v", result.Loss)
@@ -78,11 +78,11 @@ func (t *Trainer) checkFinite(result Result) error {
 // describeStep clips the gradient and tells the optimizer about it.
 func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 	step := optimizer.Step{
-		Loss:         result.Loss - t.pending.mean(t.pending.floor),
+		Loss:         result.Loss - t.gradient.pending.mean(t.gradient.pending.floor),
 		Terms:        result.Terms,
 		SquaredError: t.config.Loss.Kind == graph.LossMSE,
-		Schedule:     t.config.Schedule,
-		Number:       t.progress.Steps,
+		Schedule:     t.updater.schedule,
+		Number:       t.ledger.Steps,
 		GradientNorm: result.GradientNorm,
 	}
 	if -lossRounding < step.Loss && step.Loss <= 0 {
@@ -98,7 +98,7 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 		step.Loss *= factor
 		step.GradientNorm = limit
 	}
-	err := t.extra.answer(t.demands, &step, t.weights, t.config.ClipNorm)
+	err := t.gradient.extra.answer(t.updater.demands, &step, t.weights, t.config.ClipNorm)
 	return step, err
 }
 
@@ -106,53 +106,19 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 func (t *Trainer) commit(step optimizer.Step) error {
 	t.visible.Lock()
 	defer t.visible.Unlock()
-	everyLabelIgnored := step.Terms == 0 && !t.pending.summed
+	everyLabelIgnored := step.Terms == 0 && !t.gradient.pending.summed
 	if !everyLabelIgnored && !t.scaler.warmingUp() {
-		if err := t.optimizer.Update(step); err != nil {
-			return fmt.Errorf("step %d was refused: %w", t.progress.Steps+1, err)
+		if err := t.updater.optimizer.Update(step); err != nil {
+			return fmt.Errorf("step %d was refused: %w", t.ledger.Steps+1, err)
 		}
 	}
-	t.progress.Steps++
-	t.progress.Examples += int64(t.pending.examples)
+	t.ledger.Steps++
+	t.ledger.Examples += int64(t.gradient.pending.examples)
 	t.scaler.commit()
-	t.replay.commit(t.seed)
-	return t.statistics.commit(t.progress.Steps)
-}
-
-// Advance lets time pass for an optimizer that has a clock, and does nothing for any other. With
-// timestamped data, set [Config.ManualClock] and pass each gap before predicting the next example.
-func (t *Trainer) Advance(elapsed float64) error {
-	if err := t.lock(); err != nil {
-		return err
-	}
-	defer t.learning.Unlock()
-	if elapsed < 0 || !isFinite(elapsed) {
-		return invalidInput("the elapsed time is %v, want 0 or more", elapsed)
-	}
-	clock, ok := t.optimizer.(optimizer.Clock)
-	if !ok {
-		return nil
-	}
-	t.visible.Lock()
-	defer t.visible.Unlock()
-	return clock.Advance(elapsed)
+	t.replay.commit(t.ledger.seed)
+	return t.statistics.commit(t.ledger.Steps)
 }
 
 func isFinite(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
 
 func allFinite(values []float32) bool { return isFinite(kernel.SumSquares(values)) }
-
-// largest names the tensor with the greatest norm, or the first that is not finite.
-func (a *arena) largest(flat []float32) string {
-	name, greatest := "", -1.0
-	for _, w := range a.list {
-		squares := kernel.SumSquares(w.in(flat))
-		if !isFinite(squares) {
-			return w.name
-		}
-		if squares > greatest {
-			name, greatest = w.name, squares
-		}
-	}
-	return name
-}

@@ -1,11 +1,13 @@
 package train
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"unsafe"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -159,4 +161,49 @@ func (a *arena) addRows(i int, indices []int64, rows []float32) error {
 func (w *weight) row(table []float32, index int64) []float32 {
 	width := w.size / w.shape[0]
 	return table[int(index)*width:][:width]
+}
+
+// checkFinite keeps a diverged run from replacing a good file.
+func (a *arena) checkFinite() error {
+	if allFinite(a.values) {
+		return nil
+	}
+	return fmt.Errorf("%w: training has diverged, and %q holds NaN or infinity", optimizer.ErrNotFinite, a.largest(a.values))
+}
+
+// largest names the tensor with the greatest norm, or the first that is not finite.
+func (a *arena) largest(flat []float32) string {
+	name, greatest := "", -1.0
+	for _, w := range a.list {
+		squares := kernel.SumSquares(w.in(flat))
+		if !isFinite(squares) {
+			return w.name
+		}
+		if squares > greatest {
+			name, greatest = w.name, squares
+		}
+	}
+	return name
+}
+
+const weightPrefix = "weight/"
+
+func (a *arena) save(s *snapshot) error {
+	for name, value := range a.tensors(a.values) {
+		s.Tensors[weightPrefix+name] = value
+	}
+	return a.checkFinite()
+}
+
+func (a *arena) restore(s *snapshot) (func(), error) {
+	weights := withPrefix(s.Tensors, weightPrefix)
+	for _, w := range a.list {
+		if weights[w.name] == nil {
+			return nil, mismatch("%q was frozen when it was saved", w.name)
+		}
+	}
+	if err := a.check(weights); err != nil {
+		return nil, mismatch("it was trained with other weights: %v", err.Error())
+	}
+	return func() { a.fill(a.values, weights) }, nil
 }

@@ -1,14 +1,17 @@
 package train_test
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/alise"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/train"
 	"github.com/onnxtrain/onnxtrain/vekf"
@@ -68,7 +71,7 @@ func TestRestoringContinuesBitForBit(t *testing.T) {
 					wantSameState(t, trainer, want)
 				}
 			}
-			if notes := must(train.CheckpointNotes(filepath.Join(dir, "first"))); notes["position"] != "line 12" {
+			if notes := must(train.OpenCheckpoint(filepath.Join(dir, "first"))).Notes; notes["position"] != "line 12" {
 				t.Errorf("the notes are %v", notes)
 			}
 		})
@@ -150,5 +153,31 @@ func TestExportNeedsNoRuntime(t *testing.T) {
 	check(t, offline.Restore(path))
 	if string(must(must(offline.Model()).Bytes())) != string(must(must(trained.Model()).Bytes())) {
 		t.Error("the exports differ")
+	}
+}
+
+func TestACheckpointDescribesATrainerThatOnlyPredicts(t *testing.T) {
+	trained := newTrainer(t, corpusModel(dropoutCase), everyKindOfState(vekf.Default()))
+	learn(t, trained, 0, 3)
+	saved := state(t, trained)
+	if _, err := train.ReadCheckpoint(bytes.NewReader(saved[:len(saved)-1])); !errors.Is(err, train.ErrCheckpointDamaged) {
+		t.Errorf("a short read: %v", err)
+	}
+	read := must(train.ReadCheckpoint(bytes.NewReader(saved)))
+	if read.Steps != 3 || !slices.Equal(read.Weights, []string{"1.bias", "1.weight", "9.bias"}) {
+		t.Errorf("%d steps of %q", read.Steps, read.Weights)
+	}
+	predictor := must(train.New(orttest.Runtime(t), corpusModel(dropoutCase), train.Config{
+		Train: read.Weights, BatchNorm: read.BatchNorm, Tracked: read.Tracked, Standardize: read.Standardize,
+	}))
+	defer predictor.Close()
+	check(t, predictor.Load(read))
+	batch := corpusBatch(dropoutCase)
+	wantAllClose(t, must(predictor.Predict(t.Context(), batch)), must(trained.Predict(t.Context(), batch)), 0)
+	_, stepErr := predictor.Step(t.Context(), batch)
+	for _, err := range []error{stepErr, predictor.SaveTo(&bytes.Buffer{})} {
+		if !errors.Is(err, train.ErrInvalidConfig) || !strings.Contains(err.Error(), "no optimizer") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/onnxtrain/onnxtrain/optimizer"
 )
 
-// Config says what a [Trainer] learns and how. Optimizer is required, and so is Loss unless the
-// model has an exported gradient graph or the caller uses [Trainer.Backward]. Everything else is
-// off when left at zero.
+// Config says what a [Trainer] learns and how. Learning needs an Optimizer, and a Loss unless the
+// model has an exported gradient graph or the caller uses [Trainer.Backward]. Without an optimizer, a
+// trainer only predicts, evaluates and exports. Everything else is off when left at zero.
 type Config struct {
 	Loss      graph.Loss
 	Optimizer optimizer.Method
@@ -48,6 +48,7 @@ type Config struct {
 	Standardize Standardize
 	// Replay is the size of a reservoir that holds a uniform sample of past examples. Each batch
 	// is joined by as many examples drawn from it. Checkpoints hold those examples as they are.
+	// When full it may take 4 GiB, which the first batch checks.
 	Replay int
 	// Prequential makes the loss and outputs of Step and Accumulate an honest test: they come from
 	// inference mode and leave out replayed examples. That takes one more forward pass, but only
@@ -90,15 +91,13 @@ type Reducer interface {
 func (c Config) check() error {
 	running := c.Standardize.enabled() && !c.Standardize.Fixed
 	switch {
-	case c.Optimizer == nil:
-		return errors.New("no optimizer is set; alise.DefaultAdam() is a good start")
 	case !(c.ClipNorm >= 0) || math.IsInf(c.ClipNorm, 0):
 		return fmt.Errorf("the clipping norm is %v, want 0 or more", c.ClipNorm)
 	case c.Replay < 0:
 		return fmt.Errorf("the replay reservoir's size is %d, want 0 or more", c.Replay)
-	case c.Standardize.Target && !isRegression(c.Loss):
+	case c.Standardize.Target && c.Loss.Kind.Target() != graph.TargetValues:
 		return fmt.Errorf("only regression targets can be standardised, and the loss is %q", c.Loss.Kind)
-	case c.Standardize.Target && running && c.Standardize.Warmup < 2:
+	case c.Standardize.Target && running && c.Standardize.Warmup < 2 && c.Optimizer != nil:
 		return fmt.Errorf("the warm-up is %d targets, but a deviation needs 2; 30 works well", c.Standardize.Warmup)
 	case c.Reducer != nil && (running || c.Replay > 0):
 		return errors.New("data-parallel training supports neither replay nor running standardisation")
@@ -110,7 +109,7 @@ func (c Config) checkDemands(demands optimizer.Demands) error {
 	if c.Reducer != nil && demands != (optimizer.Demands{}) {
 		return errors.New("data-parallel training sums one gradient, but this optimizer also needs a second one or Fisher information")
 	}
-	hasLikelihood := isRegression(c.Loss) || c.Loss.Kind == graph.LossCrossEntropy || c.Loss.Kind == graph.LossBCE
+	hasLikelihood := c.Loss.Kind.Target() == graph.TargetClasses || c.Loss.Kind.Curvature() != nil
 	if needsFisher(demands) && !hasLikelihood {
 		return errors.New("this optimizer needs Fisher information, which only the built-in losses define")
 	}
@@ -119,6 +118,16 @@ func (c Config) checkDemands(demands optimizer.Demands) error {
 
 func (s Standardize) enabled() bool { return s.Target || len(s.Inputs) > 0 }
 
-func isRegression(loss graph.Loss) bool {
-	return loss.Kind == graph.LossMSE || loss.Kind == graph.LossL1 || loss.Kind == graph.LossHuber
+// maxStateBytes limits each piece of state whose size is only a number in a config or a model.
+const maxStateBytes = 4 << 30
+
+func checkSize(what string, elementBytes int, shape ...int) error {
+	size := float64(elementBytes)
+	for _, dim := range shape {
+		size *= float64(dim)
+	}
+	if size > maxStateBytes {
+		return fmt.Errorf("%s would take %.3g GiB, and the limit is %d", what, size/(1<<30), maxStateBytes>>30)
+	}
+	return nil
 }

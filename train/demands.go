@@ -49,28 +49,16 @@ func (t *Trainer) SecondGradient(ctx context.Context, batch Batch) error {
 		return err
 	}
 	defer t.learning.Unlock()
-	if !t.demands.SecondGradient {
+	if !t.updater.demands.SecondGradient {
 		return nil
 	}
 	batch, err := t.scaler.scale(batch, stagedScales)
 	if err != nil {
 		return err
 	}
-	if err := t.gradientAside(ctx, graph.PassGradient, batch); err != nil {
+	if err := t.gradient.gradientAside(ctx, graph.PassGradient, batch); err != nil {
 		return err
 	}
-	t.extra.second, t.extra.hasSecond = append(t.extra.second[:0], t.weights.gradients...), true
-	return nil
-}
-
-// gradientAside leaves a gradient in the arena without adding it to the pending one.
-func (t *Trainer) gradientAside(ctx context.Context, pass graph.Pass, batch Batch) error {
-	sum := &t.extra.scratch
-	sum.reset()
-	sum.summed = pass == graph.PassCotangent
-	if _, _, err := t.differentiate(ctx, sum, pass, batch); err != nil {
-		return err
-	}
-	sum.settle(t.weights)
+	t.gradient.extra.second, t.gradient.extra.hasSecond = append(t.gradient.extra.second[:0], t.weights.gradients...), true
 	return nil
 }

@@ -1,11 +1,9 @@
 package train
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph"
-	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -41,7 +39,7 @@ func (t *Trainer) exportedState() (map[string]*tensor.Tensor, []graph.Scaling, e
 	if t.closed {
 		return nil, nil, ErrClosed
 	}
-	if err := t.checkWeights(); err != nil {
+	if err := t.weights.checkFinite(); err != nil {
 		return nil, nil, err
 	}
 	values := t.weights.tensors(slices.Clone(t.weights.values))
@@ -49,13 +47,4 @@ func (t *Trainer) exportedState() (map[string]*tensor.Tensor, []graph.Scaling, e
 		values[s.name] = tensor.MustNew(slices.Clone(s.value), s.shape...)
 	}
 	return values, t.scaler.scalings(), nil
-}
-
-// checkWeights keeps a diverged run from replacing a good file.
-func (t *Trainer) checkWeights() error {
-	if allFinite(t.weights.values) {
-		return nil
-	}
-	return fmt.Errorf("%w: training has diverged, and %q holds NaN or infinity",
-		optimizer.ErrNotFinite, t.weights.largest(t.weights.values))
 }

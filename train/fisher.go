@@ -17,39 +17,39 @@ func needsFisher(demands optimizer.Demands) bool {
 	return demands.FisherFactor || demands.Fisher != optimizer.FisherNone
 }
 
-func (t *Trainer) addFisher(ctx context.Context, batch Batch, result Result) error {
+func (d *differentiator) addFisher(ctx context.Context, batch Batch, result Result) error {
 	if result.Scores == nil {
 		return invalidConfig(errors.New("this optimizer needs Fisher information, but the graph gives no scores"))
 	}
-	root := newCurvatureRoot(t.config.Loss, result, batch[graph.Target])
+	root := newCurvatureRoot(d.plans.request.Loss, result, batch[graph.Target])
 	cotangent := make([]float32, result.Scores.Len())
-	batch = t.withCotangent(batch, tensor.MustNew(cotangent, result.Scores.Shape()...))
+	batch = withCotangent(d.plans.model, batch, tensor.MustNew(cotangent, result.Scores.Shape()...))
 
-	if t.demands.Fisher == optimizer.FisherSampled {
+	if d.updater.demands.Fisher == optimizer.FisherSampled {
 		// With independent signs, the square of the rows' sum is the sum of their squares on average.
-		random := t.random(streamFisher, 0)
+		random := d.random(streamFisher, 0)
 		for score := range cotangent {
 			root.addRow(cotangent, score, float64(2*random.below(2)-1))
 		}
-		if err := t.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
+		if err := d.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
 			return err
 		}
-		t.extra.addSquares(t.weights)
+		d.extra.addSquares(d.weights)
 	}
-	if t.demands.Fisher != optimizer.FisherExact && !t.demands.FisherFactor {
+	if d.updater.demands.Fisher != optimizer.FisherExact && !d.updater.demands.FisherFactor {
 		return nil
 	}
 	for score := range cotangent {
 		clear(cotangent)
 		root.addRow(cotangent, score, 1)
-		if err := t.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
+		if err := d.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
 			return err
 		}
-		if t.demands.Fisher == optimizer.FisherExact {
-			t.extra.addSquares(t.weights)
+		if d.updater.demands.Fisher == optimizer.FisherExact {
+			d.extra.addSquares(d.weights)
 		}
-		if t.demands.FisherFactor {
-			t.extra.addFactorRow(t.weights)
+		if d.updater.demands.FisherFactor {
+			d.extra.addFactorRow(d.weights)
 		}
 	}
 	return nil
@@ -76,14 +76,16 @@ func (e *extraGradients) addFactorRow(weights *arena) {
 type curvatureRoot struct {
 	loss   graph.Loss
 	scores []float32
-	target *tensor.Tensor
+	// curvature is nil under cross-entropy, whose terms each span several scores.
+	curvature func(score float64) float64
+	target    *tensor.Tensor
 	// Under cross-entropy, one prediction is classes scores that lie stride apart.
 	classes, stride int
 }
 
 func newCurvatureRoot(loss graph.Loss, result Result, target *tensor.Tensor) curvatureRoot {
-	root := curvatureRoot{loss: loss, scores: result.Scores.Float32s(), target: target}
-	if loss.Kind == graph.LossCrossEntropy {
+	root := curvatureRoot{loss: loss, scores: result.Scores.Float32s(), target: target, curvature: loss.Kind.Curvature()}
+	if loss.Kind.Target() == graph.TargetClasses {
 		shape := result.Scores.Shape()
 		root.classes, root.stride = shape[result.ClassAxis], product(shape[result.ClassAxis+1:])
 	}
@@ -92,15 +94,11 @@ func newCurvatureRoot(loss graph.Loss, result Result, target *tensor.Tensor) cur
 
 // addRow adds sign times the row that belongs to one score.
 func (r curvatureRoot) addRow(cotangent []float32, score int, sign float64) {
-	switch r.loss.Kind {
-	case graph.LossCrossEntropy:
+	if r.curvature == nil {
 		r.addSoftmaxRow(cotangent, score, sign)
-	case graph.LossBCE:
-		p := 1 / (1 + math.Exp(-float64(r.scores[score])))
-		cotangent[score] += float32(sign * math.Sqrt(p*(1-p)))
-	default:
-		cotangent[score] += float32(sign)
+		return
 	}
+	cotangent[score] += float32(sign * math.Sqrt(r.curvature(float64(r.scores[score]))))
 }
 
 // addSoftmaxRow adds √p_c (e_c − p), which needs no inverse of the singular diag(p) − ppᵀ.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -87,9 +86,9 @@ func noisy(batch train.Batch, seed int) train.Batch {
 // state returns all that a trainer would carry over a restart.
 func state(t testing.TB, trainer *train.Trainer) []byte {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "state.ckpt")
-	check(t, trainer.Save(path))
-	return must(os.ReadFile(path))
+	var saved bytes.Buffer
+	check(t, trainer.SaveTo(&saved))
+	return saved.Bytes()
 }
 
 func wantSameState(t testing.TB, trainer *train.Trainer, want []byte) {

@@ -15,7 +15,7 @@ import (
 // Any number of predictions may run beside each other and beside a step. Each sees the weights
 // from wholly before or wholly after an update.
 func (t *Trainer) Predict(ctx context.Context, batch Batch) (map[string]*tensor.Tensor, error) {
-	result, err := t.lockAndInfer(ctx, graph.PassPredict, t.withoutTarget(batch))
+	result, err := t.lockAndInfer(ctx, graph.PassPredict, withoutTarget(t.model, batch))
 	return result.Outputs, err
 }
 
@@ -24,9 +24,9 @@ func (t *Trainer) Evaluate(ctx context.Context, batch Batch) (Result, error) {
 	return t.lockAndInfer(ctx, graph.PassEvaluate, batch)
 }
 
-func (t *Trainer) withoutTarget(batch Batch) Batch {
+func withoutTarget(model *graph.Model, batch Batch) Batch {
 	isTarget := func(input tensor.Spec) bool { return input.Name == graph.Target }
-	if _, ok := batch[graph.Target]; !ok || slices.ContainsFunc(t.model.Inputs(), isTarget) {
+	if _, ok := batch[graph.Target]; !ok || slices.ContainsFunc(model.Inputs(), isTarget) {
 		return batch
 	}
 	batch = maps.Clone(batch)

@@ -35,8 +35,3 @@ func newGenerator(seed uint64, s stream, counters ...int64) generator {
 	}
 	return g
 }
-
-// random returns the generator for the batch that is being accumulated.
-func (t *Trainer) random(s stream, piece int) generator {
-	return newGenerator(t.seed, s, t.progress.Steps, int64(t.pending.batches), int64(piece))
-}

@@ -8,22 +8,22 @@ import (
 
 // reduce sums what is pending over the data-parallel group. The counts and statistics ride behind
 // the gradient, so that one message carries the whole update.
-func (t *Trainer) reduce(ctx context.Context) error {
-	sum := &t.pending
-	sum.vacate(t.weights)
-	size := len(t.weights.gradients)
+func (d *differentiator) reduce(ctx context.Context, reducer Reducer) error {
+	sum := &d.pending
+	sum.vacate(d.weights)
+	size := len(d.weights.gradients)
 	summed := float32(0)
 	if sum.summed {
 		summed = 1
 	}
-	message := append(sum.openTotal(t.weights),
+	message := append(sum.openTotal(d.weights),
 		float32(sum.loss), float32(sum.floor), float32(sum.terms), float32(sum.examples), summed)
-	statistics := t.statistics.all()
+	statistics := d.plans.statistics.all()
 	for _, s := range statistics {
 		message = append(append(message, float32(s.weight)), s.observed...)
 	}
 	sum.total = message[:size] // keeps the room for the next update
-	if err := t.config.Reducer.Sum(ctx, message); err != nil {
+	if err := reducer.Sum(ctx, message); err != nil {
 		return fmt.Errorf("train: summing the gradient over the group: %w", err)
 	}
 

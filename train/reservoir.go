@@ -36,7 +36,7 @@ func (t *Trainer) Remember(ctx context.Context, batch Batch) error {
 	if _, err := t.replay.stage(batch); err != nil {
 		return err
 	}
-	t.replay.commit(t.seed)
+	t.replay.commit(t.ledger.seed)
 	return nil
 }
 
@@ -73,8 +73,13 @@ func (r *reservoir) stage(batch Batch) (int, error) {
 	}
 	if r.seen == 0 && r.staged == 0 {
 		r.columns, r.mixed = nil, Batch{}
+		exampleBytes := 0
 		for _, name := range slices.Sorted(maps.Keys(batch)) {
 			r.columns = append(r.columns, newReplayColumn(name, batch[name]))
+			exampleBytes += len(batch[name].Bytes()) / rows
+		}
+		if err := checkSize(fmt.Sprintf("train.Config.Replay is %d, and so many examples", r.capacity), exampleBytes, r.capacity); err != nil {
+			return 0, invalidConfig(err)
 		}
 	}
 	for _, column := range r.columns {
@@ -155,4 +160,37 @@ func (r *reservoir) discard() {
 	for _, column := range r.columns {
 		column.staged.empty()
 	}
+}
+
+const replayPrefix = "replay/"
+
+type reservoirFields struct {
+	Seen int64 `json:"replay_seen,omitempty"`
+}
+
+func (r *reservoir) save(s *snapshot) error {
+	if r.seen > 0 {
+		for _, column := range r.columns {
+			s.Tensors[replayPrefix+column.name] = column.kept.tensor(column.row, r.size())
+		}
+	}
+	return s.putFields(reservoirFields{r.seen})
+}
+
+func (r *reservoir) restore(s *snapshot) (func(), error) {
+	saved, err := fieldsOf[reservoirFields](s)
+	columns := withPrefix(s.Tensors, replayPrefix)
+	if err != nil || saved.Seen < 0 || (saved.Seen > 0) != (len(columns) > 0) {
+		return nil, damaged("its replay reservoir is unreadable")
+	}
+	restored := reservoir{capacity: r.capacity, seen: saved.Seen, mixed: Batch{}}
+	for _, name := range slices.Sorted(maps.Keys(columns)) {
+		if rows := rowsOf(columns[name]); rows == 0 || rows != restored.size() {
+			return nil, mismatch("its replay reservoir holds %d examples, and this trainer's size is %d", rows, r.capacity)
+		}
+		column := newReplayColumn(name, columns[name])
+		column.kept.add(pileOf(columns[name]))
+		restored.columns = append(restored.columns, column)
+	}
+	return func() { *r = restored }, nil
 }

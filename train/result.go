@@ -2,8 +2,34 @@ package train
 
 import (
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
+
+// Result describes one batch, at the weights from before any update.
+type Result struct {
+	// Loss is the mean over Terms terms: examples, tokens or output elements.
+	Loss     float64
+	Terms    float64
+	Examples int
+	// Outputs holds the model's outputs by name.
+	Outputs map[string]*tensor.Tensor
+	// Scores is what the loss was applied to: the logits, or the regression's predictions. It is
+	// nil if the model computes its own loss.
+	Scores *tensor.Tensor
+	// ClassAxis is the axis of Scores that runs over the classes, under cross-entropy.
+	ClassAxis int
+	// GradientNorm is the gradient's Euclidean norm before clipping. Step and Apply set it.
+	GradientNorm float64
+	// Warmup marks a batch that only served to find the scale of the targets ([Standardize.Warmup]).
+	// The weights did not learn from it, and its loss and predictions are not worth scoring.
+	Warmup bool
+}
+
+// Against pairs the result with its batch's target, for [metric.Scorer.Add].
+func (r Result) Against(target *tensor.Tensor) metric.Batch {
+	return metric.Batch{Loss: r.Loss, Terms: r.Terms, Examples: r.Examples, Scores: r.Scores, ClassAxis: r.ClassAxis, Target: target}
+}
 
 // outcome is a Result, and what only the trainer needs to know about the same run.
 type outcome struct {

@@ -268,3 +268,60 @@ func (s *scaler) scalings() []graph.Scaling {
 	}
 	return scalings
 }
+
+const scalerPrefix = "scaler/"
+
+type scalerFields struct {
+	// Counts gives the observations behind each standardised tensor.
+	Counts map[string]float64 `json:"scaler_counts,omitempty"`
+}
+
+func (f scalerFields) standardized() Standardize {
+	_, target := f.Counts[graph.Target]
+	inputs := slices.DeleteFunc(slices.Sorted(maps.Keys(f.Counts)), func(name string) bool { return name == graph.Target })
+	return Standardize{Inputs: inputs, Target: target}
+}
+
+func (s *scaler) save(to *snapshot) error {
+	fields := scalerFields{map[string]float64{}}
+	for _, f := range s.features {
+		m := f.committed
+		fields.Counts[f.batchName] = m.count
+		to.Tensors[scalerPrefix+f.batchName] = tensor.MustNew(slices.Concat(m.mean, m.squares), 2, len(m.mean))
+	}
+	return to.putFields(fields)
+}
+
+func (s *scaler) restore(from *snapshot) (func(), error) {
+	saved, err := fieldsOf[scalerFields](from)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, f := range s.features {
+		names = append(names, f.batchName)
+	}
+	slices.Sort(names)
+	if found := slices.Sorted(maps.Keys(saved.Counts)); !slices.Equal(found, names) {
+		return nil, mismatch("it standardises %q, and this trainer %q", found, names)
+	}
+	var restored []moments
+	for _, f := range s.features {
+		width := len(f.committed.mean)
+		values, err := tensor.Data[float64](from.Tensors[scalerPrefix+f.batchName])
+		if err != nil || len(values) != 2*width {
+			return nil, damaged("the scales of %q are unreadable", f.batchName)
+		}
+		m := newMoments(width)
+		m.count = saved.Counts[f.batchName]
+		copy(m.mean, values[:width])
+		copy(m.squares, values[width:])
+		m.derive()
+		restored = append(restored, m)
+	}
+	return func() {
+		for i, f := range s.features {
+			f.committed = restored[i]
+		}
+	}, nil
+}

@@ -62,7 +62,7 @@ func (b *scoreBlock) examples() float64 { return b.Scorer.Totals().Examples }
 // NewScoreboard returns a scoreboard for a model with this loss, whose recent scores cover about the
 // last window examples, and at least 20.
 func NewScoreboard(loss graph.Loss, window int) *Scoreboard {
-	return NewScoreboardFor(metric.Target{Kind: targetKind(loss), IgnoreLabel: loss.IgnoreLabel}, window)
+	return NewScoreboardFor(metric.Target{Kind: loss.Kind.Target(), IgnoreLabel: loss.IgnoreLabel}, window)
 }
 
 // NewScoreboardFor is [NewScoreboard] for a model whose loss does not tell the target, as when its
@@ -71,18 +71,6 @@ func NewScoreboardFor(target metric.Target, window int) *Scoreboard {
 	s := &Scoreboard{target: target, blockSize: float64(max(window/scoreBlocks, 1)), baselines: metric.NewBaselines(target)}
 	s.total = s.newBlock()
 	return s
-}
-
-func targetKind(loss graph.Loss) graph.TargetKind {
-	switch {
-	case loss.Kind == graph.LossCrossEntropy:
-		return graph.TargetClasses
-	case loss.Kind == graph.LossBCE:
-		return graph.TargetBinary
-	case isRegression(loss):
-		return graph.TargetValues
-	}
-	return graph.TargetNone
 }
 
 func (s *Scoreboard) newBlock() scoreBlock {

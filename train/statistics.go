@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -62,6 +61,9 @@ func (set *statisticSet) resolve(described graph.Statistic) (*statistic, error) 
 func (set *statisticSet) start(described graph.Statistic) (*statistic, error) {
 	s := &statistic{name: described.Name, shape: described.Shape, decay: described.Decay}
 	if _, tracked := set.config.Tracked[s.name]; tracked {
+		if err := checkSize(fmt.Sprintf("the tracked input %q", s.name), 4, s.shape...); err != nil {
+			return nil, invalidConfig(err)
+		}
 		s.value = make([]float32, product(s.shape))
 	} else {
 		stored, err := set.model.Value(s.name)
@@ -71,21 +73,13 @@ func (set *statisticSet) start(described graph.Statistic) (*statistic, error) {
 		s.shape, s.value = stored.Shape(), slices.Clone(stored.Float32s())
 	}
 	s.observed = make([]float32, len(s.value))
-	if set.config.Estimator != nil {
+	if set.config.Estimator != nil && set.config.Optimizer != nil {
 		var err error
 		if s.estimator, err = set.config.Estimator(s.name, len(s.value)); err != nil {
 			return nil, invalidConfig(fmt.Errorf("the estimator for %q: %w", s.name, err))
 		}
 	}
 	return s, nil
-}
-
-// isRetired reports whether a saved statistic served one application of a fresh BatchNorm that the
-// model applies again. All applications now share the statistics of the last.
-func (set *statisticSet) isRetired(name string) bool {
-	_, tracked := set.config.Tracked[name]
-	_, err := set.model.Value(name)
-	return err != nil && !tracked && (strings.HasSuffix(name, ".running_mean") || strings.HasSuffix(name, ".running_var"))
 }
 
 func (p *plan) stageObservations(e *executor, examples float64) {

@@ -41,12 +41,12 @@ func (t *Trainer) Accumulate(ctx context.Context, batch Batch) (Result, error) {
 //
 // Gradients from several calls add up. The Kalman filters cannot use them, since they need the loss.
 func (t *Trainer) Backward(ctx context.Context, batch Batch, cotangent *tensor.Tensor) (Result, error) {
-	return t.lockAndAccumulate(ctx, graph.PassCotangent, t.withCotangent(batch, cotangent))
+	return t.lockAndAccumulate(ctx, graph.PassCotangent, withCotangent(t.model, batch, cotangent))
 }
 
-func (t *Trainer) withCotangent(batch Batch, cotangent *tensor.Tensor) Batch {
+func withCotangent(model *graph.Model, batch Batch, cotangent *tensor.Tensor) Batch {
 	joined := Batch{graph.Cotangent: cotangent}
-	maps.Copy(joined, t.withoutTarget(batch))
+	maps.Copy(joined, withoutTarget(model, batch))
 	return joined
 }
 
@@ -58,8 +58,7 @@ func (t *Trainer) Discard() {
 }
 
 func (t *Trainer) discard() {
-	t.pending.reset()
-	t.extra.reset()
+	t.gradient.discard()
 	t.scaler.discard()
 	t.replay.discard()
 	t.statistics.discard()
@@ -80,38 +79,41 @@ func (t *Trainer) lockAndAccumulate(ctx context.Context, pass graph.Pass, batch 
 // accumulate takes a batch through standardisation and replay to its gradient. Whatever it learns
 // on the way is only staged, until apply accepts the update.
 func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
-	summed := pass == graph.PassCotangent
-	if t.pending.batches > 0 && t.pending.summed != summed {
+	if t.cannotLearn != nil {
+		return Result{}, t.cannotLearn
+	}
+	pending, summed := &t.gradient.pending, pass == graph.PassCotangent
+	if pending.batches > 0 && pending.summed != summed {
 		return Result{}, invalidInput("one update cannot mix gradients of the loss with the caller's own")
 	}
 	if summed && (t.config.Standardize.Target || t.config.Replay > 0) {
 		return Result{}, invalidInput("a cotangent cannot be combined with replay or standardised targets")
 	}
-	t.pending.summed = summed
+	pending.summed = summed
 	if err := t.scaler.stage(batch); err != nil {
 		return Result{}, err
 	}
-	mixed, replayed, err := t.replay.mix(batch, t.random(streamReplay, 0))
+	mixed, replayed, err := t.replay.mix(batch, t.gradient.random(streamReplay, 0))
 	if err != nil {
 		return Result{}, err
 	}
 	if mixed, err = t.scaler.scale(mixed, stagedScales); err != nil {
 		return Result{}, err
 	}
-	result, trainingDiffers, err := t.differentiate(ctx, &t.pending, pass, mixed)
+	result, trainingDiffers, err := t.gradient.differentiate(ctx, pending, pass, mixed)
 	if err != nil {
 		return Result{}, err
 	}
 	if !t.config.ReuseOutputs {
 		result = result.clone()
 	}
-	if needsFisher(t.demands) && !summed {
-		if err := t.addFisher(ctx, mixed, result); err != nil {
+	if needsFisher(t.updater.demands) && !summed {
+		if err := t.gradient.addFisher(ctx, mixed, result); err != nil {
 			return Result{}, err
 		}
 	}
-	t.pending.batches++
-	t.pending.examples += result.Examples - replayed
+	pending.batches++
+	pending.examples += result.Examples - replayed
 	if t.config.Prequential && !summed && (trainingDiffers || replayed > 0) {
 		return t.infer(ctx, graph.PassEvaluate, batch, stagedScales)
 	}
@@ -119,59 +121,4 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 		result = result.firstRows(result.Examples - replayed)
 	}
 	return t.scaler.unscale(result), nil
-}
-
-// differentiate runs a backward pass and adds its gradient to sum. The result's tensors are good
-// until the next pass of the same kind. It also reports whether inference mode would give others.
-func (t *Trainer) differentiate(ctx context.Context, sum *accumulator, pass graph.Pass, batch Batch) (Result, bool, error) {
-	p, err := t.plans.acquire(ctx, pass, batch)
-	if err != nil {
-		return Result{}, false, err
-	}
-	defer p.done()
-	if t.optimizer == nil {
-		if err := t.startOptimizer(p.fanIn()); err != nil {
-			return Result{}, false, err
-		}
-	}
-	t.pending.vacate(t.weights)
-	total, err := p.each(batch, func(piece Batch, index int) (outcome, error) {
-		sum.vacate(t.weights)
-		e, err := p.executorFor(piece, t.weights)
-		if err != nil {
-			return outcome{}, err
-		}
-		if err := e.run(ctx, piece, t.dropoutSeed(sum, pass, index)); err != nil {
-			return outcome{}, err
-		}
-		o, err := p.read(e.output, e.named)
-		if err != nil {
-			return outcome{}, err
-		}
-		sum.add(o)
-		if sum == &t.pending {
-			p.stageObservations(e, float64(p.examples(piece)))
-		}
-		return o, nil
-	})
-	return total.Result, p.TrainingDiffers, err
-}
-
-// dropoutSeed gives the passes that estimate a batch's Fisher information that batch's own masks,
-// and a second gradient masks of its own.
-func (t *Trainer) dropoutSeed(sum *accumulator, pass graph.Pass, piece int) uint64 {
-	stream := streamDropout
-	if sum != &t.pending && pass == graph.PassGradient {
-		stream = streamSecondDropout
-	}
-	random := t.random(stream, piece)
-	return random.Uint64()
-}
-
-func (p *plan) fanIn() []float64 {
-	fanIn := make([]float64, len(p.Parameters))
-	for i, parameter := range p.Parameters {
-		fanIn[i] = parameter.FanIn
-	}
-	return fanIn
 }

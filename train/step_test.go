@@ -237,22 +237,3 @@ func TestOutputsBelongToTheCaller(t *testing.T) {
 		wantClose(t, "scores", kept[i], copies[i], 0)
 	}
 }
-
-func TestBadConfigsFailInNew(t *testing.T) {
-	sgd := optimizer.DefaultSGD()
-	for want, config := range map[string]train.Config{
-		"no optimizer":    {},
-		"LearningRate":    {Optimizer: optimizer.SGD{LearningRate: -1}},
-		"clipping":        {Optimizer: sgd, ClipNorm: math.NaN()},
-		"only regression": {Optimizer: sgd, Loss: graph.CrossEntropy(), Standardize: train.Standardize{Target: true}},
-		"warm-up":         {Optimizer: sgd, Loss: graph.MSE(), Standardize: train.Standardize{Target: true}},
-		`"pixels"`:        {Optimizer: sgd, Standardize: train.Standardize{Inputs: []string{"pixels"}}},
-		"Fisher":          {Optimizer: vekf.DefaultFull(), Loss: graph.ModelLoss("output")},
-		"data-parallel":   {Optimizer: sgd, Replay: 1, Reducer: newGroup(1)[0]},
-	} {
-		_, err := train.New(nil, corpusModel(linearCase), config)
-		if !errors.Is(err, train.ErrInvalidConfig) || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}

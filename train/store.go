@@ -30,7 +30,7 @@ func OpenStore(dir string, keep int) (*Store, error) {
 // Save writes a checkpoint as [Trainer.Save] does, then removes the old ones.
 func (s *Store) Save(t *Trainer) (path string, err error) {
 	err = t.save(func(file checkpoint.File) error {
-		path, err = s.dir.Write(t.progress.Steps, file)
+		path, err = s.dir.Write(t.ledger.Steps, file)
 		return err
 	})
 	return path, err
@@ -39,14 +39,14 @@ func (s *Store) Save(t *Trainer) (path string, err error) {
 // Restore loads the newest checkpoint that is whole. An empty store is no error, but one in which
 // every checkpoint is damaged is.
 func (s *Store) Restore(t *Trainer) (Restored, error) {
-	file, path, damaged, err := checkpoint.Latest(s.path)
-	if err == nil && path != "" {
-		err = t.restore(path, file)
-	}
-	if err != nil {
+	latest, damaged, err := LatestCheckpoint(s.path)
+	if latest == nil {
 		return Restored{Damaged: damaged}, err
 	}
-	return Restored{Path: path, Damaged: damaged}, nil
+	if err := t.Load(latest); err != nil {
+		return Restored{Damaged: damaged}, err
+	}
+	return Restored{Path: latest.Path, Damaged: damaged}, nil
 }
 
 // Close releases the lock.

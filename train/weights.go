@@ -34,8 +34,8 @@ func (t *Trainer) SetWeights(weights map[string]*tensor.Tensor) error {
 	defer t.visible.Unlock()
 	t.discard()
 	t.weights.fill(t.weights.values, weights)
-	if _, ok := t.optimizer.(optimizer.Clock); ok {
-		return t.startOptimizer(t.fanIn)
+	if _, ok := t.updater.optimizer.(optimizer.Clock); ok {
+		return t.updater.start(t.updater.fanIn)
 	}
 	return nil
 }
@@ -44,10 +44,10 @@ func (t *Trainer) SetWeights(weights map[string]*tensor.Tensor) error {
 func (t *Trainer) Gradients() map[string]*tensor.Tensor {
 	t.learning.Lock()
 	defer t.learning.Unlock()
-	if t.pending.batches == 0 {
+	if t.gradient.pending.batches == 0 {
 		return nil
 	}
-	t.pending.settle(t.weights)
+	t.gradient.pending.settle(t.weights)
 	return t.weights.tensors(slices.Clone(t.weights.gradients))
 }
 
@@ -58,7 +58,7 @@ func (t *Trainer) SetGradients(gradients map[string]*tensor.Tensor) error {
 		return err
 	}
 	defer t.learning.Unlock()
-	if t.optimizer == nil {
+	if t.updater.optimizer == nil {
 		return errors.New("train: the optimizer starts with the first batch; call Accumulate or Backward before SetGradients")
 	}
 	if err := t.weights.check(gradients); err != nil {
@@ -67,7 +67,7 @@ func (t *Trainer) SetGradients(gradients map[string]*tensor.Tensor) error {
 	clear(t.weights.gradients)
 	t.weights.fill(t.weights.gradients, gradients)
 	t.weights.markDense()
-	sum := &t.pending
+	sum := &t.gradient.pending
 	sum.folded, sum.latest, sum.batches = false, sum.terms, max(sum.batches, 1)
 	if sum.terms == 0 {
 		sum.summed, sum.latest = true, 1

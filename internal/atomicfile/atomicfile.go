@@ -4,38 +4,49 @@ package atomicfile
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
-const temporaryPrefix = ".partial-"
+// The permissions of a new file, before the umask.
+const (
+	Shared  fs.FileMode = 0o666
+	Private fs.FileMode = 0o600
+)
 
 // Write gives write a temporary file beside path, then syncs it, renames it to path and syncs the
 // folder. Once it returns nil, the content survives a loss of power.
 //
 // A file that is replaced keeps its permissions, and a symbolic link keeps pointing at it. A device
-// or a pipe, such as /dev/stdout, is written in place.
-func Write(path string, write func(io.Writer) error) error { return WriteOn(System{}, path, write) }
+// or a pipe, such as /dev/stdout, is written in place. Temporary files that killed writers left in
+// the folder are deleted.
+func Write(path string, write func(io.Writer) error) error {
+	return WriteOn(System{}, path, Shared, write)
+}
 
-// WriteOn is [Write] on a disk of the caller's choice.
-func WriteOn(disk Disk, path string, write func(io.Writer) error) error {
-	if err := writeOn(disk, path, write); err != nil {
+// WritePrivate is [Write] for a file that holds the user's data. Only its owner can read it, at any
+// moment, whatever the permissions of a file that it replaces.
+func WritePrivate(path string, write func(io.Writer) error) error {
+	return WriteOn(System{}, path, Private, write)
+}
+
+// WriteOn is [Write] on a disk of the caller's choice, with the mode [Shared] or [Private].
+func WriteOn(disk Disk, path string, mode fs.FileMode, write func(io.Writer) error) error {
+	if err := writeOn(disk, path, mode, write); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
 }
 
-func writeOn(disk Disk, path string, write func(io.Writer) error) error {
+func writeOn(disk Disk, path string, mode fs.FileMode, write func(io.Writer) error) error {
 	old, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return replace(disk, path, nil, write)
+		return replace(disk, path, mode, nil, write)
 	case err != nil:
 		return withoutPath(err)
 	case old.IsDir():
@@ -46,20 +57,28 @@ func writeOn(disk Disk, path string, write func(io.Writer) error) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return err
 	}
-	return replace(disk, path, old, write)
+	return replace(disk, path, mode, old, write)
 }
 
-func replace(disk Disk, path string, old fs.FileInfo, write func(io.Writer) error) error {
+func replace(disk Disk, path string, mode fs.FileMode, old fs.FileInfo, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
-	temporary := filepath.Join(dir, temporaryPrefix+rand.Text())
-	file, err := disk.Create(temporary)
+	_ = sweep(dir, temporaryName.MatchString) // tidying up must not stop a write
+	first := mode
+	if old != nil {
+		first = Private // whoever opens it now could go on reading after a Chmod
+	}
+	temporary, file, release, err := createTemporary(disk, dir, first)
 	if err != nil {
 		return withoutPath(err)
 	}
-	if old != nil {
-		_ = file.Chmod(old.Mode().Perm()) // FAT, common on memory cards, has no permissions to keep
-	}
-	err = fill(file, write)
+	defer release()
+	err = fill(file, func(w io.Writer) error {
+		err := write(w)
+		if err == nil && old != nil {
+			_ = file.Chmod(keptMode(temporary, old, mode)) // FAT, common on memory cards, has no permissions to keep
+		}
+		return err
+	})
 	if err == nil {
 		err = disk.Rename(temporary, path)
 	}
@@ -68,6 +87,16 @@ func replace(disk Disk, path string, old fs.FileInfo, write func(io.Writer) erro
 		return err
 	}
 	return disk.SyncDir(dir)
+}
+
+// keptMode lets nobody at the new file who was kept from the old one, or whom mode keeps out.
+func keptMode(temporary string, old fs.FileInfo, mode fs.FileMode) fs.FileMode {
+	const group, others, execute = 0o070, 0o007, 0o111
+	kept := old.Mode().Perm() & (mode | execute)
+	if !keepGroup(temporary, old) {
+		kept &^= group &^ (kept & others << 3)
+	}
+	return kept
 }
 
 func fill(file File, write func(io.Writer) error) error {
@@ -98,18 +127,6 @@ func writeBuffered(w io.Writer, write func(io.Writer) error) error {
 func withoutPath(err error) error {
 	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
 		return pathErr.Err
-	}
-	return err
-}
-
-// RemoveLeftovers deletes the temporary files that killed writers left in dir. The caller must
-// know that nobody is writing there.
-func RemoveLeftovers(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), temporaryPrefix) {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-		}
 	}
 	return err
 }

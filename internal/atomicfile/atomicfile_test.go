@@ -77,3 +77,40 @@ func TestAPipeIsWrittenInPlace(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestNoFileIsEverMoreReadableThanAsked(t *testing.T) {
+	for _, test := range []struct{ old, mode, want fs.FileMode }{
+		{0, Private, 0o600}, {0o644, Private, 0o600}, {0o400, Private, 0o400}, {0o640, Shared, 0o640}, {0o755, Shared, 0o755},
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "file")
+		if test.old != 0 {
+			if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Chmod(path, test.old)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		err := WriteOn(System{}, path, test.mode, func(io.Writer) error {
+			partial, _ := filepath.Glob(filepath.Join(dir, ".partial-*"))
+			if info, _ := os.Stat(partial[0]); info.Mode() != 0o600 {
+				t.Errorf("%+v: it was %v while being written", test, info.Mode())
+			}
+			return nil
+		})
+		if info, _ := os.Stat(path); err != nil || info.Mode() != test.want {
+			t.Errorf("%+v: got %v, %v", test, info.Mode(), err)
+		}
+	}
+}
+
+func TestAWriteClearsOnlyWhatKilledWritersLeft(t *testing.T) {
+	dir := t.TempDir()
+	left, users := filepath.Join(dir, ".partial-"+strings.Repeat("A", 26)), filepath.Join(dir, ".partial-notes")
+	// The inner write sweeps the folder while the outer one is alive.
+	err := Write(filepath.Join(dir, "outer"), func(io.Writer) error {
+		return errors.Join(os.WriteFile(left, nil, 0o600), os.WriteFile(users, nil, 0o600), Write(filepath.Join(dir, "inner"), text("")))
+	})
+	entries, _ := os.ReadDir(dir)
+	if _, missing := os.Stat(left); err != nil || missing == nil || len(entries) != 3 {
+		t.Errorf("got %v and %v", err, entries)
+	}
+}

@@ -12,7 +12,7 @@ import (
 // Disk is every operation that changes the file system, so that tests can make each one fail.
 type Disk interface {
 	// Create makes a file that must not exist yet.
-	Create(path string) (File, error)
+	Create(path string, mode fs.FileMode) (File, error)
 	Rename(from, to string) error
 	Remove(path string) error
 	// SyncDir makes the folder's list of names durable.
@@ -30,8 +30,8 @@ type File interface {
 type System struct{}
 
 // Create implements [Disk].
-func (System) Create(path string) (File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func (System) Create(path string, mode fs.FileMode) (File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 }
 
 // Rename implements [Disk].

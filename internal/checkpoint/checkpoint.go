@@ -40,12 +40,18 @@ var (
 type File = safetensors.File
 
 // Write replaces the checkpoint at path. Once it returns nil, the file survives a loss of power.
+// It is private, since a checkpoint may hold rows of the data.
 func Write(path string, file File) error { return write(atomicfile.System{}, path, file) }
 
 func write(disk atomicfile.Disk, path string, file File) error {
+	return atomicfile.WriteOn(disk, path, atomicfile.Private, func(w io.Writer) error { return Encode(w, file) })
+}
+
+// Encode writes a checkpoint's bytes.
+func Encode(w io.Writer, file File) error {
 	for name, t := range file.Tensors {
 		if t == nil {
-			return fmt.Errorf("writing %s: tensor %q has no value", path, name)
+			return fmt.Errorf("tensor %q has no value", name)
 		}
 	}
 	sealed := File{Tensors: maps.Clone(file.Tensors), Metadata: map[string]string{}}
@@ -54,13 +60,27 @@ func write(disk atomicfile.Disk, path string, file File) error {
 	delete(sealed.Metadata, checksumKey)
 	sealed.Metadata[versionKey] = strconv.Itoa(Version)
 	sealed.Metadata[checksumKey] = checksum(sealed)
-	return atomicfile.WriteOn(disk, path, func(w io.Writer) error { return safetensors.Write(w, sealed) })
+	return safetensors.Write(w, sealed)
 }
 
 // Read returns what was given to [Write], or an error that matches [ErrDamaged] or [ErrTooNew], or
 // the file system's error.
 func Read(path string) (File, error) {
 	file, err := safetensors.Read(path)
+	return checked(file, path, err)
+}
+
+// Decode is [Read] for all that is left in a reader.
+func Decode(r io.Reader) (File, error) {
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return File{}, fmt.Errorf("reading a checkpoint: %w", err)
+	}
+	file, err := safetensors.Parse(data)
+	return checked(file, "the data", err)
+}
+
+func checked(file File, path string, err error) (File, error) {
 	if errors.Is(err, safetensors.ErrInvalid) {
 		return File{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}

@@ -35,10 +35,10 @@ func (d *faultyDisk) do(kind string, operation func() error) error {
 	return operation()
 }
 
-func (d *faultyDisk) Create(path string) (atomicfile.File, error) {
+func (d *faultyDisk) Create(path string, mode os.FileMode) (atomicfile.File, error) {
 	file := &faultyFile{disk: d, path: path}
 	return file, d.do("create", func() (err error) {
-		file.File, err = d.System.Create(path)
+		file.File, err = d.System.Create(path, mode)
 		return err
 	})
 }

@@ -56,11 +56,11 @@ func (f folder) latest(out *console.Console) (saved, error) {
 }
 
 func readSaved(path string) (saved, error) {
-	notes, err := train.CheckpointNotes(path)
+	opened, err := train.OpenCheckpoint(path)
 	if err != nil {
 		return saved{}, err
 	}
-	s := saved{path: path}
+	s, notes := saved{path: path}, opened.Notes
 	if err := json.Unmarshal([]byte(notes[runNote]), &s.record); err != nil {
 		return saved{}, withAdvice(usererr.Errorf("%s was not written by trainer", path))
 	}
