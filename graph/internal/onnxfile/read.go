@@ -23,6 +23,9 @@ func Open(name string) (*onnxpb.ModelProto, error) {
 		return nil, err
 	}
 	return load(data, func(location string) (fs.File, error) {
+		if blob, ok := cachedBlob(filepath.Dir(name), location); ok {
+			return openRegular(os.DirFS(path.Dir(blob)), path.Base(blob))
+		}
 		root, err := os.OpenRoot(filepath.Dir(name)) // refuses links that lead out of the folder
 		if err != nil {
 			return nil, err
