@@ -2,12 +2,9 @@ package graph
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
-	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
-	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -84,68 +81,6 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 		return tensor.Spec{}, err
 	}
 	return trialsOf(rt, cut).Describe(ctx)
-}
-
-// LoRA describes low-rank adapters: a layer with the weight W computes as if it had W + A·B·Alpha/Rank.
-type LoRA struct {
-	Rank  int
-	Alpha float64
-	// Patterns holds names or globs, which match a MatMul, Gemm or Conv by the name of its weight, its
-	// node or its bias. With none, every such layer but a new head's is adapted.
-	Patterns []string
-	// Seed draws A. B starts at zero, so the model's outputs do not change.
-	Seed uint64
-}
-
-// WithLoRA adds the weights "W.lora_A" and "W.lora_B" beside each chosen weight W. From then on only
-// the adapters and a new head train by default.
-func (m *Model) WithLoRA(lora LoRA) (*Model, error) {
-	const maxRank = 4096
-	switch {
-	case m.exported != nil:
-		return nil, invalidInput("a model with an exported gradient graph cannot take adapters")
-	case len(m.adapters) > 0:
-		return nil, invalidInput("the model has adapters already: merge them first")
-	case lora.Rank < 1 || lora.Rank > maxRank:
-		return nil, invalidInput("LoRA's rank must be from 1 to %d, got %d", maxRank, lora.Rank)
-	case !(lora.Alpha > 0) || lora.Alpha > math.MaxFloat32:
-		return nil, invalidInput("LoRA's alpha must be positive and finite, got %v; the rank is a common choice", lora.Alpha)
-	}
-	all, err := m.verdicts()
-	if err != nil {
-		return nil, err
-	}
-	eligible := namesOf(all, func(w weights.Weight) bool { return w.Verdict == weights.Parameter && !slices.Contains(m.head, w.Name) })
-	proto, adapters, err := rewrite.AddLoRA(m.working(), rewrite.LoRA{
-		Rank: lora.Rank, Scale: lora.Alpha / float64(lora.Rank), Patterns: lora.Patterns, Seed: lora.Seed,
-		Eligible: func(name string) bool { return slices.Contains(eligible, name) },
-	})
-	if err != nil {
-		return nil, invalidInput("%w", err)
-	}
-	return m.withAdapters(proto, adapters), nil
-}
-
-// Merged folds the adapters into their weights, which leaves the graph as it was before
-// [Model.WithLoRA]. A model without adapters is returned as it is.
-func (m *Model) Merged() (*Model, error) {
-	if len(m.adapters) == 0 {
-		return m, nil
-	}
-	proto, err := rewrite.Merge(m.proto, m.adapters)
-	if err != nil {
-		return nil, invalidInput("%w", err)
-	}
-	return m.withAdapters(proto, nil), nil
-}
-
-func (m Model) withAdapters(proto *onnxpb.ModelProto, adapters []rewrite.Adapter) *Model {
-	m.adapters = adapters
-	return m.with(proto)
-}
-
-func (m *Model) isAdapter(name string) bool {
-	return slices.ContainsFunc(m.adapters, func(a rewrite.Adapter) bool { return a.A == name || a.B == name })
 }
 
 // Scaling standardises one input or output. Mean and Deviation broadcast against it.

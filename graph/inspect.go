@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -36,12 +37,25 @@ func read(proto *onnxpb.ModelProto) (*ir.Graph, error) {
 // Blockers lists everything that keeps a model from being trained, and is empty if nothing does.
 // The request may leave out its parameters, its loss and its example: the defaults are every
 // trainable weight, every float output, and made-up inputs.
+//
+// With those default weights, a model counts as blocked if none of its layers' matrices can train, as
+// when they are quantised, even though a few biases or gains could.
 func Blockers(ctx context.Context, rt Runtime, m *Model, request Request) ([]Blocker, error) {
-	err := tryGradient(ctx, rt, m, request)
-	if refusal := (*UnsupportedError)(nil); errors.As(err, &refusal) {
-		return refusal.Blockers, nil
+	var blockers []Blocker
+	if survey, err := m.survey(); err == nil && survey.Scraps && request.Parameters == nil && m.exported == nil {
+		blockers = unsupported(survey.Obstacles).Blockers
 	}
-	return nil, err
+	err := tryGradient(ctx, rt, m, request)
+	refusal := (*UnsupportedError)(nil)
+	if !errors.As(err, &refusal) {
+		return blockers, err
+	}
+	for _, blocker := range refusal.Blockers {
+		if !slices.ContainsFunc(blockers, func(known Blocker) bool { return known.Node == blocker.Node && known.Operator == blocker.Operator }) {
+			blockers = append(blockers, blocker)
+		}
+	}
+	return blockers, nil
 }
 
 func tryGradient(ctx context.Context, rt Runtime, m *Model, request Request) (err error) {

@@ -24,6 +24,8 @@ type Model struct {
 	// head names the weights of a new head.
 	head     []string
 	adapters []rewrite.Adapter
+	// aliases holds those of the adapters and their weights, as they were before the side branches.
+	aliases  map[string][]string
 	exported *gradientGraph
 
 	// working is proto with merged statistics apart. The rest are derived from it, on first need.

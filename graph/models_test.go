@@ -100,6 +100,13 @@ func attribute(name string, value any) *onnxpb.AttributeProto {
 		a.Type, a.S = onnxpb.AttributeProto_STRING.Enum(), []byte(value)
 	case []int64:
 		a.Type, a.Ints = onnxpb.AttributeProto_INTS.Enum(), value
+	case []float32:
+		a.Type, a.Floats = onnxpb.AttributeProto_FLOATS.Enum(), value
+	case []string:
+		a.Type = onnxpb.AttributeProto_STRINGS.Enum()
+		for _, text := range value {
+			a.Strings = append(a.Strings, []byte(text))
+		}
 	case *tensor.Tensor:
 		a.Type, a.T = onnxpb.AttributeProto_TENSOR.Enum(), onnxfile.Encode("", value)
 	case *sketch:

@@ -12,9 +12,12 @@ import (
 
 // Weight is a tensor that a model stores, as an initializer or in a Constant node.
 type Weight struct {
-	Name  string
-	DType tensor.DType
-	Shape []int
+	Name string
+	// Aliases are the other names that patterns match: those of the nodes that apply it and, where an
+	// exporter has renamed it to something like onnx::MatMul_12, the one that it had in its framework.
+	Aliases []string
+	DType   tensor.DType
+	Shape   []int
 	// Trainable is true if it trains by default.
 	Trainable bool
 	// Reason says why, or why not. It starts with "a guess" where the graph cannot tell.
@@ -37,24 +40,29 @@ func (m *Model) Weights() []Weight {
 		if described.Trainable = m.trainsByDefault(w); !described.Trainable && w.Verdict == weights.Parameter {
 			described.Reason = "frozen, as the model has adapters"
 		}
-		described.Warnings = slices.Clone(survey.Warnings[w.Name])
+		described.Aliases, described.Warnings = slices.Clone(w.Aliases), slices.Clone(survey.Warnings[w.Name])
 		list = append(list, described)
 	}
 	return list
 }
 
-// verdicts is the survey, overruled by an exported gradient graph.
+// verdicts is the survey, overruled by an exported gradient graph, and with the aliases that adapters hide.
 func (m *Model) verdicts() ([]weights.Weight, error) {
 	survey, err := m.survey()
 	if err != nil {
 		return nil, invalidModel(err)
 	}
-	if m.exported == nil {
+	if m.exported == nil && m.aliases == nil {
 		return survey.Weights, nil
 	}
 	list := slices.Clone(survey.Weights)
 	for i, w := range list {
-		list[i].Verdict, list[i].Reason = m.exported.verdict(w)
+		if m.exported != nil {
+			list[i].Verdict, list[i].Reason = m.exported.verdict(w)
+		}
+		if aliases, ok := m.aliases[w.Name]; ok {
+			list[i].Aliases = aliases
+		}
 	}
 	return list, nil
 }
@@ -64,81 +72,6 @@ func (m *Model) trainsByDefault(w weights.Weight) bool {
 		return w.Verdict == weights.Parameter
 	}
 	return slices.Contains(m.head, w.Name) || m.isAdapter(w.Name)
-}
-
-// Select returns the weights to train, in the model's order. Train and freeze hold names or globs,
-// in which * matches any run of characters. With no train it starts from the trainable [Weight]s.
-// A glob picks among parameters only, and a full name also picks a tensor that looks like a constant.
-// A pattern that matches nothing is an error.
-func (m *Model) Select(train, freeze []string) ([]string, error) {
-	all, err := m.verdicts()
-	if err != nil {
-		return nil, err
-	}
-	chosen := map[string]bool{}
-	for _, w := range all {
-		chosen[w.Name] = len(train) == 0 && m.trainsByDefault(w)
-	}
-	for _, pattern := range train {
-		if err := pick(all, pattern, chosen); err != nil {
-			return nil, err
-		}
-	}
-	before := len(namesOf(all, func(w weights.Weight) bool { return chosen[w.Name] }))
-	for _, pattern := range freeze {
-		matched := matching(all, pattern)
-		if len(matched) == 0 {
-			return nil, matchesNothing(all, pattern)
-		}
-		for _, w := range matched {
-			chosen[w.Name] = false
-		}
-	}
-	names := namesOf(all, func(w weights.Weight) bool { return chosen[w.Name] })
-	switch {
-	case before == 0:
-		return nil, m.nothingToTrain(all)
-	case len(names) == 0:
-		return nil, invalidInput("freezing %q leaves nothing to train", freeze)
-	}
-	return names, nil
-}
-
-func pick(all []weights.Weight, pattern string, chosen map[string]bool) error {
-	matched := matching(all, pattern)
-	if len(matched) == 0 {
-		return matchesNothing(all, pattern)
-	}
-	picked := false
-	for _, w := range matched {
-		if w.Verdict == weights.Parameter || w.Verdict == weights.Constant && w.Name == pattern {
-			chosen[w.Name], picked = true, true
-		}
-	}
-	switch first := matched[0]; {
-	case picked:
-		return nil
-	case first.Name == pattern:
-		return invalidInput("%q cannot be trained (%s)", pattern, first.Reason)
-	default:
-		return invalidInput("the pattern %q matches no parameter, only tensors such as %q (%s)", pattern, first.Name, first.Reason)
-	}
-}
-
-// matching prefers a weight of that very name, which may itself hold a glob's special characters.
-func matching(all []weights.Weight, pattern string) []weights.Weight {
-	if at := slices.IndexFunc(all, func(w weights.Weight) bool { return w.Name == pattern }); at >= 0 {
-		return all[at : at+1]
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(w weights.Weight) bool { return !glob.Match(pattern, w.Name) })
-}
-
-func matchesNothing(all []weights.Weight, pattern string) error {
-	parameters := namesOf(all, func(w weights.Weight) bool { return w.Verdict == weights.Parameter })
-	if len(parameters) == 0 {
-		return invalidInput("the pattern %q matches no weight, and the model has no parameters", pattern)
-	}
-	return invalidInput("the pattern %q matches no weight; the model's parameters are %s", pattern, glob.Sample(parameters))
 }
 
 func namesOf(all []weights.Weight, keep func(weights.Weight) bool) []string {

@@ -16,19 +16,16 @@ func (t *Trainer) Export(path string) error {
 	return model.Save(path)
 }
 
-// Model returns the caller's own graph with the current weights and statistics. LoRA adapters are
-// merged, and standardisation is built in. Later steps do not change it.
+// Model returns the caller's own graph with the current weights and statistics. It is ready for any
+// runtime, as [graph.Model.ForInference] says, and standardisation is built in. Later steps do not change it.
 func (t *Trainer) Model() (*graph.Model, error) {
 	values, scalings, err := t.exportedState()
 	if err != nil {
 		return nil, err
 	}
-	model, err := t.model.WithValues(values)
+	model, err := t.model.ForInference(values)
 	if err != nil {
 		return nil, err
-	}
-	if model, err = model.Merged(); err != nil || len(scalings) == 0 {
-		return model, err
 	}
 	return model.WithScaling(scalings...)
 }

@@ -23,7 +23,7 @@ func InMetadata(metadata map[string]string, output tensor.Spec) []string {
 		lowered[strings.ToLower(key)] = value
 	}
 	for _, key := range keys {
-		if found := parse(lowered[key]); fit(found, output) && !arePlaceholders(found) {
+		if found := parse(lowered[key], key == "label2id" || key == "class_to_idx"); fit(found, output) && !arePlaceholders(found) {
 			return found
 		}
 	}
@@ -34,8 +34,8 @@ func InMetadata(metadata map[string]string, output tensor.Spec) []string {
 var literal = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\b\d+(?:\.\d+)?\b`)
 
 // parse reads a list of labels, or a map between labels and indices in either direction. A list
-// without brackets has a label on each line or between commas.
-func parse(text string) []string {
+// without brackets has a label on each line or between commas. LabelFirst settles a map of numbers.
+func parse(text string, labelFirst bool) []string {
 	text = strings.TrimSpace(text)
 	if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") {
 		separator := ","
@@ -52,22 +52,21 @@ func parse(text string) []string {
 		return nil // nested, so not labels alone
 	}
 	var list, left, right []string
-	bareRight := true
 	for i, token := range literal.FindAllString(text, -1) {
 		word := unquote(token)
 		if list = append(list, word); i%2 == 0 {
 			left = append(left, word)
 		} else {
-			right, bareRight = append(right, word), bareRight && word == token
+			right = append(right, word)
 		}
 	}
 	if text[0] == '[' {
 		return list
 	}
-	if byLabel := inOrder(right, left); bareRight && byLabel != nil {
-		return byLabel
+	if byIndex := inOrder(left, right); byIndex != nil && !labelFirst {
+		return byIndex
 	}
-	return inOrder(left, right)
+	return inOrder(right, left)
 }
 
 func unquote(token string) string {

@@ -6,12 +6,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
-
-// typeAttributes are the attributes that name an element type.
-var typeAttributes = []string{"to", "dtype", "output_datatype", "output_dtype", "stash_type", "softmax_precision"}
 
 // narrowFloats makes float32 the only floating-point type.
 func narrowFloats(g *ir.Graph) {
@@ -26,7 +24,7 @@ func narrowFloats(g *ir.Graph) {
 		if node.Domain != "" {
 			return
 		}
-		for _, name := range typeAttributes {
+		for _, name := range onnxfile.TypeAttributes {
 			if tensor.DType(node.Int(name, 0)).IsFloat() {
 				node.With(name, int(tensor.Float32))
 			}

@@ -12,6 +12,9 @@ import (
 // IsStandard reports whether a domain is that of the standard operators.
 func IsStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
+// TypeAttributes are the attributes that name an element type.
+var TypeAttributes = []string{"to", "dtype", "output_datatype", "output_dtype", "stash_type", "softmax_precision"}
+
 // Opset returns the version of the standard operators that a model uses, or 0 if it uses none.
 func Opset(model *onnxpb.ModelProto) int {
 	for _, opset := range model.GetOpsetImport() {

@@ -1,12 +1,10 @@
 package rewrite
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -14,12 +12,10 @@ import (
 
 // LoRA says which weights get adapters, and of what size.
 type LoRA struct {
-	Rank     int
-	Scale    float64
-	Patterns []string
-	Seed     uint64
-	// Eligible reports whether a weight is one of the model's parameters.
-	Eligible func(name string) bool
+	Rank    int
+	Scale   float64
+	Weights []string
+	Seed    uint64
 }
 
 // Adapter records one low-rank addition, so that [Merge] can fold it in.
@@ -43,18 +39,25 @@ type layer struct {
 type candidate struct {
 	slot onnxfile.Slot
 	layer
-	nodes []*onnxpb.NodeProto
-	// aliases are the names that a pattern may match, since exporters often lose a matrix's own.
-	aliases []string
+	nodes  []*onnxpb.NodeProto
+	biases []string
+	// dtype is the type in which the layers read the weight.
+	dtype tensor.DType
+}
+
+// Adaptable returns the weights that can take an adapter, each with its layers' biases.
+func Adaptable(model *onnxpb.ModelProto) map[string][]string {
+	biases := map[string][]string{}
+	for _, c := range candidates(model) {
+		biases[c.slot.Name] = c.biases
+	}
+	return biases
 }
 
 // AddLoRA gives each chosen layer a side branch of two thin weights, the second of them zero.
 func AddLoRA(model *onnxpb.ModelProto, lora LoRA) (*onnxpb.ModelProto, []Adapter, error) {
 	e := edit(model)
-	chosen, err := choose(e.candidates(lora.Eligible), lora.Patterns)
-	if err != nil {
-		return nil, nil, err
-	}
+	chosen := slices.DeleteFunc(candidates(e.model), func(c candidate) bool { return !slices.Contains(lora.Weights, c.slot.Name) })
 	random := rand.New(rand.NewPCG(lora.Seed, adapterStream))
 	var adapters []Adapter
 	for _, c := range chosen {
@@ -68,12 +71,12 @@ func AddLoRA(model *onnxpb.ModelProto, lora LoRA) (*onnxpb.ModelProto, []Adapter
 	return edited, adapters, err
 }
 
-func (e *editor) candidates(eligible func(string) bool) []candidate {
-	x := newIndex(e.graph)
+func candidates(model *onnxpb.ModelProto) []candidate {
+	x := newIndex(model.GetGraph())
 	var found []candidate
-	for _, slot := range onnxfile.Slots(e.model) {
-		c := candidate{slot: slot, aliases: []string{slot.Name}}
-		if slot.Graph == e.graph && eligible(slot.Name) && c.collect(x, slot.Name, false) && len(c.nodes) > 0 {
+	for _, slot := range onnxfile.Slots(model) {
+		c := candidate{slot: slot}
+		if slot.Graph == model.GetGraph() && c.collect(x, slot.Name, tensor.DType(slot.Tensor.GetDataType()), false) && len(c.nodes) > 0 {
 			found = append(found, c)
 		}
 	}
@@ -82,7 +85,7 @@ func (e *editor) candidates(eligible func(string) bool) []candidate {
 
 // collect finds the layers that read a value. Any other reader, such as a tied embedding, would
 // change when the adapter is merged, so it rules the weight out.
-func (c *candidate) collect(x index, value string, transposed bool) bool {
+func (c *candidate) collect(x index, value string, dtype tensor.DType, transposed bool) bool {
 	rank := len(c.slot.Tensor.GetDims())
 	for _, node := range x.readers[value] {
 		if readsOnlyShape(node, value) {
@@ -92,9 +95,9 @@ func (c *candidate) collect(x index, value string, transposed bool) bool {
 		if !onnxfile.IsStandard(node.GetDomain()) || len(node.Output) != 1 {
 			return false
 		}
-		if op == "Identity" || op == "Transpose" && rank == 2 {
+		if to := tensor.DType(attribute(node, "to").GetI()); op == "Identity" || op == "Transpose" && rank == 2 || op == "Cast" && to.IsFloat() {
 			flips := op == "Transpose" && !slices.Equal(attribute(node, "perm").GetInts(), []int64{0, 1})
-			if !c.collect(x, node.Output[0], transposed != flips) {
+			if !c.collect(x, node.Output[0], cmp.Or(to, dtype), transposed != flips) {
 				return false
 			}
 			continue
@@ -107,11 +110,10 @@ func (c *candidate) collect(x index, value string, transposed bool) bool {
 		if op == "Conv" {
 			use, fits = layer{outputsFirst: true, convolution: true}, rank > 2 && attribute(node, "group").GetI() <= 1
 		}
-		if !fits || slices.Index(node.Input, value) != 1 || len(c.nodes) > 0 && use != c.layer {
+		if !fits || slices.Index(node.Input, value) != 1 || len(c.nodes) > 0 && (use != c.layer || dtype != c.dtype) {
 			return false
 		}
-		c.layer, c.nodes = use, append(c.nodes, node)
-		c.aliases = append(append(c.aliases, node.GetName()), biasNames(x, node)...)
+		c.layer, c.dtype, c.nodes, c.biases = use, dtype, append(c.nodes, node), append(c.biases, biasNames(x, node)...)
 	}
 	return true
 }
@@ -128,42 +130,17 @@ func biasNames(x index, node *onnxpb.NodeProto) []string {
 	return biases
 }
 
-func choose(candidates []candidate, patterns []string) ([]candidate, error) {
-	if len(candidates) == 0 {
-		return nil, errors.New("the model has no float MatMul, Gemm or ungrouped Conv weight to adapt")
-	}
-	if len(patterns) == 0 {
-		return candidates, nil
-	}
-	matches := func(c candidate, pattern string) bool {
-		return slices.ContainsFunc(c.aliases, func(alias string) bool { return alias != "" && glob.Match(pattern, alias) })
-	}
-	for _, pattern := range patterns {
-		if !slices.ContainsFunc(candidates, func(c candidate) bool { return matches(c, pattern) }) {
-			var known []string
-			for _, c := range candidates {
-				known = append(known, fmt.Sprintf("%q", c.aliases))
-			}
-			return nil, fmt.Errorf("the pattern %q matches no weight that can be adapted; "+
-				"by the names of weight, node and bias, those are %s", pattern, glob.Sample(known))
-		}
-	}
-	return slices.DeleteFunc(candidates, func(c candidate) bool {
-		return !slices.ContainsFunc(patterns, func(pattern string) bool { return matches(c, pattern) })
-	}), nil
-}
-
 func (e *editor) adapt(c candidate, lora LoRA, random *rand.Rand) (Adapter, error) {
 	down, up := c.factors(lora.Rank, random)
 	values := []*tensor.Tensor{down, up, tensor.Scalar(float32(lora.Scale))}
 	for i := range values {
 		var err error
-		if values[i], err = values[i].Convert(tensor.DType(c.slot.Tensor.GetDataType())); err != nil {
+		if values[i], err = values[i].Convert(c.dtype); err != nil {
 			return Adapter{}, err
 		}
 	}
 	name := c.slot.Name
-	adapter := Adapter{Weight: name, layer: c.layer, scale: lora.Scale}
+	adapter := Adapter{Weight: name, layer: c.layer, scale: values[2].At(0)}
 	adapter.A, adapter.B = e.initializer(name+".lora_A", values[0]), e.initializer(name+".lora_B", values[1])
 	scale := e.constant(name+".lora_scale", values[2])
 	adapter.added = []string{adapter.A, adapter.B, scale}

@@ -39,7 +39,7 @@ type candidate struct {
 type rule func(candidate) (Verdict, string)
 
 // rules is in order of certainty.
-var rules = []rule{byGradient, byMark, byUse, byName, byLayer, byArithmetic}
+var rules = []rule{byGradient, byQuantization, byMark, byUse, byName, byLayer, byArithmetic}
 
 func (c candidate) classify() (Verdict, string) {
 	for _, apply := range rules {
@@ -68,6 +68,28 @@ func byGradient(c candidate) (Verdict, string) {
 		return Impossible, "no gradient reaches it: it only sets options, shapes or comparisons"
 	}
 	return 0, ""
+}
+
+// byQuantization finds the scales that plain arithmetic applies to integer weights, or to their products.
+func byQuantization(c candidate) (Verdict, string) {
+	if _, ok := c.find(func(u use) bool { return u.op() == "Mul" && isQuantized(u.other()) }); ok {
+		return Constant, "the scale of quantised weights"
+	}
+	return 0, ""
+}
+
+// isQuantized reports whether a value is a layer's integer weights, their product, or the scale of its input.
+func isQuantized(v *ir.Value) bool {
+	for v != nil && v.Producer != nil {
+		switch op := v.Producer.Op; {
+		case op == "DynamicQuantizeLinear", op == "MatMulInteger", op == "ConvInteger":
+			return true
+		case !layout[op] && op != "Sub" && op != "Gather":
+			return false
+		}
+		v = v.Producer.In(0)
+	}
+	return v != nil && v.Const != nil && (v.DType == tensor.Int8 || v.DType == tensor.Uint8) && longAxes(v.Shape) > 1
 }
 
 func byMark(c candidate) (Verdict, string) {

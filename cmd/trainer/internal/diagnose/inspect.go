@@ -42,8 +42,10 @@ type Value struct {
 // Weight is a stored tensor, and whether it would train.
 type Weight struct {
 	Value
-	Trainable bool   `json:"trainable"`
-	Reason    string `json:"reason"`
+	// Aliases are the other names that patterns match.
+	Aliases   []string `json:"aliases,omitempty"`
+	Trainable bool     `json:"trainable"`
+	Reason    string   `json:"reason"`
 }
 
 // Blocker is one reason why the model cannot be trained.
@@ -96,7 +98,7 @@ func valueOf(spec tensor.Spec) Value {
 func (in *Inspection) addWeights(model *graph.Model, chosen []string) {
 	var stored int64
 	for _, w := range model.Weights() {
-		described := Weight{Value: valueOf(tensor.Spec{Name: w.Name, DType: w.DType, Shape: w.Shape}), Reason: w.Reason}
+		described := Weight{Value: valueOf(tensor.Spec{Name: w.Name, DType: w.DType, Shape: w.Shape}), Aliases: w.Aliases, Reason: w.Reason}
 		switch described.Trainable = slices.Contains(chosen, w.Name); {
 		case described.Trainable && !w.Trainable:
 			described.Reason = "chosen by name; otherwise " + w.Reason
@@ -115,7 +117,10 @@ func (in *Inspection) addWeights(model *graph.Model, chosen []string) {
 }
 
 func (in *Inspection) addBlockers(ctx context.Context, s Subject, chosen []string, batch train.Batch) error {
-	request := graph.Request{Parameters: chosen, Loss: s.Loss, Example: batch}
+	request := graph.Request{Loss: s.Loss, Example: batch}
+	if len(s.Train) > 0 {
+		request.Parameters = chosen
+	}
 	blockers, err := graph.Blockers(ctx, s.Runtime, s.Model, request)
 	for _, blocker := range blockers {
 		in.Blockers = append(in.Blockers, Blocker(blocker))

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -70,22 +71,29 @@ func (in *Inspection) writeWeights(t table, trainable bool, heading string) {
 			t.heading("%s", heading)
 			heading = ""
 		}
-		t.row(weight.Name, weight.form(), weight.Reason)
+		name := weight.Name
+		if at := slices.IndexFunc(weight.Aliases, func(alias string) bool { return strings.HasSuffix(alias, ".weight") }); at >= 0 {
+			name += " (" + weight.Aliases[at] + ")"
+		}
+		t.row(name, weight.form(), weight.Reason)
 	}
 }
 
 func (in *Inspection) writeBlockers(t table) {
 	switch {
-	case in.Unchecked != "":
-		t.heading("\nThe operators were not checked")
-		t.row(in.Unchecked)
-	case in.Trainable:
-		t.heading("\nNo blockers: this model can be trained.")
-	default:
+	case len(in.Blockers) > 0:
 		t.heading("\nBlockers: this model cannot be trained")
 		for _, blocker := range in.Blockers {
 			t.row(graph.Blocker(blocker).String())
 		}
+	case in.Trainable && len(in.Warnings) > 0:
+		t.heading("\nNo blockers: the weights that are listed as trained can be trained, but see the warnings.")
+	case in.Trainable:
+		t.heading("\nNo blockers: this model can be trained.")
+	}
+	if in.Unchecked != "" {
+		t.heading("\nThe operators were not checked")
+		t.row(in.Unchecked)
 	}
 }
 

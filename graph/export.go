@@ -1,0 +1,31 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// ForInference returns the model with these trained values, in the form in which any runtime
+// computes what training scored. Adapters are merged, and BatchNormalization and Dropout are in
+// inference mode. A model of float16 or bfloat16 holds the values, and computes, in float32, since
+// 16 bits would round small updates away; its inputs and outputs keep their types.
+func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
+	proto, err := rewrite.Widen(m.working(), func(name string) bool { return values[name] != nil || m.isAdapted(name) })
+	if err != nil {
+		return nil, invalidInput("%w", err)
+	}
+	trained, err := m.with(proto).WithValues(values)
+	if err != nil {
+		return nil, err
+	}
+	if trained, err = trained.Merged(); err != nil {
+		return nil, err
+	}
+	return trained.with(rewrite.Inference(trained.proto)), nil
+}
+
+func (m *Model) isAdapted(name string) bool {
+	return slices.ContainsFunc(m.adapters, func(a rewrite.Adapter) bool { return a.Weight == name })
+}
