@@ -177,7 +177,7 @@ func TestLoRAPatternsAndHead(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	_, err := layered().WithLoRA(graph.LoRA{Rank: 2, Alpha: 2, Patterns: []string{"tied"}})
-	refused(t, err, graph.ErrInvalidInput, `"tied" matches no weight that can be adapted`, "query.bias")
+	refused(t, err, graph.ErrInvalidInput, `"tied" matches no weight that can be adapted`, "matmul")
 }
 
 func TestScalingTakesAndGivesRawUnits(t *testing.T) {

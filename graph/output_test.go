@@ -18,15 +18,15 @@ func TestScoredOutput(t *testing.T) {
 		tracked map[string]string
 		want    string
 	}{
-		{[]string{"a", "b"}, graph.Loss{Kind: graph.LossMSE, Output: "b"}, nil, "b"},
-		{[]string{"a", "b"}, graph.MSE(), map[string]string{"state": "a"}, "b"},
+		{[]string{"a", "c"}, graph.Loss{Kind: graph.LossMSE, Output: "c"}, nil, "c"},
+		{[]string{"a", "c"}, graph.MSE(), map[string]string{"state": "a"}, "c"},
 		{[]string{"hidden", "Logits"}, graph.MSE(), nil, "Logits"},
 		{[]string{"logits", "loss"}, graph.Loss{}, nil, "loss"},
 		{[]string{"logits", "loss"}, graph.ModelLoss(""), nil, "loss"},
 		{[]string{"logits", "loss"}, graph.CrossEntropy(), nil, "logits"},
-		{[]string{"a", "b"}, graph.MSE(), nil, ""},
+		{[]string{"a", "c"}, graph.MSE(), nil, ""},
 		{[]string{"loss", "w_grad"}, graph.Loss{}, nil, ""},
-		{[]string{"a"}, graph.Loss{Output: "b"}, nil, ""},
+		{[]string{"a"}, graph.Loss{Output: "c"}, nil, ""},
 	} {
 		s := linear(dyn)
 		for _, name := range c.outputs {

@@ -48,8 +48,14 @@ func TestPreprocessingIsReadFromTheGraph(t *testing.T) {
 		"fresh BatchNorm":   {norm(0, 1).nodes("h = BatchNormalization x g s mean variance"), graph.Preprocessing{}},
 		"Imputer": {table().nodes("h = ai.onnx.ml.Imputer x",
 			attributes{"imputed_value_floats": []float32{3}, "replaced_value_float": math.NaN()}), filling},
-		"Where":              {table().nodes("gap = IsNaN x; h = Where gap zero x"), filling},
-		"Where on one path":  {table().nodes("gap = IsNaN x; whole = Where gap zero x; other = Relu x; h = Add whole other"), graph.Preprocessing{Raw: true}},
+		"Where":             {table().nodes("gap = IsNaN x; h = Where gap zero x"), filling},
+		"Where on one path": {table().nodes("gap = IsNaN x; whole = Where gap zero x; other = Relu x; h = Add whole other"), graph.Preprocessing{Raw: true}},
+		"scaled after filling": {table().stored("range", tensor.Vector[float32](4, 4)).nodes("gap = IsNaN x; whole = Where gap zero x; h = Mul whole range"),
+			graph.Preprocessing{Raw: true, FillsGaps: true, Scales: true, Gain: 4}},
+		"Keras Embedding": {table().weight("e", 50, 2).ints("size", 50).ints("none", 0).nodes("i = Cast x", attributes{"to": 7}).
+			nodes("negative = Less i none; other = Not negative; a = Cast negative", attributes{"to": 7}).nodes("b = Cast other", attributes{"to": 7}).
+			nodes("wrapped = Add i size; left = Mul a wrapped; right = Mul i b; j = Add left right; h = Gather e j"),
+			graph.Preprocessing{Raw: true, Index: true, Lookup: 50}},
 		"logarithm":          {table().nodes("h = Log x"), graph.Preprocessing{Raw: true}},
 		"ids given as float": {table().weight("e", 50, 2).nodes("i = Cast x", attributes{"to": 6}).nodes("h = Gather e i"), graph.Preprocessing{Raw: true, Index: true, Lookup: 50}},
 		"OneHot": {table().ints("depth", 7).stored("values", tensor.Vector[float32](0, 1)).nodes("h = OneHot x depth values"),

@@ -33,6 +33,11 @@ func Find(g *ir.Graph, learned map[*ir.Value]bool) map[string][]Treatment {
 	for _, node := range nodes {
 		f.visit(node)
 	}
+	for _, root := range g.Roots() {
+		for _, l := range f.bundles[root].lanes {
+			l.consume(Treatment{})
+		}
+	}
 	return treatments
 }
 
@@ -81,7 +86,7 @@ func (f *follower) pass(node *ir.Node) bundle {
 		})
 	case "Reshape", "Flatten", "Squeeze", "Unsqueeze":
 		return reshaped(node, x)
-	case "Transpose", "Expand", "Tile", "Pad", "Resize", "CenterCropPad":
+	case "Transpose", "Expand", "Tile", "Pad", "Resize", "CenterCropPad", "ReduceProd":
 		return x.shuffled()
 	case "Concat", "FeatureVectorizer":
 		return f.joined(node)
@@ -97,22 +102,16 @@ func (f *follower) pass(node *ir.Node) bundle {
 		if math.IsNaN(node.Float("replaced_value_float", 0)) {
 			return x.with(func(_ int, l *lane) { l.filled = true })
 		}
-		return f.needsRaw(x)
+		return x.with(bend)
 	case "Clip":
-		return f.needsRaw(x)
+		return x.with(bend)
 	case "Where":
 		return f.chosen(node)
 	}
 	return bundle{}
 }
 
-// needsRaw passes lanes through a node whose constants are in their units.
-func (f *follower) needsRaw(x bundle) bundle {
-	for _, l := range x.lanes {
-		l.column.Raw = true
-	}
-	return x
-}
+func bend(_ int, l *lane) { l.bent = true }
 
 func reshaped(node *ir.Node, x bundle) bundle {
 	shape, _ := node.In(1).ConstInts()

@@ -7,7 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
 
-// arithmetic passes the lanes through a sum or a product with constants.
+// arithmetic passes the lanes through a sum or a product with constants, or with other columns.
 func (f *follower) arithmetic(node *ir.Node) bundle {
 	x, other, second := f.bundles[node.In(0)], node.In(1), false
 	if len(x.lanes) == 0 {
@@ -15,7 +15,13 @@ func (f *follower) arithmetic(node *ir.Node) bundle {
 	}
 	values := f.of(other)
 	switch {
-	case values == nil, node.Op == "Div" && second, node.Op == "Add" && isTable(other):
+	case len(f.bundles[other].lanes) > 0:
+		return bundle{lanes: slices.Concat(x.lanes, f.bundles[other].lanes)}
+	case node.Op == "Mul" && isSwitch(other):
+		return x
+	case !slices.ContainsFunc(values, func(v float64) bool { return v != 0 }) && (values == nil || node.Op == "Mul"):
+		return bundle{}
+	case node.Op == "Div" && second, node.Op == "Add" && isTable(other):
 		return bundle{}
 	case node.Op == "Mul":
 		return x.affine(values, nil)
@@ -28,6 +34,12 @@ func (f *follower) arithmetic(node *ir.Node) bundle {
 	default:
 		return x.affine(nil, mapped(values, negate))
 	}
+}
+
+// isSwitch reports whether a value is a condition as 0 or 1, with which tf2onnx spells a Where.
+func isSwitch(v *ir.Value) bool {
+	return v != nil && v.From("Cast") != nil && v.From("Cast").In(0) != nil &&
+		slices.ContainsFunc([]string{"Not", "Less", "Greater"}, func(op string) bool { return v.From("Cast").In(0).From(op) != nil })
 }
 
 // isTable reports whether a constant varies along several axes, as an encoding of positions does.

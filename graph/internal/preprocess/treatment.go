@@ -72,6 +72,8 @@ type lane struct {
 	// scaled marks a scaling whose constants are not in gain and offset.
 	scaled bool
 	filled bool
+	// bent marks a change, such as a clip, whose constants are in the input's own units.
+	bent bool
 	// whole marks a float that has been cast to an integer, and float a lane that is of a float type now.
 	whole, float bool
 }
@@ -81,7 +83,7 @@ const identityMargin = 1e-3
 
 // consume notes a use of the lane, with what is particular to the node that makes it.
 func (l lane) consume(use Treatment) {
-	use.FillsGaps, use.Index = l.filled, use.Index || l.whole
+	use.Raw, use.FillsGaps, use.Index = use.Raw || l.bent, l.filled, use.Index || l.whole
 	if !use.Index {
 		use.Gain, use.Offset = l.gain, l.offset
 		use.Scales = l.scaled || math.Abs(l.gain-1) > identityMargin || math.Abs(l.offset) > identityMargin

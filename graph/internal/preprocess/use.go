@@ -42,7 +42,7 @@ func (f *follower) use(node *ir.Node, i int, l lane) Treatment {
 
 // lookup allows for the offset with which several columns share one table.
 func lookup(l lane, size int) Treatment {
-	if l.gain != 1 || l.scaled || l.offset < 0 || l.column.Raw && l.column.uses == 0 {
+	if l.gain != 1 || l.scaled || l.offset < 0 || l.bent {
 		return Treatment{Index: true} // scaled, or clipped into the table's range
 	}
 	return Treatment{Index: true, Lookup: max(size-int(l.offset), 0)}

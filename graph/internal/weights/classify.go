@@ -190,7 +190,7 @@ func byArithmetic(c candidate) (Verdict, string) {
 		return 0, ""
 	case longAxes(c.data.Shape()) > 1:
 		return Parameter, "a guess: a learned table, such as of positions"
-	case c.flow.origin(u.other()) == nil:
+	case !c.flow.processed[u.other()]:
 		return Constant, "a guess: it normalises the model's input"
 	case u.index == 1 && (u.op() == "Sub" || u.op() == "Div"), c.passes("Sqrt", "Reciprocal"):
 		return Constant, "a guess: a mean or a deviation, as the data is reduced or divided by it"

@@ -2,6 +2,7 @@ package weights
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -29,12 +30,14 @@ type Flow struct {
 	readers map[*ir.Value][]use
 	// data holds the values that follow the elements of the model's inputs, and not just their shapes.
 	data map[*ir.Value]bool
+	// processed holds those of them that come after a layer, a norm or a reduction.
+	processed map[*ir.Value]bool
 }
 
 // Trace reads a graph whose weights are still constants. The result stays true of the graph as it
 // was, whatever is rewritten later.
 func Trace(g *ir.Graph, table autodiff.Table) *Flow {
-	f := &Flow{table: table, outputs: g.Roots(), readers: map[*ir.Value][]use{}, data: map[*ir.Value]bool{}}
+	f := &Flow{table: table, outputs: g.Roots(), readers: map[*ir.Value][]use{}, data: map[*ir.Value]bool{}, processed: map[*ir.Value]bool{}}
 	mark(f.data, g.Inputs)
 	f.add(g.Nodes())
 	return f
@@ -45,6 +48,7 @@ func (f *Flow) add(nodes []*ir.Node) {
 		bodies := node.Bodies()
 		for _, body := range bodies {
 			mark(f.data, body.Inputs)
+			mark(f.processed, body.Inputs)
 			f.add(body.Nodes())
 		}
 		f.nodes = append(f.nodes, node)
@@ -56,11 +60,24 @@ func (f *Flow) add(nodes []*ir.Node) {
 			if f.data[input] && !readsOnlyShape(use{node, i}) {
 				mark(f.data, node.Outputs)
 			}
+			if f.processes(use{node, i}) {
+				mark(f.processed, node.Outputs)
+			}
 		}
 		if len(bodies) > 0 {
 			mark(f.data, node.Outputs)
+			mark(f.processed, node.Outputs)
 		}
 	}
+}
+
+// processes reports whether a node's result is more than a prepared input, because of this operand.
+func (f *Flow) processes(u use) bool {
+	if !f.data[u.operand()] {
+		return u.role() != noRole && (u.op() != "Gather" || f.data[u.other()])
+	}
+	reduces := strings.HasPrefix(u.op(), "Reduce") && u.op() != "ReduceProd" || strings.Contains(u.op(), "Normaliz") || strings.Contains(u.op(), "Pool")
+	return !readsOnlyShape(u) && (f.processed[u.operand()] || reduces && u.op() != "StringNormalizer")
 }
 
 func mark(set map[*ir.Value]bool, values []*ir.Value) {
