@@ -83,10 +83,10 @@ func TestScrapsDoNotMakeAModelTrainable(t *testing.T) {
 		}
 		return nodes
 	}
-	rounded := linear(dyn).weight("out.bias", 4).nodes("a = Sign z; b = Round z; c = Add a b; y = Add c out.bias").output("y")
+	rounded := linear(dyn).weight("out.bias", 4).nodes("a = Sign z; r = Round z; c = Add a r; y = Add c out.bias").output("y")
 	for name, c := range map[string]struct{ got, want []string }{
 		"quantised":        {blockers(quantized().output("y")), []string{"q_node", "product_node"}},
-		"cut off":          {blockers(rounded), []string{"a_node", "b_node"}},
+		"cut off":          {blockers(rounded), []string{"a_node", "r_node"}},
 		"scraps by name":   {blockers(quantized().output("y"), "fc.bias"), nil},
 		"with a float top": {blockers(quantized().weight("top", 3, 2).nodes("out = MatMul y top").output("out")), nil},
 	} {
