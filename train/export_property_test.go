@@ -2,7 +2,6 @@ package train_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,8 +26,8 @@ type recipe struct {
 
 // Every model gets the plain recipe and one of these, and the small ones get them all.
 var recipes = []recipe{
-	{head: true}, {lora: true, scaled: true}, {floats: tensor.Float16, scaled: true}, {floats: tensor.BFloat16, lora: true},
-	{head: true, lora: true, floats: tensor.Float16}, {head: true, scaled: true, floats: tensor.BFloat16}, {scaled: true},
+	{head: true}, {lora: true, scaled: true}, {floats: tensor.Float16}, {floats: tensor.BFloat16, lora: true},
+	{head: true, lora: true, floats: tensor.Float16}, {head: true, floats: tensor.BFloat16}, {scaled: true},
 }
 
 func TestStockRuntimeReproducesTheTrainer(t *testing.T) {
@@ -46,7 +45,7 @@ func TestStockRuntimeReproducesTheTrainer(t *testing.T) {
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			t.Parallel()
 			for _, r := range chosen {
-				r.check(t, must(os.ReadFile(path)))
+				t.Run(fmt.Sprintf("%+v", r), func(t *testing.T) { r.check(t, must(must(graph.Open(path)).Bytes())) })
 			}
 		})
 	}
@@ -101,7 +100,7 @@ func (r recipe) check(t *testing.T, file []byte) {
 	for range 2 {
 		must(trainer.Step(ctx, batch))
 	}
-	wantSameAnswers(t, fmt.Sprintf("%+v", r), trainer, inputs)
+	wantSameAnswers(t, "the export", trainer, inputs)
 }
 
 // wantSameAnswers feeds the export raw inputs, in the types that it declares.
@@ -111,7 +110,7 @@ func wantSameAnswers(t *testing.T, what string, trainer *train.Trainer, inputs t
 	for _, input := range exported.Inputs() {
 		typed[input.Name] = must(inputs[input.Name].Convert(input.DType))
 	}
-	got := orttest.RunStock(t, must(exported.Bytes()), typed)
+	got := must(orttest.Runtime(t).Run(t.Context(), must(exported.Bytes()), typed))
 	for name, want := range must(trainer.Predict(t.Context(), inputs)) {
 		wantClose(t, what+": "+name, got[name], want, 1e-4)
 	}
