@@ -129,9 +129,12 @@ func read(cell string) reading {
 	if r, ok := readPlain(cell); ok {
 		return r
 	}
-	if cell = width.Fold.String(cell); !strings.ContainsAny(cell, "0123456789") {
-		word := strings.ToLower(strings.TrimLeft(cell, "+-"))
-		infinite := word == "inf" || word == "infinity"
+	if strings.ContainsFunc(cell, func(r rune) bool { return r > unicode.MaxASCII }) {
+		cell = width.Fold.String(cell)
+	}
+	if !strings.ContainsAny(cell, "0123456789") {
+		word := strings.TrimLeft(cell, "+-")
+		infinite := strings.EqualFold(word, "inf") || strings.EqualFold(word, "infinity")
 		return reading{math.Inf(1), math.Inf(1), infinite, infinite}
 	}
 	digits, sign, exponent := undress(cell)
