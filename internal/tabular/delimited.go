@@ -12,8 +12,8 @@ import (
 
 // delimited reads the body of a CSV or TSV file.
 type delimited struct {
-	table     *Reader
-	splitter  *splitter
+	table    *Reader
+	splitter *splitter
 	everyRow bool
 	// header is nil if there is none, or if it is all numbers and so may equal a row.
 	header []string

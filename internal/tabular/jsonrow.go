@@ -42,6 +42,14 @@ const (
 // enclosing matches what fastjson puts before its message for each value that holds the fault.
 var enclosing = regexp.MustCompile(`^(cannot parse [\w ]+: )+`)
 
+func damaged(err error) error {
+	cause := enclosing.ReplaceAllString(err.Error(), "")
+	if strings.Contains(cause, `tail: "inity`) { // fastjson has read the Inf before it
+		cause = "Infinity is no number in JSON; write null"
+	}
+	return fmt.Errorf("the JSON is damaged: %s", cause)
+}
+
 func (r *jsonRow) parse(text string) error {
 	r.members, r.ends, r.buffer, r.path = r.members[:0], append(r.ends[:0], 0), r.buffer[:0], r.path[:0]
 	text = strings.TrimSuffix(trim(text), ",")
@@ -53,7 +61,7 @@ func (r *jsonRow) parse(text string) error {
 	}
 	value, err := r.parser.Parse(text)
 	if err != nil {
-		return fmt.Errorf("the JSON is damaged: %s", enclosing.ReplaceAllString(err.Error(), ""))
+		return damaged(err)
 	}
 	err = r.add(value)
 	r.values = string(r.buffer)

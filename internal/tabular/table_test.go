@@ -192,6 +192,7 @@ func TestJSONLines(t *testing.T) {
 		"uneven lists":  {`{"a":[[1,2],[3,4]]}` + "\n" + `{"a":[[1],[2,3]]}` + "\n" + `{"a":[[1,2,3]]}`, Options{}, "a[0]|a[1]|a[2]|a[3] / 1|2|3|4 / [[1],[2,3]]||| / [[1,2,3]]|||"},
 		"a key twice":   {`{"a":1,"a":2}`, Options{}, "a / bad 1"},
 		"damaged":       {"{\"a\":1\n", Options{}, "error: the JSON is damaged: unexpected end of object"},
+		"infinite":      {`{"a":-Infinity}`, Options{}, "error: Infinity"},
 		"deep":          {`{"a":` + strings.Repeat("[", 1000), Options{}, "error: too big depth"},
 		"too many":      {"[" + strings.Repeat("1,", MaxColumns) + "1]", Options{}, "error: limit of 524288"},
 		"a whole array": {"[\n {\"a\": 1}\n]", Options{}, "error: not JSON Lines"},

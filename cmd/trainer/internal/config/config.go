@@ -30,8 +30,8 @@ type Config struct {
 	File string
 	// ModelOnly says that File is a model, as [ForModel] takes it.
 	ModelOnly bool
-	// given holds the keys that the user set.
-	given map[string]bool
+	// given holds the keys that the user set, and overridden those that a flag did.
+	given, overridden map[string]bool
 }
 
 // Path is a file's name. Load resolves it against the config's folder, and leaves "" and "-" alone.

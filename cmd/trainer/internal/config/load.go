@@ -32,6 +32,9 @@ func Load(file string, overrides []string) (*Config, error) {
 	return parse(Default(), file, data, overrides)
 }
 
+// Parse is Load for the text that a file is about to hold.
+func Parse(file string, text []byte) (*Config, error) { return parse(Default(), file, text, nil) }
+
 // ForModel is Load for a model that is used as it is, with no config file and no run.
 func ForModel(model string, overrides []string) (*Config, error) {
 	c := Default()
@@ -40,7 +43,7 @@ func ForModel(model string, overrides []string) (*Config, error) {
 }
 
 func parse(c *Config, file string, data []byte, overrides []string) (*Config, error) {
-	c.File, c.given = file, map[string]bool{}
+	c.File, c.given, c.overridden = file, map[string]bool{}, map[string]bool{}
 	l := loader{config: c, schema: c.schema(), layers: viper.New(), entries: map[string][]func() error{}}
 	if err := l.load(data, overrides); err != nil {
 		return nil, usererr.Mark(err)
@@ -191,6 +194,7 @@ func (l *loader) addOverride(override string) error {
 	}
 	for key, given := range found {
 		l.layers.Set(key, given)
+		l.config.overridden[key] = true
 		delete(l.entries, key)
 	}
 	return nil
@@ -202,6 +206,7 @@ func (l *loader) addEntry(f field, name, text string, from source) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", from.name, err)
 	}
+	l.config.overridden[f.key] = true
 	l.entries[f.key] = append(l.entries[f.key], func() error { return f.decodeEntry(name, node, from) })
 	return nil
 }

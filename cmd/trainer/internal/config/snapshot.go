@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -76,6 +77,21 @@ func (c *Config) Adopt(snapshot Snapshot, prefixes ...string) error {
 		}
 	}
 	return nil
+}
+
+// Overrides yields each setting that a flag has set. Its value is a [Path], or else a YAML node.
+func (c *Config) Overrides() iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for _, f := range c.schema() {
+			value := f.value.Interface()
+			if f.value.Type() != pathType {
+				value = encode(f.value)
+			}
+			if c.overridden[f.key] && !yield(f.key, value) {
+				return
+			}
+		}
+	}
 }
 
 // YAML returns the resolved config: every setting that has a value, given or not.
