@@ -30,6 +30,7 @@ type batch = map[string]*tensor.Tensor
 // checker compares one gradient graph with the model that it was derived from.
 type checker struct {
 	ctx                context.Context
+	runtime            *onnxrt.Runtime
 	draw               *Draw
 	graph              *ir.Graph
 	outputs            int
@@ -53,7 +54,7 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 	if err != nil {
 		return err
 	}
-	c := &checker{ctx: t.Context(), draw: d, graph: g, outputs: len(outputs)}
+	c := &checker{ctx: t.Context(), runtime: runtime, draw: d, graph: g, outputs: len(outputs)}
 	if c.reference, err = runtime.Load(reference); err != nil {
 		return fmt.Errorf("the model: %w", err)
 	}
@@ -70,16 +71,35 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 			}
 		}
 	}
+	inputs := d.batchFor(0)
+	if _, err := c.addCotangents(inputs); err != nil {
+		return err
+	}
+	if err := c.compareOptimised(reference, c.reference, inputs); err != nil {
+		return fmt.Errorf("the model, %w", err)
+	}
+	if err := c.compareOptimised(derived, c.derived, inputs); err != nil {
+		return fmt.Errorf("the gradient graph, %w", err)
+	}
 	return nil
 }
 
-func (c *checker) compare(inputs batch) error {
-	want, err := c.run(c.reference, inputs)
+// addCotangents draws one for each of the model's outputs, and returns those.
+func (c *checker) addCotangents(inputs batch) (batch, error) {
+	outputs, err := c.run(c.reference, inputs)
 	if err != nil {
-		return fmt.Errorf("the model: %w", err)
+		return nil, fmt.Errorf("the model: %w", err)
 	}
 	for i := range c.outputs {
-		inputs[cotangentName(i)] = c.draw.spread(-1, 1, want[outputName(i)].Shape())
+		inputs[cotangentName(i)] = c.draw.spread(-1, 1, outputs[outputName(i)].Shape())
+	}
+	return outputs, nil
+}
+
+func (c *checker) compare(inputs batch) error {
+	want, err := c.addCotangents(inputs)
+	if err != nil {
+		return err
 	}
 	got, err := c.run(c.derived, inputs)
 	if err != nil {
@@ -145,8 +165,12 @@ func (c *checker) slope(inputs batch, name string, direction *tensor.Tensor, ste
 	return slope, nil
 }
 
-// run feeds a session what it asks for. The seed and the statistics keep their examples.
 func (c *checker) run(session *onnxrt.Session, inputs batch) (batch, error) {
+	return session.Run(c.ctx, c.feeds(session, inputs))
+}
+
+// feeds returns what a session asks for. The seed and the statistics keep their examples.
+func (c *checker) feeds(session *onnxrt.Session, inputs batch) batch {
 	feeds := batch{}
 	for _, spec := range session.Inputs() {
 		if feeds[spec.Name] = inputs[spec.Name]; feeds[spec.Name] == nil {
@@ -154,7 +178,7 @@ func (c *checker) run(session *onnxrt.Session, inputs batch) (batch, error) {
 			feeds[spec.Name] = c.graph.Inputs[i].Example.Clone()
 		}
 	}
-	return session.Run(c.ctx, feeds)
+	return feeds
 }
 
 // Close fails unless the tensors have one shape, and differ by at most a share of want's largest value.

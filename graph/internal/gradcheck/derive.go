@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/fusion"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/normalize"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules"
@@ -113,6 +114,7 @@ func derive(ctx context.Context, runtime autodiff.Runtime, d *Draw, outputs []*i
 	if err := errors.Join(followPins(d, derived.Graph), checkNoRacingScatter(derived.Graph)); err != nil {
 		return nil, nil, err
 	}
+	fusion.Guard(model)
 	reference, err := proto.Marshal(model)
 	return reference, derived.Graph, err
 }

@@ -1,4 +1,5 @@
-// Package gradcheck tests gradient rules against finite differences through ONNX Runtime.
+// Package gradcheck tests gradient rules against finite differences through ONNX Runtime, and
+// the runtime's optimised sessions against unoptimised ones.
 //
 // A case draws a small graph at random. Its gradient graph is derived once and then run at several
 // sizes. Draws are seeded by the test's name, so a failure repeats. For a longer search:

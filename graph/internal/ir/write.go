@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/fusion"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -17,12 +18,13 @@ import (
 // irVersion is the oldest version of the file format that has the working opset.
 const irVersion = 10
 
-// Encode returns g as a serialised model: see [Write].
+// Encode returns g as a serialised model that is safe to optimise: see [Write] and [fusion.Guard].
 func Encode(g *Graph, inlineLimit int) ([]byte, map[string]*tensor.Tensor, error) {
 	model, external, err := Write(g, inlineLimit)
 	if err != nil {
 		return nil, nil, err
 	}
+	fusion.Guard(model)
 	data, err := proto.Marshal(model)
 	return data, external, err
 }

@@ -27,7 +27,7 @@ func Read(model *onnxpb.ModelProto) (*ir.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Opsets[""] = max(g.Opsets[""], ir.WorkingOpset)
+	g.Opsets[""] = max(g.Opsets[""], opsetFor(g))
 	narrowFloats(g)
 	return g, nil
 }

@@ -41,6 +41,7 @@ var upgrades = map[string][]step{
 
 	"BatchNormalization":        {{14, 5, upgradeBatchNorm}},
 	"Clip":                      {{11, 1, moveFloat("min", 1)}, {11, 1, moveFloat("max", 2)}},
+	"Concat":                    {{always, 1, dropBarrier}},
 	"Conv":                      {{always, 2, padDilatedConv}},
 	"DFT":                       {{20, 1, upgradeDFT}},
 	"Dropout":                   {{12, 1, upgradeDropout}},
@@ -119,6 +120,15 @@ func replace(node *ir.Node, v *ir.Value) error {
 		added.Name = node.Label()
 	}
 	node.Out(0).Become(v)
+	return nil
+}
+
+// dropBarrier removes a Concat of one input, by which an export keeps the runtime from a fusion.
+// It would hide the same pattern from the rules.
+func dropBarrier(node *ir.Node) error {
+	if len(node.Inputs) == 1 {
+		node.Out(0).Become(node.In(0))
+	}
 	return nil
 }
 

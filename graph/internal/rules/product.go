@@ -14,7 +14,7 @@ const largestCofactorSize = 8
 
 var products = autodiff.Table{
 	"Gemm":   {Gradient: gemm, Frozen: frozenGemm},
-	"MatMul": {Gradient: matMul, Lower: lowerVectorProduct, Frozen: frozenMatMul},
+	"MatMul": {Gradient: matMul, Rewrite: avoidTransposeTimesVector, Lower: lowerVectorProduct, Frozen: frozenMatMul},
 	"Einsum": {Gradient: einsum},
 	"Det":    noted("Above 8 x 8, or at a dynamic size, the matrix must be invertible.", gradient(determinant)),
 
@@ -117,6 +117,15 @@ func lowerVectorProduct(c *call) []*ir.Value {
 		return list(a.MatMul(b.Unsqueeze(1)).Squeeze(-1))
 	}
 	return nil
+}
+
+// avoidTransposeTimesVector makes the vector a column, as the runtime's fused form of such a product
+// forgets to transpose. The guard on a written graph cannot tell the rank of a computed value.
+func avoidTransposeTimesVector(c *call) []*ir.Value {
+	if c.In(1).Rank() != 1 || c.X.From("Transpose") == nil {
+		return nil
+	}
+	return lowerVectorProduct(c)
 }
 
 func fusedOperand(v *ir.Value, transposeBatch, transpose int) *ir.Value {

@@ -10,8 +10,10 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 )
 
-// carelessFusions take a formula that resembles a norm for one, and lose its epsilon or its power.
-const carelessFusions = "LayerNormFusion;LayerNormFusionL1;LayerNormFusionL2;SimplifiedLayerNormFusion"
+// carelessFusions also accept nodes that only resemble their pattern, and then compute something
+// else. These gain little. The graphs that this project writes are guarded against the others.
+const carelessFusions = "LayerNormFusion;LayerNormFusionL1;LayerNormFusionL2;SimplifiedLayerNormFusion;" +
+	"DivMulFusion;GatherToSliceFusion"
 
 // CheckOptions reports whether the execution provider starts with these options.
 func (*Library) CheckOptions(o Options) error {

@@ -143,4 +143,8 @@ func TestGuessesAreRefused(t *testing.T) {
 	f = newFixture(t, autodiff.Mode{})
 	pooled := ir.Op("AveragePool", f.input("x", f.normal(1, 1, 8))).With("kernel_shape", []int{3})
 	f.wantRefusal(pooled.With("dilations", []int{2}).With("auto_pad", "SAME_UPPER"), "explicit pads")
+
+	f = newFixture(t, autodiff.Mode{})
+	pooled = ir.Op("AveragePool", f.input("x", f.normal(1, 1, 8))).With("kernel_shape", []int{2})
+	f.wantRefusal(pooled.With("strides", []int{4}).With("auto_pad", "SAME_UPPER"), "explicit pads")
 }

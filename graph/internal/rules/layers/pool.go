@@ -70,13 +70,24 @@ func maxUnpoolGradient(c *call) []*ir.Value {
 	return []*ir.Value{ir.Op("GatherElements", dy, indices).Mul(kept.Float()).ReshapeLike(c.X)}
 }
 
-// poolWindow refuses the one geometry that ONNX Runtime and the standard disagree on.
+// poolWindow refuses the automatic padding that ONNX Runtime and the standard disagree on: that of
+// dilated windows, and that of windows so far apart that the runtime would cut the source instead.
 func poolWindow(c *call) window {
 	w := slidingWindow(c, c.Ints("kernel_shape"))
-	if padsAutomatically(c) && !slices.Equal(w.span(), w.kernel) {
-		c.Refuse("runtimes differ on the automatic padding of dilated windows: give the node explicit pads")
+	if padsAutomatically(c) && (!slices.Equal(w.span(), w.kernel) || w.maySkipBothEnds()) {
+		c.Refuse("runtimes differ on the automatic padding of windows that are dilated or far apart: give the node explicit pads")
 	}
 	return w
+}
+
+// maySkipBothEnds reports whether the windows may leave so much of the source unread that centring
+// them would skip its start.
+func (w window) maySkipBothEnds() bool {
+	unread, fixed := w.source.Sub(w.reach()).ConstInts()
+	if !fixed {
+		unread, _ = ir.Ints(w.strides...).Sub(ir.Ints(w.kernel...)).ConstInts()
+	}
+	return slices.Max(unread) >= 2
 }
 
 func averagePoolGradient(c *call) []*ir.Value {

@@ -8,7 +8,7 @@ type call = autodiff.Call
 
 const (
 	firstMaximum = "The first of equal maxima gets the gradient."
-	dilatedPads  = "Dilated windows need explicit pads."
+	dilatedPads  = "Windows that are dilated, or two or more apart, need explicit pads."
 )
 
 // Table returns the operators of this package.
