@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
+	"github.com/onnxtrain/onnxtrain/graph/internal/compile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -44,19 +46,19 @@ type Head struct {
 func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, error) {
 	switch {
 	case m.exported != nil:
-		return nil, invalidInput("a model with an exported gradient graph cannot take a new head")
+		return nil, blame.Input("a model with an exported gradient graph cannot take a new head")
 	case head.Outputs < 1:
-		return nil, invalidInput("a head needs at least one output, got %d", head.Outputs)
+		return nil, blame.Input("a head needs at least one output, got %d", head.Outputs)
 	}
 	value, err := m.describeValue(ctx, rt, head.Value)
 	if err != nil {
-		return nil, blame(ctx, err)
+		return nil, blame.InputUnlessKnown(ctx, err)
 	}
 	proto, names, err := rewrite.AddHead(m.working(), rewrite.Head{
 		Value: value, Pool: string(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: head.Seed,
 	})
 	if err != nil {
-		return nil, invalidInput("%w", err)
+		return nil, blame.Input("%w", err)
 	}
 	rewrite.ForgetOutputs(proto)
 	headed := *m
@@ -72,7 +74,7 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 	if name == "" {
 		floats := slices.DeleteFunc(m.Outputs(), func(output tensor.Spec) bool { return !output.DType.IsFloat() })
 		if len(floats) != 1 {
-			return tensor.Spec{}, invalidInput("name the value to put the head on; the model's outputs are %v", m.Outputs())
+			return tensor.Spec{}, blame.Input("name the value to put the head on; the model's outputs are %v", m.Outputs())
 		}
 		name = rewrite.BeforeLastLayer(m.working(), floats[0].Name)
 	}
@@ -80,7 +82,7 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 	if err != nil {
 		return tensor.Spec{}, err
 	}
-	return trialsOf(rt, cut).Describe(ctx)
+	return compile.Trials(rt, operators(), cut).Describe(ctx)
 }
 
 // Scaling standardises one input or output. Mean and Deviation broadcast against it.
@@ -100,7 +102,7 @@ func (m *Model) WithScaling(scalings ...Scaling) (*Model, error) {
 	for _, s := range scalings {
 		var err error
 		if proto, err = rewrite.Scale(proto, s.Name, s.Mean, s.Deviation); err != nil {
-			return nil, invalidInput("%w", err)
+			return nil, blame.Input("%w", err)
 		}
 	}
 	scaled := *m

@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -14,7 +15,7 @@ import (
 func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	proto, err := rewrite.Widen(m.working(), func(name string) bool { return values[name] != nil || m.isAdapted(name) })
 	if err != nil {
-		return nil, invalidInput("%w", err)
+		return nil, blame.Input("%w", err)
 	}
 	trained, err := m.with(proto).WithValues(values)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -44,7 +45,7 @@ type gradientGraph struct {
 // [Request.Loss], and is otherwise like any other.
 func (m *Model) WithGradientGraph(joint *Model, names GradientNames) (*Model, error) {
 	if len(m.adapters) > 0 || len(m.head) > 0 {
-		return nil, invalidInput("an exported gradient graph does not describe a model with a new head or adapters")
+		return nil, blame.Input("an exported gradient graph does not describe a model with a new head or adapters")
 	}
 	exported, err := describeGradientGraph(joint, names, slices.Sorted(maps.Keys(m.slots())))
 	if err != nil {
@@ -52,7 +53,7 @@ func (m *Model) WithGradientGraph(joint *Model, names GradientNames) (*Model, er
 	}
 	for _, name := range slices.Sorted(maps.Keys(exported.gradients)) {
 		if _, ok := m.slots()[name]; !ok {
-			return nil, invalidInput("the gradient graph has the weight %q, and the model does not; "+
+			return nil, blame.Input("the gradient graph has the weight %q, and the model does not; "+
 				"export the model without constant folding, or give the weights in a file of their own", name)
 		}
 	}
@@ -84,7 +85,7 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 	}
 	for _, name := range slices.Sorted(maps.Keys(exported.gradients)) {
 		if _, ok := full.slots()[name]; !ok {
-			return nil, invalidInput("the gradient graph needs a value for the weight %q", name)
+			return nil, blame.Input("the gradient graph needs a value for the weight %q", name)
 		}
 		if needed[name] == nil {
 			exported.shared = append(exported.shared, name)
@@ -93,7 +94,7 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 	end := cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss)
 	forward, err := rewrite.Forward(full.proto, end, exported.target)
 	if err != nil {
-		return nil, invalidModel(err)
+		return nil, blame.Model(err)
 	}
 	exported.graph, exported.whole = full, true
 	return Model{exported: exported}.with(forward), nil
@@ -107,25 +108,25 @@ func (m *Model) Target() (tensor.Spec, bool) {
 	if m.exported == nil {
 		return tensor.Spec{}, false
 	}
-	return findSpec(m.exported.graph.Inputs(), m.exported.target)
+	return batch.Find(m.exported.graph.Inputs(), m.exported.target)
 }
 
 // describeGradientGraph finds the parts of joint, given the names of the weights that have values.
 func describeGradientGraph(joint *Model, names GradientNames, available []string) (*gradientGraph, error) {
 	inputs, outputs := joint.Inputs(), joint.Outputs()
-	g := &gradientGraph{graph: joint, gradients: maps.Clone(names.Gradients), target: cmp.Or(names.Target, targetInput(inputs))}
+	g := &gradientGraph{graph: joint, gradients: maps.Clone(names.Gradients), target: cmp.Or(names.Target, batch.TargetInput(inputs))}
 	if g.gradients == nil {
 		g.gradients = map[string]string{}
 	}
 	has := func(name string) bool {
-		_, isInput := findSpec(inputs, name)
+		_, isInput := batch.Find(inputs, name)
 		_, isStored := joint.slots()[name]
 		return isInput || isStored
 	}
 	var others []string
 	for _, output := range outputs {
 		if strings.HasSuffix(output.Name, "_grad.accumulation.out") {
-			return nil, invalidInput("this is ONNX Runtime's training_model.onnx, " +
+			return nil, blame.Input("this is ONNX Runtime's training_model.onnx, " +
 				"whose operators only its retired training build has: use eval_model.onnx")
 		}
 		if weight, ok := strings.CutSuffix(output.Name, "_grad"); ok && has(weight) && g.gradients[weight] == "" {
@@ -138,7 +139,7 @@ func describeGradientGraph(joint *Model, names GradientNames, available []string
 		g.loss = others[0]
 	}
 	for _, name := range available {
-		if _, isInput := findSpec(inputs, name); isInput || g.gradients[name] != "" {
+		if _, isInput := batch.Find(inputs, name); isInput || g.gradients[name] != "" {
 			g.shared = append(g.shared, name)
 		}
 	}
@@ -147,20 +148,20 @@ func describeGradientGraph(joint *Model, names GradientNames, available []string
 
 func (g *gradientGraph) validate(has func(weight string) bool) error {
 	inputs, outputs := g.graph.Inputs(), g.graph.Outputs()
-	if _, ok := findSpec(outputs, g.loss); !ok {
-		return invalidInput("the gradient graph has no output %q for the loss; it has %s", g.loss, glob.Sample(specNames(outputs)))
+	if _, ok := batch.Find(outputs, g.loss); !ok {
+		return blame.Input("the gradient graph has no output %q for the loss; it has %s", g.loss, glob.Sample(specNames(outputs)))
 	}
-	if _, ok := findSpec(inputs, g.target); !ok && g.target != "" {
-		return invalidInput("the gradient graph has no input %q for the target; it has %s", g.target, batch.List(inputs))
+	if _, ok := batch.Find(inputs, g.target); !ok && g.target != "" {
+		return blame.Input("the gradient graph has no input %q for the target; it has %s", g.target, batch.List(inputs))
 	}
 	for _, weight := range slices.Sorted(maps.Keys(g.gradients)) {
-		if _, ok := findSpec(outputs, g.gradients[weight]); !ok || !has(weight) {
-			return invalidInput("the gradient graph does not have both the weight %q and the output %q; its outputs are %s",
+		if _, ok := batch.Find(outputs, g.gradients[weight]); !ok || !has(weight) {
+			return blame.Input("the gradient graph does not have both the weight %q and the output %q; its outputs are %s",
 				weight, g.gradients[weight], glob.Sample(specNames(outputs)))
 		}
 	}
 	if len(g.gradients) == 0 && len(g.shared) == 0 {
-		return invalidInput("the gradient graph has no output named NAME_grad, and takes none of the weights as an input; "+
+		return blame.Input("the gradient graph has no output named NAME_grad, and takes none of the weights as an input; "+
 			"its inputs are %s, and its outputs %s",
 			glob.Sample(specNames(inputs)), glob.Sample(specNames(outputs)))
 	}
@@ -191,23 +192,6 @@ func (g *gradientGraph) verdict(w weights.Weight) (weights.Verdict, string) {
 	default:
 		return weights.Impossible, "the exported graph gives no gradient for it"
 	}
-}
-
-// targetInput returns the input that frameworks name as the target, or "".
-func targetInput(inputs []tensor.Spec) string {
-	for _, name := range []string{Target, "labels", "label", "targets"} {
-		if _, ok := findSpec(inputs, name); ok {
-			return name
-		}
-	}
-	return ""
-}
-
-func findSpec(specs []tensor.Spec, name string) (tensor.Spec, bool) {
-	if at := slices.IndexFunc(specs, func(spec tensor.Spec) bool { return spec.Name == name }); at >= 0 {
-		return specs[at], true
-	}
-	return tensor.Spec{}, false
 }
 
 func specNames(specs []tensor.Spec) []string {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
-	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
-	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
+	"github.com/onnxtrain/onnxtrain/graph/internal/compile"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -16,22 +14,10 @@ import (
 // have the given number of rows unless the model fixes it, and small sizes for other open dimensions.
 func MakeInputs(ctx context.Context, rt Runtime, m *Model, rows int, seed uint64) (map[string]*tensor.Tensor, error) {
 	if rows < 1 {
-		return nil, invalidInput("a batch needs at least one row, got %d", rows)
+		return nil, blame.Input("a batch needs at least one row, got %d", rows)
 	}
-	inputs, err := trialsOf(rt, m.working()).Make(ctx, rows, seed)
-	return inputs, blame(ctx, err)
-}
-
-func trialsOf(rt Runtime, proto *onnxpb.ModelProto) batch.Trials {
-	return batch.Trials{Runtime: blamingRuntime{rt}, Table: operators(), Read: func() (*ir.Graph, error) { return read(proto) }}
-}
-
-func read(proto *onnxpb.ModelProto) (*ir.Graph, error) {
-	g, err := weights.Read(proto)
-	if err != nil {
-		return nil, invalidModel(err)
-	}
-	return g, nil
+	inputs, err := compile.Trials(rt, operators(), m.working()).Make(ctx, rows, seed)
+	return inputs, blame.InputUnlessKnown(ctx, err)
 }
 
 // Blockers lists everything that keeps a model from being trained, and is empty if nothing does.
@@ -78,7 +64,9 @@ func tryGradient(ctx context.Context, rt Runtime, m *Model, request Request) (er
 			delete(request.Example, name)
 		}
 	}
-	request.Pass = passAllOutputs
-	_, err = compile(ctx, rt, m, request)
-	return err
+	source, err := m.source(rt, request)
+	if err != nil {
+		return err
+	}
+	return publicError(compile.TryGradient(ctx, rt, source, request.forCompiler()))
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -26,13 +27,13 @@ func (m *Model) WithLoRA(lora LoRA) (*Model, error) {
 	const maxRank = 4096
 	switch {
 	case m.exported != nil:
-		return nil, invalidInput("a model with an exported gradient graph cannot take adapters")
+		return nil, blame.Input("a model with an exported gradient graph cannot take adapters")
 	case len(m.adapters) > 0:
-		return nil, invalidInput("the model has adapters already: merge them first")
+		return nil, blame.Input("the model has adapters already: merge them first")
 	case lora.Rank < 1 || lora.Rank > maxRank:
-		return nil, invalidInput("LoRA's rank must be from 1 to %d, got %d", maxRank, lora.Rank)
+		return nil, blame.Input("LoRA's rank must be from 1 to %d, got %d", maxRank, lora.Rank)
 	case !(lora.Alpha > 0) || lora.Alpha > math.MaxFloat32:
-		return nil, invalidInput("LoRA's alpha must be positive and finite, got %v; the rank is a common choice", lora.Alpha)
+		return nil, blame.Input("LoRA's alpha must be positive and finite, got %v; the rank is a common choice", lora.Alpha)
 	}
 	all, err := m.verdicts()
 	if err != nil {
@@ -46,7 +47,7 @@ func (m *Model) WithLoRA(lora LoRA) (*Model, error) {
 		Rank: lora.Rank, Scale: lora.Alpha / float64(lora.Rank), Weights: chosen, Seed: lora.Seed,
 	})
 	if err != nil {
-		return nil, invalidInput("%w", err)
+		return nil, blame.Input("%w", err)
 	}
 	adapted := *m
 	adapted.adapters, adapted.aliases = adapters, aliasesOf(adapters, all)
@@ -61,7 +62,7 @@ func (m *Model) layersToAdapt(all []weights.Weight, patterns []string) ([]string
 		return !adaptable || w.Verdict != weights.Parameter || slices.Contains(m.head, w.Name)
 	})
 	if len(layers) == 0 {
-		return nil, invalidInput("the model has no float MatMul, Gemm or ungrouped Conv weight to adapt")
+		return nil, blame.Input("the model has no float MatMul, Gemm or ungrouped Conv weight to adapt")
 	}
 	every := namesOf(layers, func(weights.Weight) bool { return true })
 	if len(patterns) == 0 {
@@ -76,7 +77,7 @@ func (m *Model) layersToAdapt(all []weights.Weight, patterns []string) ([]string
 			})
 		})
 		if len(picked) == 0 {
-			return nil, invalidInput("the pattern %q matches no weight that can be adapted; those are %s", pattern, glob.Sample(knownAs(layers)))
+			return nil, blame.Input("the pattern %q matches no weight that can be adapted; those are %s", pattern, glob.Sample(knownAs(layers)))
 		}
 		chosen = append(chosen, picked...)
 	}
@@ -104,7 +105,7 @@ func (m *Model) Merged() (*Model, error) {
 	}
 	proto, err := rewrite.Merge(m.proto, m.adapters)
 	if err != nil {
-		return nil, invalidInput("%w", err)
+		return nil, blame.Input("%w", err)
 	}
 	merged := *m
 	merged.adapters, merged.aliases = nil, nil

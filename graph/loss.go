@@ -1,6 +1,8 @@
 package graph
 
-import "github.com/onnxtrain/onnxtrain/graph/internal/loss"
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+)
 
 // LossKind names a loss function.
 type LossKind string

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/preprocess"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
@@ -55,7 +56,7 @@ func OpenFS(fsys fs.FS, name string) (*Model, error) {
 func Parse(data []byte) (*Model, error) {
 	proto, err := onnxfile.Parse(data)
 	if err != nil {
-		return nil, invalidModel(err)
+		return nil, blame.Model(err)
 	}
 	return Model{}.with(proto), nil
 }

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/labels"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -18,7 +20,7 @@ func (m *Model) ScoredOutput(l Loss, tracked map[string]string) (tensor.Spec, er
 	}
 	output, err := choice.Among(m.Outputs())
 	if err != nil {
-		return output, invalidInput("%w", err)
+		return output, blame.Input("%w", err)
 	}
 	return output, nil
 }
@@ -37,7 +39,7 @@ func (m *Model) Activation(output string) string {
 // or nil if it gives none. They come from the graph, as scikit-learn's exports have them, or else
 // from metadata such as id2label or names. Integer labels are given in decimal.
 func (m *Model) Labels(output string) []string {
-	spec, ok := findSpec(m.Outputs(), output)
+	spec, ok := batch.Find(m.Outputs(), output)
 	if !ok {
 		return nil
 	}

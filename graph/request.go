@@ -1,9 +1,12 @@
 package graph
 
-import "github.com/onnxtrain/onnxtrain/tensor"
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/compile"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
 
 // Cotangent is the name under which a batch holds the cotangent of [PassCotangent].
-const Cotangent = "cotangent"
+const Cotangent = compile.Cotangent
 
 // Pass says what a [Program] computes.
 type Pass int
@@ -16,7 +19,7 @@ const (
 	// PassGradient computes the outputs, the loss and its gradients, in training mode.
 	PassGradient
 	// PassCotangent computes the outputs and the gradients of sum(scores * cotangent), in training
-	// mode. Its batch holds a [Cotangent] in the shape of [Program.Scores], and no target.
+	// mode. Its batch holds a [Cotangent] in the shape of the program's Scores, and no target.
 	PassCotangent
 )
 

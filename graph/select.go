@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
 )
@@ -44,7 +45,7 @@ func (m *Model) Select(train, freeze []string) ([]string, error) {
 	case before == 0:
 		return nil, m.nothingToTrain(all)
 	case len(names) == 0:
-		return nil, invalidInput("freezing %q leaves nothing to train", freeze)
+		return nil, blame.Input("freezing %q leaves nothing to train", freeze)
 	}
 	return names, nil
 }
@@ -64,9 +65,9 @@ func pick(all []weights.Weight, pattern string, chosen map[string]bool) error {
 	case picked:
 		return nil
 	case first.Name == pattern:
-		return invalidInput("%q cannot be trained (%s)", pattern, first.Reason)
+		return blame.Input("%q cannot be trained (%s)", pattern, first.Reason)
 	default:
-		return invalidInput("the pattern %q matches no parameter, only tensors such as %q (%s)", pattern, first.Name, first.Reason)
+		return blame.Input("the pattern %q matches no parameter, only tensors such as %q (%s)", pattern, first.Name, first.Reason)
 	}
 }
 
@@ -92,9 +93,9 @@ func matching(all []weights.Weight, pattern string) []weights.Weight {
 func matchesNothing(all []weights.Weight, pattern string) error {
 	parameters := knownAs(slices.DeleteFunc(slices.Clone(all), func(w weights.Weight) bool { return w.Verdict != weights.Parameter }))
 	if len(parameters) == 0 {
-		return invalidInput("the pattern %q matches no weight, and the model has no parameters", pattern)
+		return blame.Input("the pattern %q matches no weight, and the model has no parameters", pattern)
 	}
-	return invalidInput("the pattern %q matches no weight; the model's parameters are %s", pattern, glob.Sample(parameters))
+	return blame.Input("the pattern %q matches no weight; the model's parameters are %s", pattern, glob.Sample(parameters))
 }
 
 // knownAs lists weights for a message, each by the name that it had in its framework, if that was lost.

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	compiler "github.com/onnxtrain/onnxtrain/graph/internal/compile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
@@ -175,7 +176,7 @@ func checkGradients(t *testing.T, m *graph.Model, parameters []string, inputs ba
 func noisyOutput(t *testing.T, m *graph.Model, inputs batch, random *rand.Rand) (string, *tensor.Tensor) {
 	program := compile(t, m, graph.Request{Example: inputs})
 	predicted := run(t, m, program, inputs)
-	isFloat := func(o graph.Output) bool { return predicted.last[o.Value].DType().IsFloat() }
+	isFloat := func(o compiler.Output) bool { return predicted.last[o.Value].DType().IsFloat() }
 	output := program.Outputs[slices.IndexFunc(program.Outputs, isFloat)]
 	values := predicted.outputs[output.Name]
 	for i := range values {

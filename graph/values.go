@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -14,11 +15,11 @@ import (
 func (m *Model) Value(name string) (*tensor.Tensor, error) {
 	slot, ok := m.slots()[name]
 	if !ok {
-		return nil, invalidInput("the model has no weight %q", name)
+		return nil, blame.Input("the model has no weight %q", name)
 	}
 	value, err := onnxfile.Decode(slot.Tensor)
 	if err != nil {
-		return nil, invalidInput("weight %q: %w", name, err)
+		return nil, blame.Input("weight %q: %w", name, err)
 	}
 	return value, nil
 }
@@ -39,7 +40,7 @@ func (m *Model) WithValues(values map[string]*tensor.Tensor) (*Model, error) {
 		case input >= 0:
 			want = inputs[input]
 		default:
-			return nil, invalidInput("the model has no weight or input %q", name)
+			return nil, blame.Input("the model has no weight or input %q", name)
 		}
 		value, err := conform(values[name], want)
 		if err != nil {
@@ -58,19 +59,17 @@ func (m *Model) WithValues(values map[string]*tensor.Tensor) (*Model, error) {
 // conform gives a value the type of a weight. A scalar may come with the shape [1], as in a [Program].
 func conform(value *tensor.Tensor, want tensor.Spec) (*tensor.Tensor, error) {
 	if value == nil {
-		return nil, invalidInput("weight %q has no value", want.Name)
+		return nil, blame.Input("weight %q has no value", want.Name)
 	}
 	converted, err := value.Convert(want.DType)
 	if err == nil && want.Shape != nil && len(want.Shape) == 0 && value.Len() == 1 {
 		converted, err = converted.Reshape()
 	}
 	if err != nil {
-		return nil, invalidInput("weight %q: %w", want.Name, err)
+		return nil, blame.Input("weight %q: %w", want.Name, err)
 	}
 	if !want.Accepts(converted) {
-		return nil, invalidInput("the model has the weight %v, got %v", want, value)
+		return nil, blame.Input("the model has the weight %v, got %v", want, value)
 	}
 	return converted, nil
 }
-
-func (m *Model) storedShape(name string) []int { return onnxfile.Shape(m.slots()[name].Tensor) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -50,7 +51,7 @@ func (m *Model) Weights() []Weight {
 func (m *Model) verdicts() ([]weights.Weight, error) {
 	survey, err := m.survey()
 	if err != nil {
-		return nil, invalidModel(err)
+		return nil, blame.Model(err)
 	}
 	if m.exported == nil && m.aliases == nil {
 		return survey.Weights, nil

@@ -95,6 +95,24 @@ func (m *Mismatch) add(input tensor.Spec, shape []int) bool {
 // IsScalar reports whether an input has no dimensions. A batch may give it one for each example.
 func IsScalar(input tensor.Spec) bool { return input.Shape != nil && len(input.Shape) == 0 }
 
+// TargetInput returns the input that frameworks name as the target, or "".
+func TargetInput(inputs []tensor.Spec) string {
+	for _, name := range []string{"target", "labels", "label", "targets"} {
+		if _, ok := Find(inputs, name); ok {
+			return name
+		}
+	}
+	return ""
+}
+
+// Find returns the input or output of this name.
+func Find(specs []tensor.Spec, name string) (tensor.Spec, bool) {
+	if at := slices.IndexFunc(specs, func(spec tensor.Spec) bool { return spec.Name == name }); at >= 0 {
+		return specs[at], true
+	}
+	return tensor.Spec{}, false
+}
+
 // List describes inputs for an error message.
 func List(inputs []tensor.Spec) string {
 	if len(inputs) == 0 {

@@ -77,16 +77,15 @@ func predictScores(ctx context.Context, s Subject, inputs train.Batch) (*tensor.
 	if err != nil {
 		return nil, 0, err
 	}
-	at := slices.IndexFunc(program.Outputs, func(o graph.Output) bool { return o.Name == s.Loss.Output })
-	if at < 0 {
-		return nil, 0, usererr.Errorf("no target can be made up for this model: give a batch that has one")
-	}
 	trainer, err := s.trainer()
 	if err != nil {
 		return nil, 0, err
 	}
 	defer trainer.Close()
 	outputs, err := trainer.Predict(ctx, inputs)
+	if err == nil && outputs[s.Loss.Output] == nil {
+		err = usererr.Errorf("no target can be made up for this model: give a batch that has one")
+	}
 	return outputs[s.Loss.Output], program.ClassAxis, err
 }
 

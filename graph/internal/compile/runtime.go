@@ -1,9 +1,10 @@
-package graph
+package compile
 
 import (
 	"fmt"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
 
@@ -13,8 +14,8 @@ const soundMinorVersion = 31
 
 var doubtfulOperators = []string{"Attention", "LRN", "RNN"}
 
-func (b *builder) warnOfOldRuntime() {
-	versioned, ok := b.runtime.(interface{ Version() string })
+func warnOfOldRuntime(rt autodiff.Runtime, g *ir.Graph, d *draft) {
+	versioned, ok := rt.(interface{ Version() string })
 	if !ok {
 		return
 	}
@@ -22,9 +23,9 @@ func (b *builder) warnOfOldRuntime() {
 	if _, err := fmt.Sscanf(versioned.Version(), "1.%d", &minor); err != nil || minor >= soundMinorVersion {
 		return
 	}
-	ir.Walk(b.g.Roots(), func(node *ir.Node) {
+	ir.Walk(g.Roots(), func(node *ir.Node) {
 		if slices.Contains(doubtfulOperators, node.Operator()) {
-			b.warn(fmt.Sprintf("ONNX Runtime %s may compute %s wrongly; use 1.%d or later for this model",
+			d.warn(fmt.Sprintf("ONNX Runtime %s may compute %s wrongly; use 1.%d or later for this model",
 				versioned.Version(), node.Op, soundMinorVersion))
 		}
 	})

@@ -1,9 +1,10 @@
-package graph
+package compile
 
 import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -44,17 +45,17 @@ func (p *Program) accepts(b map[string]*tensor.Tensor) bool {
 }
 
 // Check reports what is wrong with a batch, such as a label that is out of range, as
-// [ErrInvalidInput]. It allocates nothing if the batch is sound.
+// [blame.ErrInput]. It allocates nothing if the batch is sound.
 func (p *Program) Check(b map[string]*tensor.Tensor) error {
 	for _, input := range p.Inputs {
 		if !input.Accepts(b[input.Name]) {
-			return invalidInput("the batch's %q is %v; the graph expects %s", input.Name, b[input.Name], batch.List(p.Inputs))
+			return blame.Input("the batch's %q is %v; the graph expects %s", input.Name, b[input.Name], batch.List(p.Inputs))
 		}
 	}
 	if len(b) > len(p.Inputs) {
 		for name := range b {
-			if _, known := findSpec(p.Inputs, name); !known && name != Target && name != Cotangent {
-				return invalidInput("the batch holds %q, which is not an input; the graph expects %s", name, batch.List(p.Inputs))
+			if _, known := batch.Find(p.Inputs, name); !known && name != Target && name != Cotangent {
+				return blame.Input("the batch holds %q, which is not an input; the graph expects %s", name, batch.List(p.Inputs))
 			}
 		}
 	}
@@ -63,21 +64,21 @@ func (p *Program) Check(b map[string]*tensor.Tensor) error {
 
 func (c *batchChecks) apply(b map[string]*tensor.Tensor) error {
 	if c.rows != "" && batch.Rows(b[c.rows]) == 0 {
-		return invalidInput("the batch is empty")
+		return blame.Input("the batch is empty")
 	}
 	for _, name := range c.sameRows {
 		if got, want := batch.Rows(b[name]), batch.Rows(b[c.rows]); got != want {
-			return invalidInput("the batch's %q has %d rows, and its %q has %d", name, got, c.rows, want)
+			return blame.Input("the batch's %q has %d rows, and its %q has %d", name, got, c.rows, want)
 		}
 	}
 	for _, name := range c.scalars {
 		if b[name].Len() == 0 || !rewrite.Uniform(b[name]) {
-			return invalidInput("the model takes one number as %q, so every row of a batch must hold the same", name)
+			return blame.Input("the model takes one number as %q, so every row of a batch must hold the same", name)
 		}
 	}
 	if c.rule != nil {
 		if err := c.rule.Check(b[c.target]); err != nil {
-			return invalidInput("%w", err)
+			return blame.Input("%w", err)
 		}
 	}
 	return nil

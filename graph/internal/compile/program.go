@@ -1,25 +1,8 @@
-package graph
+package compile
 
 import (
-	"context"
-
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
-
-// Target is the name under which a batch holds its labels or regression targets.
-const Target = "target"
-
-// Runtime runs ONNX graphs. This package has no shape inference of its own, and learns ranks and
-// dimensions by running the model. *onnxrt.Runtime is one.
-//
-// Two more methods are used if they are there. Provider() string names the execution provider, and
-// any but "CPU" gets standard operators only. Version() string lets a known fault be warned of.
-type Runtime interface {
-	// Describe loads a serialised model and returns the runtime's own inference of its outputs.
-	Describe(ctx context.Context, model []byte) ([]tensor.Spec, error)
-	// Run loads a serialised model, runs it once and returns the outputs that are tensors.
-	Run(ctx context.Context, model []byte, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error)
-}
 
 // Program is an ONNX graph that is ready to run, and what its inputs and outputs mean. Trained
 // weights and statistics are inputs, so whoever runs it owns them.

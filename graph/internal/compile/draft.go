@@ -1,0 +1,88 @@
+package compile
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// draft is a program that is being put together.
+type draft struct {
+	*Program
+	// results lists the outputs of its graph.
+	results []ir.Output
+}
+
+func (d *draft) warn(warning string) {
+	if !slices.Contains(d.Warnings, warning) {
+		d.Warnings = append(d.Warnings, warning)
+	}
+}
+
+// result makes a value an output of the program, and returns its name there.
+func (d *draft) result(kind, name string, v *ir.Value) string {
+	name = "onnxtrain/" + kind + "/" + name
+	if v.Shape != nil && v.Rank() == 0 {
+		v = v.ReshapeTo(1)
+	}
+	d.results = append(d.results, ir.Output{Name: name, Value: v})
+	return name
+}
+
+// addOutputs returns the model's outputs, and the scores unless they are one of those.
+func (d *draft) addOutputs(f *forward, scores *ir.Value, scored string) {
+	for _, output := range f.outputs {
+		value := f.padding.trim(output.Value, f.padding.axes[output.Name])
+		name := d.result("output", output.Name, value)
+		d.Outputs = append(d.Outputs, Output{Name: output.Name, Value: name, Scalar: value.Rank() == 0})
+		if scores != nil && value.Source() == scores.Source() {
+			d.Scores = name
+		}
+	}
+	if scores != nil && d.Scores == "" {
+		d.Scores = d.result("scores", scored, scores)
+	}
+}
+
+// largeConstant is the size in bytes from which a frozen weight is an input, and so is held once
+// however many programs read it. A smaller one is an initializer, which the runtime can repack.
+const largeConstant = 1 << 18
+
+func (d *draft) encode(g *ir.Graph, customOps bool) error {
+	g.Outputs = d.results
+	if customOps {
+		custom.Simplify(g)
+	}
+	var large []*ir.Value
+	ir.Walk(g.Roots(), func(node *ir.Node) {
+		for _, input := range node.Inputs {
+			if data := input.Constant(); data != nil && len(data.Bytes()) >= largeConstant {
+				large = append(large, input.Source())
+			}
+		}
+	})
+	d.Constants = map[string]*tensor.Tensor{}
+	for _, v := range large {
+		if v.Const != nil {
+			v.Name = "onnxtrain/constant/" + strconv.Itoa(len(d.Constants)) + "/" + v.Name
+			d.Constants[v.Name] = v.Const
+			g.Promote(v)
+		}
+	}
+	var err error
+	if d.ONNX, _, err = ir.Encode(g, 0); err != nil {
+		return blame.Model(err)
+	}
+	return nil
+}
+
+func atLeastVector(shape []int) []int {
+	if len(shape) == 0 {
+		return []int{1}
+	}
+	return slices.Clone(shape)
+}
