@@ -1,235 +1,266 @@
 package data
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
-	cells "github.com/onnxtrain/onnxtrain/internal/cell"
+	"github.com/onnxtrain/onnxtrain/data/internal/profile"
+	"github.com/onnxtrain/onnxtrain/data/internal/store"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// ErrSkipped marks a row with a missing value, where the options say to skip those.
-var ErrSkipped = errors.New("the row has a missing value")
-
-// encoder turns a table's rows into the rows of tensors.
+// encoder turns the lines of one table into stored rows. [loader.newEncoder] binds it to the table.
 type encoder struct {
-	table   *tabular.Reader
-	options Options
-	schema  *Schema
-	binding binding
-	// forms holds the inputs and then any target.
-	forms []form
-	slots []slot
+	*contract
+	name  string
+	table *Table
+	// fields holds the inputs and then any target, and rows the latest line's bytes for each.
+	fields []*store.Field
+	rows   [][]byte
+	slots  [][]slot
 
-	targets []int
-	// mirrored is the input that is its own target, or -1.
-	mirrored int
-	// labeller is nil unless the target holds labels.
-	labeller *labeller
-
-	filled, unknown int
+	// targets are the target's columns, and mirrored is the input that is its own target, or absent.
+	targets         []int
+	mirrored, clock int
+	lastTarget      float64
 }
 
 // slot is one column's place in a model input.
 type slot struct {
 	Column
-	column, input, offset int
-	categories            vocabulary
+	// column is its place in the table, or absent, and offset its place among the input's values.
+	column, offset int
+	model          graph.Preprocessing
+	categories     profile.Vocabulary
 }
 
-func newEncoder(r *tabular.Reader, task Task, o Options, schema *Schema) (*encoder, error) {
-	layout, err := followLengths(r, task, o, schema)
+func (s *slot) text(line Line) string {
+	if s.column == absent {
+		return ""
+	}
+	return line.Cells[s.column]
+}
+
+// packedBytes is the room that each column takes in the row of an input that has one-hot columns.
+// A one-hot column holds the index of its 1, counted from 1, so the row's size follows the table's.
+func packedBytes(dtype tensor.DType) int { return max(dtype.Size(), 4) }
+
+// pack makes a field hold one value for each slot.
+func pack(field *store.Field, slots []slot) {
+	size, step := field.DType.Size(), packedBytes(field.DType)
+	one := make([]byte, size)
+	_ = store.Put(one, field.DType, 0, 1) // every type holds it
+	field.Packed, field.Expand = len(slots)*step, func(dst, src []byte) {
+		clear(dst)
+		for i := range slots {
+			if value := src[i*step:]; !slots[i].OneHot {
+				copy(dst[slots[i].offset*size:], value[:size])
+			} else if hot := int(binary.LittleEndian.Uint32(value)); hot > 0 {
+				copy(dst[(slots[i].offset+hot-1)*size:], one)
+			}
+		}
+	}
+}
+
+func (e *encoder) encodeInputs(line Line) error {
+	for input, slots := range e.slots {
+		field, step := e.fields[input], e.fields[input].Stride()/len(slots)
+		for i := range slots {
+			s, out := &slots[i], e.rows[input][i*step:]
+			var err error
+			switch text := s.text(line); {
+			case field.DType == tensor.String:
+				text, err = e.word(s, text)
+				field.PutWord(out, 0, text)
+			case s.categorical():
+				err = e.putCategory(s, text, field.DType, out)
+			default:
+				err = e.putNumber(s, text, field.DType, out)
+			}
+			if err != nil {
+				return e.rowFault(line, s.column, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (e *encoder) rowFault(line Line, column int, err error) error {
+	if !e.table.Named && line.Number == 1 && !e.table.keyed && !errors.Is(err, ErrSkipped) {
+		err = fmt.Errorf("%w; if this line is a header, set table.Options.Header to true", err)
+	}
+	return fault.Row(e.name, line.Number, e.table.describe(column), "%w", err)
+}
+
+func (e *encoder) putNumber(s *slot, text string, dtype tensor.DType, out []byte) error {
+	value, err := e.table.Numbers.Parse(max(s.column, 0), text)
+	if err != nil && profile.IsGap(text) {
+		value, err = e.fillNumber(text, dtype, &s.model, s.Mean)
+	}
+	if err == nil && (s.model.Lookup > 0 || s.model.RefusesOthers) {
+		err = checkNumber(value, &s.model)
+	}
 	if err != nil {
-		return nil, err
-	}
-	b, err := bind(r, layout)
-	if err != nil {
-		return nil, err
-	}
-	if absent := b.absent(layout.columnNames()); len(absent) > 0 {
-		return nil, fault.File(r.File, "the training data had the columns %s, which are not among %s", fault.List(absent), fault.List(r.Columns))
-	}
-	e := &encoder{table: r, options: o, schema: schema, binding: b, mirrored: -1}
-	for _, spec := range task.Inputs {
-		if task.batchAxis(spec) > 0 {
-			return nil, fault.File(r.File, "the model's input %v does not have its batch first, so its data must be an array file", spec)
-		}
-		if err := e.addInput(spec, layout.Inputs); err != nil {
-			return nil, err
-		}
-	}
-	if o.Unlabelled || task.Kind == None {
-		return e, nil
-	}
-	return e, e.addTarget(task)
-}
-
-func (e *encoder) addInput(spec tensor.Spec, inputs []Input) error {
-	var columns []Column
-	if i := slices.IndexFunc(inputs, func(in Input) bool { return in.Name == spec.Name }); i >= 0 {
-		columns = inputs[i].Columns
-	}
-	shape, ok := fitShape(spec, widthOf(columns))
-	if !ok {
-		return fault.File(e.table.File, "the training data gave %d values a row, which do not fit the model's input %v", widthOf(columns), spec)
-	}
-	offset := 0
-	for _, c := range columns {
-		s := slot{Column: c, column: e.binding[c.Name], input: len(e.forms), offset: offset}
-		if c.categorical() {
-			s.categories = newVocabulary(slices.Concat(c.Categories, c.Zeros))
-		}
-		e.slots, offset = append(e.slots, s), offset+c.width()
-	}
-	if spec.Name == e.schema.TargetInput {
-		e.mirrored = len(e.forms)
-	}
-	e.forms = append(e.forms, form{name: spec.Name, dtype: spec.DType, shape: shape})
-	return nil
-}
-
-func (e *encoder) addTarget(task Task) error {
-	if e.mirrored >= 0 {
-		e.forms = append(e.forms, task.mirror(e.forms[e.mirrored]))
-		return nil
-	}
-	if absent := e.binding.absent(e.schema.Targets); len(absent) > 0 {
-		return fault.File(e.table.File, "the target %s is not among the columns %s", fault.List(absent), fault.List(e.table.Columns))
-	}
-	target, ok := task.targetForm(len(e.schema.Targets))
-	if !ok {
-		return fault.File(e.table.File, "the %d target columns (%s) do not fit the model's output %v; check data.target and loss.kind",
-			len(e.schema.Targets), fault.List(e.schema.Targets), task.Output)
-	}
-	for _, name := range e.schema.Targets {
-		e.targets = append(e.targets, e.binding[name])
-	}
-	if target.dtype == tensor.Int64 || task.Kind == Binary {
-		e.labeller = newLabeller(e.schema, task)
-	}
-	e.forms = append(e.forms, target)
-	return nil
-}
-
-// encodeInputs writes a row into out, which has one slice for each form.
-func (e *encoder) encodeInputs(row tabular.Row, out [][]byte) error {
-	for i := range e.slots {
-		s := &e.slots[i]
-		var err error
-		if s.categorical() {
-			err = e.putCategory(s, row.Cells[s.column], out[s.input])
-		} else {
-			err = e.putNumber(s, row.Cells[s.column], out[s.input])
-		}
-		if err != nil {
-			return e.rowFault(row, s.column, err)
-		}
-	}
-	return nil
-}
-
-func (e *encoder) rowFault(row tabular.Row, column int, err error) error {
-	if !e.table.Named && row.Line == 1 && !errors.Is(err, ErrSkipped) {
-		err = fmt.Errorf("%w; if this line is a header, set data.header: true", err)
-	}
-	return fault.Row(e.table.File, row.Line, e.table.Describe(column), "%w", err)
-}
-
-func (e *encoder) putNumber(s *slot, cell string, out []byte) error {
-	value, err := e.table.Numbers.Parse(s.column, cell)
-	switch {
-	case err == nil:
-	case !isGap(cell):
 		return err
-	case e.options.Missing != MissingFill:
-		return e.missing(cell, "skip or fill")
-	case e.options.Fill != nil:
-		value, e.filled = *e.options.Fill, e.filled+1
-	case !e.forms[s.input].dtype.IsFloat(): // the mean of tokens or of a mask is no padding
-		value, e.filled = 0, e.filled+1
-	case s.Mean != nil:
-		value, e.filled = *s.Mean, e.filled+1
-	default:
-		return errors.New("the value is missing, and the column's mean is not known; set data.fill to a number")
 	}
-	return put(out, e.forms[s.input].dtype, s.offset, value)
+	return store.Put(out, dtype, 0, value)
 }
 
-func (e *encoder) missing(cell, choices string) error {
-	if e.options.Missing == MissingSkip {
+// category returns a cell's index among its slot's categories, where the empty one stands for a gap.
+func (e *encoder) category(s *slot, text string) (index int, known, gap bool, err error) {
+	index, known = s.categories.Index(text)
+	if cell.IsMissing(text) {
+		gap = text == "" || !s.categories.Has(text)
+	} else if cell.IsPlaceholder(text) {
+		gap = !known || e.schema.Missing == MissingSkip
+	}
+	switch {
+	case !gap:
+		return index, known, false, nil
+	case e.schema.Missing == MissingFill:
+		e.filled++
+	case e.schema.Missing == MissingSkip || !s.model.FillsGaps:
+		return 0, false, true, e.missing(text, "skip, or to fill, which makes it a category of its own")
+	}
+	index, known = s.categories.Index("")
+	return index, known, true, nil
+}
+
+func (e *encoder) unknownCategory(text, whose string, categories []string) error {
+	if e.schema.Missing == MissingSkip {
 		return ErrSkipped
 	}
-	return fmt.Errorf("the value is missing (%s); set data.missing to %s", fault.Quote(cell), choices)
+	return fmt.Errorf("%s is not one of the %s categories, %s; set data.Options.Missing to skip to leave out such rows",
+		fault.Quote(text), whose, fault.List(categories))
 }
 
-func (e *encoder) putCategory(s *slot, cell string, out []byte) error {
-	index, known := s.categories.index(cell)
-	if cells.IsMissing(cell) || cells.IsPlaceholder(cell) && (!known || e.options.Missing == MissingSkip) {
-		if e.options.Missing != MissingFill {
-			return e.missing(cell, "skip, or to fill, which makes it a category of its own")
-		}
-		index, known = s.categories.index("")
-		e.filled++
-	} else if !known {
+func (e *encoder) putCategory(s *slot, text string, dtype tensor.DType, out []byte) error {
+	index, known, gap, err := e.category(s, text)
+	switch {
+	case err != nil:
+		return err
+	case !s.OneHot && !known:
+		return e.unknownCategory(text, "training data's", s.Categories)
+	case !s.OneHot:
+		return errors.Join(checkNumber(float64(index), &s.model), store.Put(out, dtype, 0, float64(index)))
+	case !known && !gap:
 		e.unknown++
 	}
-	dtype := e.forms[s.input].dtype
-	if s.OneHot {
-		clear(out[s.offset*dtype.Size():][:s.width()*dtype.Size()])
-		if !known || index >= s.width() {
-			return nil
-		}
-		return put(out, dtype, s.offset+index, 1)
+	if !known || index >= len(s.Categories) {
+		index = -1
 	}
-	if !known && e.options.Missing == MissingSkip {
-		return ErrSkipped
-	} else if !known {
-		return fmt.Errorf("%s is not one of the training data's categories, %s; data.missing: skip leaves out such rows", fault.Quote(cell), fault.List(s.Categories))
-	}
-	return put(out, dtype, s.offset, float64(index))
+	binary.LittleEndian.PutUint32(out, uint32(index+1))
+	return nil
 }
 
-// labelled reports whether a row has any target.
-func (e *encoder) labelled(row tabular.Row) bool {
-	return len(e.targets) == 0 || slices.ContainsFunc(e.targets, func(column int) bool { return !e.lacksTarget(row.Cells[column]) })
+// word returns a cell as a model that takes text knows it.
+func (e *encoder) word(s *slot, text string) (string, error) {
+	if text != "" && len(s.model.Categories) == 0 && !s.model.FillsGaps {
+		return text, nil
+	}
+	index, known, gap, err := e.category(s, text)
+	switch {
+	case err != nil || gap && s.model.FillsGaps:
+		return "", err
+	case known:
+		return s.model.Categories[index], nil
+	case s.model.RefusesOthers:
+		return "", e.unknownCategory(text, "model's", s.model.Categories)
+	case gap:
+		return "", nil
+	case len(s.model.Categories) > 0:
+		e.unknown++
+	}
+	return text, nil
 }
 
-func (e *encoder) lacksTarget(cell string) bool {
-	return isGap(cell) && (cell == "" || !slices.Contains(e.schema.Labels, cell))
+// hasTarget reports whether a line can be learned from.
+func (e *encoder) hasTarget(line Line) bool {
+	return e.task.Kind == graph.TargetNone || e.mirrored != absent ||
+		slices.ContainsFunc(e.targets, func(column int) bool { return !e.lacksTarget(line.Cells[column]) })
 }
 
 // encodeTarget completes a row that encodeInputs began.
-func (e *encoder) encodeTarget(row tabular.Row, out [][]byte) error {
-	last := len(e.forms) - 1
-	if e.mirrored >= 0 && e.forms[last].name == Target {
-		copy(out[last], out[e.mirrored])
+func (e *encoder) encodeTarget(line Line) (err error) {
+	last := len(e.fields) - 1
+	if e.mirrored != absent {
+		copy(e.rows[last], e.rows[e.mirrored])
 	}
 	for i, column := range e.targets {
-		value, err := e.targetValue(column, row.Cells[column])
-		if err == nil {
-			err = put(out[last], e.forms[last].dtype, i, value)
-		}
-		if err != nil {
-			return e.rowFault(row, column, err)
-		}
-		if e.labeller != nil && len(e.targets) == 1 {
-			e.labeller.follow(value)
+		if e.lastTarget, err = e.putTarget(e.fields[last], e.rows[last], i, line.Cells[column], e.parser(column)); err != nil {
+			return e.rowFault(line, column, err)
 		}
 	}
 	return nil
 }
 
-func (e *encoder) targetValue(column int, cell string) (float64, error) {
-	switch {
-	case e.lacksTarget(cell) && e.options.Missing == MissingFill: // a target is never made up
-		return 0, ErrSkipped
-	case e.lacksTarget(cell):
-		return 0, e.missing(cell, "skip")
-	case e.labeller == nil:
-		return e.table.Numbers.Parse(column, cell)
+// store adds the line that was just encoded to the fields.
+func (e *encoder) store(line Line) error {
+	for i, field := range e.fields {
+		if field.Lengths != nil {
+			length := len(e.slots[i])
+			for length > 0 && e.slots[i][length-1].text(line) == "" {
+				length--
+			}
+			field.Lengths = append(field.Lengths, int32(length))
+		}
+		if err := field.Add(e.rows[i]); err != nil {
+			return err
+		}
 	}
-	return e.labeller.class(cell, func(label string) (float64, error) { return e.table.Numbers.Parse(column, label) })
+	return nil
+}
+
+// newBatch returns zeros for a number of rows.
+func newBatch(fields []*store.Field, rows int) (batch Batch, err error) {
+	batch = make(Batch, len(fields))
+	for _, field := range fields {
+		if batch[field.Name], err = field.Zeros(rows); err != nil {
+			return nil, err
+		}
+	}
+	return batch, nil
+}
+
+// gather writes the line that was just encoded into a row of a batch. The target goes there only if labelled.
+func (e *encoder) gather(batch Batch, row int, labelled bool) {
+	for i, field := range e.fields {
+		if i < len(e.slots) || labelled {
+			field.Gather(batch[field.Name], row, e.rows[i], 0)
+			field.Forget()
+		}
+	}
+}
+
+// row encodes a line into a batch of one. The target comes last, so that a bad row admits no label.
+func (e *encoder) row(line Line, batch Batch) (row Row, err error) {
+	row = Row{Line: line.Number, Batch: batch, Labelled: e.hasTarget(line)}
+	if e.clock != absent {
+		if row.Time, err = parseTime(line.Cells[e.clock], e.parser(e.clock)); err != nil {
+			return Row{}, e.rowFault(line, e.clock, err)
+		}
+	}
+	if err = e.encodeInputs(line); err == nil && row.Labelled {
+		err = e.encodeTarget(line)
+	}
+	if e.gather(batch, 0, row.Labelled); err != nil {
+		return Row{}, err
+	}
+	return row, nil
+}
+
+func (e *encoder) parser(column int) func(string) (float64, error) {
+	return func(text string) (float64, error) { return e.table.Numbers.Parse(column, text) }
+}
+
+func parseTime(text string, parseNumber func(string) (float64, error)) (float64, error) {
+	if cell.IsNumber(text) {
+		return parseNumber(text)
+	}
+	return cell.ParseTime(text)
 }

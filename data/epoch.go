@@ -1,8 +1,12 @@
 package data
 
 import (
+	"errors"
 	"io"
+	"iter"
 	"maps"
+
+	"github.com/onnxtrain/onnxtrain/data/internal/store"
 )
 
 // Order fixes the batches of one pass over a set. The same order always gives the same batches.
@@ -21,13 +25,13 @@ type Order struct {
 
 // Epoch is one pass over a set.
 type Epoch struct {
-	set     *Set
-	order   Order
-	total   int
-	done    int
-	windows *windows
-	batch   Batch
-	rows    int
+	set   *Set
+	order Order
+	total int
+	done  int
+	pass  *store.Pass
+	batch Batch
+	rows  int
 }
 
 // Epoch starts a pass. The last batch may be smaller than the others.
@@ -35,8 +39,29 @@ func (s *Set) Epoch(order Order) *Epoch {
 	total := s.Len()
 	order.BatchSize = min(max(order.BatchSize, 1), max(total, 1))
 	order.Ranks = max(order.Ranks, 1)
-	done := min(min(order.Start, total)*order.BatchSize, total)
-	return &Epoch{set: s, order: order, total: total, done: done, windows: newWindows(s, order, done)}
+	done := min(min(max(order.Start, 0), total)*order.BatchSize, total)
+	var shuffle *store.Shuffle
+	if order.Shuffle {
+		shuffle = &store.Shuffle{Seed: order.Seed, Epoch: order.Epoch}
+	}
+	return &Epoch{set: s, order: order, total: total, done: done, pass: s.rows.Pass(shuffle, done)}
+}
+
+// Batches makes a pass, without the batches of which this rank has no share. Each reuses the memory of the last.
+func (s *Set) Batches(order Order) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		epoch := s.Epoch(order)
+		defer epoch.Close()
+		for {
+			batch, err := epoch.Next()
+			if err == nil && batch == nil {
+				continue
+			}
+			if errors.Is(err, io.EOF) || !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // Rows returns the number of rows in the latest batch.
@@ -54,13 +79,13 @@ func (e *Epoch) Next() (Batch, error) {
 		return nil, err
 	}
 	for at := 0; at < size; {
-		data, rows, err := e.windows.take(size - at)
+		data, rows, err := e.pass.Take(size - at)
 		if err != nil {
 			return nil, err
 		}
 		if from, to := max(first, at), min(last, at+len(rows)); from < to {
-			for i, f := range e.set.fields {
-				f.gather(e.batch[f.name].Bytes(), from-first, data[i], rows[from-at:to-at])
+			for i, f := range e.set.rows.Fields {
+				f.Gather(e.batch[f.Name], from-first, data[i], rows[from-at:to-at]...)
 			}
 		}
 		at += len(rows)
@@ -69,7 +94,7 @@ func (e *Epoch) Next() (Batch, error) {
 }
 
 // Close waits for any reading ahead to end.
-func (e *Epoch) Close() { e.windows.close() }
+func (e *Epoch) Close() { e.pass.Close() }
 
 func (e *Epoch) resize(rows int) error {
 	if rows == e.rows {
@@ -79,15 +104,10 @@ func (e *Epoch) resize(rows int) error {
 	if rows == 0 {
 		return nil
 	}
-	batch := make(Batch, len(e.set.fields))
-	maps.Copy(batch, e.set.constants)
-	for _, f := range e.set.fields {
-		t, err := f.zeros(rows)
-		if err != nil {
-			return err
-		}
-		batch[f.name] = t
+	batch, err := newBatch(e.set.rows.Fields, rows)
+	if err == nil {
+		maps.Copy(batch, e.set.constants)
+		e.rows, e.batch = rows, batch
 	}
-	e.rows, e.batch = rows, batch
-	return nil
+	return err
 }

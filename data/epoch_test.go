@@ -1,4 +1,4 @@
-package data
+package data_test
 
 import (
 	"fmt"
@@ -6,23 +6,26 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 )
 
 // numbered returns a set whose target counts its rows. Wide rows exceed one megabyte in all.
-func numbered(t testing.TB, rows, width int, o Options) *Set {
+func numbered(t testing.TB, rows, width int, o data.Options) *data.Set {
 	var text strings.Builder
 	for row := range rows {
 		fmt.Fprintf(&text, "%s%d\n", strings.Repeat("7,", width), row)
 	}
-	return mustRead(t, text.String(), dense(Values, width, 1), o)
+	return mustRead(t, text.String(), dense(graph.TargetValues, width, 1), o)
 }
 
-func inMemoryAndOnDisk(t *testing.T, test func(*testing.T, *Set)) {
-	t.Run("memory", func(t *testing.T) { test(t, numbered(t, 5003, 1, Options{})) })
+func inMemoryAndOnDisk(t *testing.T, test func(*testing.T, *data.Set)) {
+	t.Run("memory", func(t *testing.T) { test(t, numbered(t, 5003, 1, data.Options{})) })
 	t.Run("disk", func(t *testing.T) {
 		folder := t.TempDir()
-		set := numbered(t, 5003, 60, Options{MemoryMB: 1, Scratch: folder})
-		if !set.onDisk() {
+		set := numbered(t, 5003, 60, data.Options{MemoryMB: 1, Scratch: folder})
+		if !onDisk(set) {
 			t.Fatal("the set is in memory")
 		}
 		test(t, set)
@@ -36,14 +39,14 @@ func inMemoryAndOnDisk(t *testing.T, test func(*testing.T, *Set)) {
 }
 
 func TestAnEpochHoldsEachRowOnce(t *testing.T) {
-	inMemoryAndOnDisk(t, func(t *testing.T, set *Set) {
-		plain := drain(t, set, Order{BatchSize: 32}, Target)
-		first := drain(t, set, Order{BatchSize: 32, Shuffle: true}, Target)
-		second := drain(t, set, Order{BatchSize: 32, Shuffle: true, Epoch: 1}, Target)
+	inMemoryAndOnDisk(t, func(t *testing.T, set *data.Set) {
+		plain := drain(t, set, data.Order{BatchSize: 32}, data.Target)
+		first := drain(t, set, data.Order{BatchSize: 32, Shuffle: true}, data.Target)
+		second := drain(t, set, data.Order{BatchSize: 32, Shuffle: true, Epoch: 1}, data.Target)
 		if len(plain) != 5003 || !slices.IsSorted(plain) || !slices.Equal(slices.Sorted(slices.Values(first)), plain) {
 			t.Fatal("rows were lost, repeated or out of order")
 		}
-		if slices.Equal(first, second) || slices.Equal(first, drain(t, set, Order{BatchSize: 32, Shuffle: true, Seed: 1}, Target)) {
+		if slices.Equal(first, second) || slices.Equal(first, drain(t, set, data.Order{BatchSize: 32, Shuffle: true, Seed: 1}, data.Target)) {
 			t.Error("another epoch or seed gave the same order")
 		}
 		if low, high := slices.Min(first[:64]), slices.Max(first[:64]); low > 1000 || high < 4000 {
@@ -53,15 +56,15 @@ func TestAnEpochHoldsEachRowOnce(t *testing.T) {
 }
 
 func TestResumingGivesTheSameBatches(t *testing.T) {
-	inMemoryAndOnDisk(t, func(t *testing.T, whole *Set) {
-		set, _, err := whole.Split(0.3, 1)
+	inMemoryAndOnDisk(t, func(t *testing.T, whole *data.Set) {
+		set, _, err := whole.SplitByPosition(0.3, 1)
 		if err != nil {
 			t.Fatal(err)
 		}
-		order := Order{BatchSize: 97, Shuffle: true, Seed: 4, Epoch: 2}
-		all := drain(t, set, order, Target)
+		order := data.Order{BatchSize: 97, Shuffle: true, Seed: 4, Epoch: 2}
+		all := drain(t, set, order, data.Target)
 		for order.Start = range set.Len()/97 + 3 {
-			if !slices.Equal(drain(t, set, order, Target), all[min(order.Start*97, len(all)):]) {
+			if !slices.Equal(drain(t, set, order, data.Target), all[min(order.Start*97, len(all)):]) {
 				t.Fatalf("resuming after %d batches differs", order.Start)
 			}
 		}
@@ -69,29 +72,29 @@ func TestResumingGivesTheSameBatches(t *testing.T) {
 }
 
 func TestSplitPartsTheRows(t *testing.T) {
-	inMemoryAndOnDisk(t, func(t *testing.T, set *Set) {
-		train, validation, err := set.Split(0.2, 1)
+	inMemoryAndOnDisk(t, func(t *testing.T, set *data.Set) {
+		train, validation, err := set.SplitByPosition(0.2, 1)
 		if err != nil || validation.Len() != 1001 {
 			t.Fatalf("%v, or %d rows held out", err, validation.Len())
 		}
-		both := append(drain(t, train, Order{BatchSize: 50}, Target), drain(t, validation, Order{BatchSize: 50}, Target)...)
-		if slices.IsSorted(both) || !slices.Equal(slices.Sorted(slices.Values(both)), drain(t, set, Order{BatchSize: 50}, Target)) {
+		both := append(drain(t, train, data.Order{BatchSize: 50}, data.Target), drain(t, validation, data.Order{BatchSize: 50}, data.Target)...)
+		if slices.IsSorted(both) || !slices.Equal(slices.Sorted(slices.Values(both)), drain(t, set, data.Order{BatchSize: 50}, data.Target)) {
 			t.Error("the parts are not a random partition")
 		}
 	})
 }
 
 func TestRanksShareEachBatch(t *testing.T) {
-	set := numbered(t, 6, 1, Options{})
+	set := numbered(t, 6, 1, data.Options{})
 	for rank, want := range [][]float32{{0}, {1, 2}, {3, 4, 5}} {
-		if got := drain(t, set, Order{BatchSize: 5, Rank: rank, Ranks: 3}, Target); !slices.Equal(got, want) {
+		if got := drain(t, set, data.Order{BatchSize: 5, Rank: rank, Ranks: 3}, data.Target); !slices.Equal(got, want) {
 			t.Errorf("rank %d got %v, want %v", rank, got, want)
 		}
 	}
 }
 
 func TestBatchesAllocateNothing(t *testing.T) {
-	epoch := numbered(t, 1000, 4, Options{}).Epoch(Order{BatchSize: 2, Shuffle: true})
+	epoch := numbered(t, 1000, 4, data.Options{}).Epoch(data.Order{BatchSize: 2, Shuffle: true})
 	defer epoch.Close()
 	if allocations := testing.AllocsPerRun(100, func() { _, _ = epoch.Next() }); allocations > 0 {
 		t.Errorf("a batch makes %v allocations", allocations)
@@ -100,7 +103,7 @@ func TestBatchesAllocateNothing(t *testing.T) {
 
 func TestFingerprintFollowsTheValues(t *testing.T) {
 	of := func(text string) string {
-		return mustRead(t, text, dense(Classes, 2, 2), target("label")).Fingerprint()
+		return mustRead(t, text, dense(graph.TargetClasses, 2, 2), target("label")).Fingerprint()
 	}
 	if of(clean) != of(savedForms["decimal commas"]) || of(clean) == of(swap("30", "31")) {
 		t.Error("the fingerprint depends on the file's form, or not on its values")
@@ -108,11 +111,11 @@ func TestFingerprintFollowsTheValues(t *testing.T) {
 }
 
 func BenchmarkBatchOfOne(b *testing.B) {
-	set := numbered(b, 100_000, 8, Options{})
-	epoch := set.Epoch(Order{BatchSize: 1, Shuffle: true})
+	set := numbered(b, 100_000, 8, data.Options{})
+	epoch := set.Epoch(data.Order{BatchSize: 1, Shuffle: true})
 	for b.Loop() {
 		if _, err := epoch.Next(); err != nil {
-			epoch = set.Epoch(Order{BatchSize: 1, Shuffle: true})
+			epoch = set.Epoch(data.Order{BatchSize: 1, Shuffle: true})
 		}
 	}
 }
@@ -120,7 +123,7 @@ func BenchmarkBatchOfOne(b *testing.B) {
 func BenchmarkOpenTable(b *testing.B) {
 	const path = "../models/digits.csv"
 	for b.Loop() {
-		if _, err := Open(b.Context(), path, dense(Classes, 64, 10), target("label"), nil); err != nil {
+		if _, err := open(b, path, dense(graph.TargetClasses, 64, 10), target("label"), nil); err != nil {
 			b.Fatal(err)
 		}
 	}

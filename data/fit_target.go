@@ -1,108 +1,122 @@
 package data
 
 import (
-	"maps"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/data/internal/pick"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
+// targetPatterns falls back on the target that the model was trained for, if the table has it.
 func (f *fitter) targetPatterns() []string {
-	if len(f.options.Target) == 0 {
-		return []string{Target}
+	if earlier := f.task.Schema; len(f.options.Target) == 0 && earlier != nil && f.table.Named && !earlier.Unnamed {
+		if _, err := f.names.Pick(earlier.Targets); earlier.TargetInput != "" {
+			return []string{earlier.TargetInput}
+		} else if err == nil && len(earlier.Targets) > 0 {
+			return earlier.Targets
+		}
 	}
-	return f.options.Target
+	return f.options.targets()
 }
 
-// likelyTargets returns the columns that may turn out to hold the labels.
-func (f *fitter) likelyTargets() []int {
-	columns, err := f.names.pick("", f.targetPatterns())
-	if err != nil {
-		return []int{0, len(f.table.Columns) - 1}
-	}
-	if len(columns) > 1 {
+// likelyLabels returns the columns that may turn out to hold the labels.
+func (f *fitter) likelyLabels() []int {
+	switch columns, err := f.names.Pick(f.targetPatterns()); {
+	case !f.task.classifies() || len(columns) > 1:
 		return nil
+	case err == nil:
+		return columns
 	}
-	return columns
+	return []int{0, len(f.table.Columns) - 1}
 }
 
 func (f *fitter) chooseTargets() error {
-	if f.task.Kind == None {
+	if f.task.Kind == graph.TargetNone {
 		return f.feedLabelInput()
 	}
 	patterns := f.targetPatterns()
-	targets, err := f.names.pick("data.target", patterns)
+	targets, err := f.names.Pick(patterns)
 	input, isInput := f.task.input(patterns[0])
 	switch {
-	case len(patterns) == 1 && isInput && f.task.Kind != Classes && (err != nil || len(targets) == Width(input) && len(targets) > 1):
+	case len(patterns) == 1 && isInput && f.task.Kind != graph.TargetClasses && (err != nil || len(targets) == Width(input) && len(targets) > 1):
 		f.schema.TargetInput = input.Name
 		return nil
-	case err != nil && f.options.Unlabelled && (f.table.Named || len(f.table.Columns) == f.inputWidth()):
+	case err != nil && f.options.Unlabelled && (f.table.Named || len(f.table.Columns) == f.task.inputWidth()):
 		f.schema.Targets = patterns
 		return nil
 	case err != nil && f.table.Named && len(f.options.Target) == 0:
-		return f.faultf("no column is called %q; set data.target to the one to predict, out of %s", Target, fault.List(f.table.Columns))
+		return f.faultf("no column is called %q; set data.Options.Target to the one to predict, out of %s", Target, fault.List(f.table.Columns))
 	case err != nil && f.table.Named:
-		return f.faultf("%w", err)
+		return f.faultf("data.Options.Target %w", err)
 	case err != nil:
 		if targets, err = f.guessTargets(); err != nil {
 			return err
 		}
 	}
-	f.targets, f.schema.Targets = targets, f.names.of(targets)
+	f.targets, f.schema.Targets = targets, f.names.Of(targets)
 	return nil
 }
 
-func (f *fitter) inputWidth() int {
-	width := 0
-	for _, spec := range f.task.Inputs {
-		width += Width(spec)
-	}
-	return width
-}
-
 // guessTargets finds the target of a table without a header. That is the last column by custom. A
-// name in the config says nothing of its place, so then the values must rule out the first column.
+// name in the options says nothing of its place, so then the values must rule out the first column.
 func (f *fitter) guessTargets() ([]int, error) {
-	count, last := len(f.table.Columns), len(f.table.Columns)-1
-	width := 1
-	if f.task.Kind != Classes {
+	count, width := len(f.table.Columns), 1
+	if f.task.Kind != graph.TargetClasses {
 		width = min(max(Width(f.task.Output), 1), count)
 	}
-	unnamed := len(f.options.Target) == 0 || slices.Equal(f.options.Target, []string{Target})
-	switch inFirst, inLast := f.holdsLabels(0), f.holdsLabels(last); {
+	switch inFirst, inLast := f.holdsLabels(0), f.holdsLabels(count-1); {
 	case inFirst && !inLast && width == 1:
 		f.notef("there is no header; the first column is taken for the target, because the last cannot hold the labels")
 		return []int{0}, nil
-	case unnamed || inLast && !inFirst && width == 1 && len(f.options.Target) == 1:
-		f.notef("there is no header, so the target is taken from the end of each row; set data.target to a position from 1 for another")
-		return sequence(count-width, count), nil
+	case slices.Equal(f.options.targets(), []string{Target}) || inLast && !inFirst && width == 1 && len(f.options.Target) == 1:
+		f.notef("there is no header, so the target is taken from the end of each row; set data.Options.Target to a position from 1 for another")
+		return pick.Range(count-width, count), nil
 	}
-	return nil, f.faultf("data.target names %s, but the file has no header; set data.target to first, last or a position from 1 to %d, "+
-		"or set data.header if the first row holds names", fault.List(f.options.Target), count)
+	return nil, f.faultf("data.Options.Target names %s, but there is no header; set it to first, last or a position from 1 to %d, "+
+		"or set table.Options.Header if the first row holds names", fault.List(f.options.Target), count)
 }
 
 func (f *fitter) holdsLabels(column int) bool {
-	c, classes := &f.profile.columns[column], f.task.Classes()
-	seen := c.present().merged()
-	if len(seen) < 2 || len(seen) > classes || c.fractions {
+	c, classes := &f.profile.Columns[column], f.task.Classes()
+	seen := c.Present(false).Merged()
+	if len(seen) < 2 || len(seen) > classes || c.Fractions {
 		return false
 	}
-	numbers, numeric := numericLabels(seen, f.task)
-	return !numeric || c.low >= 0 && c.high < float64(classes) || renumber(numbers, classes) != nil
+	return !mostlyNumbers(seen) || c.Low >= 0 && c.High < float64(classes) || renumber(byNumber(seen), classes) != nil
 }
 
 // feedLabelInput gives the target's columns to the input of a model that computes its own loss.
 func (f *fitter) feedLabelInput() error {
 	input, ok := f.task.labelInput()
-	if _, mapped := f.options.Inputs[input.Name]; !ok || mapped || len(f.options.Target) == 0 {
+	if _, mapped := f.inputs[input.Name]; !ok || mapped || len(f.options.Target) == 0 {
 		return nil
 	}
-	if _, err := f.pick("data.target", f.options.Target); err != nil {
-		return err
+	if f.inputs == nil {
+		f.inputs = map[string][]string{}
 	}
-	inputs := map[string][]string{input.Name: f.options.Target}
-	maps.Copy(inputs, f.options.Inputs)
-	f.options.Inputs = inputs
+	f.inputs[input.Name] = f.options.Target
+	_, err := f.pick("Target", f.options.Target)
+	return err
+}
+
+func (f *fitter) chooseLabels() error {
+	if len(f.schema.Targets) != 1 || !f.task.classifies() {
+		return nil
+	}
+	if len(f.targets) == 0 {
+		return fileFault(f.name, f.fitLabels(nil, nil))
+	}
+	c := &f.profile.Columns[f.targets[0]]
+	if err := f.fitLabels(c.Values, c.Present(false)); err != nil {
+		return f.columnFault(f.targets[0], "%w", err)
+	}
 	return nil
+}
+
+func fileFault(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.Path(name, err)
 }

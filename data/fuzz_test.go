@@ -1,4 +1,4 @@
-package data
+package data_test
 
 import (
 	"errors"
@@ -9,19 +9,22 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/array"
+	"github.com/onnxtrain/onnxtrain/data/table"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
 // checkLoaded demands a fault of the user's data, or rows that the model could take.
-func checkLoaded(t *testing.T, set *Set, task Task, err error) {
-	defer set.Close()
+func checkLoaded(t *testing.T, set *data.Set, task data.Task, err error) {
 	if err != nil {
 		if !usererr.Is(err) {
 			t.Fatalf("%v is not marked as bad input", err)
 		}
 		return
 	}
+	defer set.Close()
 	batch, err := set.Example(set.Len())
 	if err != nil || !task.Inputs[0].Accepts(batch["x"]) {
 		t.Fatalf("got %v (%v)", batch, err)
@@ -31,7 +34,7 @@ func checkLoaded(t *testing.T, set *Set, task Task, err error) {
 			t.Fatal("a value is NaN")
 		}
 	}
-	if _, err := ParseSchema(set.Schema().String()); err != nil {
+	if _, err := data.ParseSchema(set.Schema().String()); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -47,18 +50,18 @@ func FuzzTable(f *testing.F) {
 	f.Add(pets, uint8(5))
 	f.Add(cleanJSON, uint8(7))
 	f.Fuzz(func(t *testing.T, text string, mode uint8) {
-		task := dense([]Kind{Classes, Binary, Values}[mode%3], -1, 2-min(int(mode%3), 1))
-		o := Options{Missing: []string{MissingError, MissingSkip, MissingFill}[mode/3%3], Input: strings.NewReader(text)}
+		task := dense([]graph.TargetKind{graph.TargetClasses, graph.TargetBinary, graph.TargetValues}[mode%3], -1, 2-min(int(mode%3), 1))
+		o := data.Options{Missing: []string{data.MissingError, data.MissingSkip, data.MissingFill}[mode/3%3]}
 		if mode/9%2 == 0 {
 			o.Target = []string{"label"}
 		}
-		set := &Set{}
-		checkLoaded(t, set, task, set.loadTable(t.Context(), &source{data: section(text), options: o.tableOptions(nil)}, task, o))
+		set, err := data.Load(t.Context(), table.Section("table", section(text), table.Options{}), task, nil, o)
+		checkLoaded(t, set, task, err)
 
-		stream, err := OpenStream(t.Context(), Stdin, task, o, nil)
+		stream, err := data.OpenStream(t.Context(), pipe(text), task, nil, o)
 		if err == nil {
 			defer stream.Close()
-			for err == nil || IsBadRow(err) {
+			for err == nil || data.IsBadRow(err) {
 				_, err = stream.Next()
 			}
 		}
@@ -70,17 +73,15 @@ func FuzzTable(f *testing.F) {
 
 func FuzzArray(f *testing.F) {
 	for _, name := range append(arrayFixtures[:len(arrayFixtures)-1:len(arrayFixtures)-1], "pb/input_0.pb", "pb/output_0.pb") {
-		data, err := os.ReadFile(fixture(name))
+		content, err := os.ReadFile(fixture(name))
 		if err != nil {
 			f.Fatal(err)
 		}
-		f.Add(string(data), filepath.Ext(name) == ".npz")
+		f.Add(string(content), filepath.Ext(name) == ".npz")
 	}
-	f.Fuzz(func(t *testing.T, data string, labelled bool) {
-		arrays, err := array.Read("x.pb", section(data)) // any other format is known by its content
-		if err == nil {
-			set := &Set{}
-			checkLoaded(t, set, squares(), set.loadArrays(t.Context(), arrays, squares(), Options{Unlabelled: !labelled}))
-		}
+	f.Fuzz(func(t *testing.T, content string, labelled bool) {
+		source := array.Section("x.pb", section(content)) // any other format is known by its content
+		set, err := data.Load(t.Context(), source, squares(), nil, data.Options{Unlabelled: !labelled})
+		checkLoaded(t, set, squares(), err)
 	})
 }

@@ -1,7 +1,8 @@
-package data
+package data_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -9,6 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
+	"github.com/onnxtrain/onnxtrain/data/table"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -17,11 +22,11 @@ func spec(name string, dtype tensor.DType, row ...int) tensor.Spec {
 	return tensor.Spec{Name: name, DType: dtype, Shape: append([]int{tensor.Dynamic}, row...)}
 }
 
-func dense(kind Kind, inputs, outputs int) Task {
-	return Task{Kind: kind, Inputs: []tensor.Spec{spec("x", tensor.Float32, inputs)}, Output: spec("out", tensor.Float32, outputs)}
+func dense(kind graph.TargetKind, inputs, outputs int) data.Task {
+	return data.Task{Kind: kind, Inputs: []tensor.Spec{spec("x", tensor.Float32, inputs)}, Output: spec("out", tensor.Float32, outputs)}
 }
 
-func target(names ...string) Options { return Options{Target: names} }
+func target(names ...string) data.Options { return data.Options{Target: names} }
 
 func writeFile(t testing.TB, name, content string) string {
 	t.Helper()
@@ -32,9 +37,18 @@ func writeFile(t testing.TB, name, content string) string {
 	return path
 }
 
-func mustOpen(t testing.TB, path string, task Task, o Options, schema *Schema) *Set {
+func open(t testing.TB, path string, task data.Task, o data.Options, schema *data.Schema) (*data.Set, error) {
+	return data.Load(t.Context(), files.Source(path, table.Options{}), task, schema, o)
+}
+
+func mustOpen(t testing.TB, path string, task data.Task, o data.Options, schema *data.Schema) *data.Set {
 	t.Helper()
-	set, err := Open(t.Context(), path, task, o, schema)
+	return mustLoad(t, files.Source(path, table.Options{}), task, schema, o)
+}
+
+func mustLoad(t testing.TB, source data.Source, task data.Task, schema *data.Schema, o data.Options) *data.Set {
+	t.Helper()
+	set, err := data.Load(t.Context(), source, task, schema, o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,13 +60,13 @@ func mustOpen(t testing.TB, path string, task Task, o Options, schema *Schema) *
 	return set
 }
 
-func mustRead(t testing.TB, text string, task Task, o Options) *Set {
+func mustRead(t testing.TB, text string, task data.Task, o data.Options) *data.Set {
 	t.Helper()
 	return mustOpen(t, writeFile(t, "data.csv", text), task, o, nil)
 }
 
 // drain returns the values of one tensor over a whole pass.
-func drain(t testing.TB, set *Set, order Order, name string) []float32 {
+func drain(t testing.TB, set *data.Set, order data.Order, name string) []float32 {
 	t.Helper()
 	epoch := set.Epoch(order)
 	defer epoch.Close()
@@ -70,14 +84,14 @@ func drain(t testing.TB, set *Set, order Order, name string) []float32 {
 	}
 }
 
-func wantValues(t testing.TB, set *Set, name string, want ...float32) {
+func wantValues(t testing.TB, set *data.Set, name string, want ...float32) {
 	t.Helper()
-	if got := drain(t, set, Order{BatchSize: 2}, name); !slices.Equal(got, want) {
+	if got := drain(t, set, data.Order{BatchSize: 2}, name); !slices.Equal(got, want) {
 		t.Errorf("%s = %v, want %v", name, got, want)
 	}
 }
 
-func wantShape(t testing.TB, set *Set, name, want string) {
+func wantShape(t testing.TB, set *data.Set, name, want string) {
 	t.Helper()
 	batch, err := set.Example(1)
 	if err != nil || batch[name].String() != want {
@@ -97,9 +111,20 @@ func wantFault(t testing.TB, err error, parts ...string) {
 	}
 }
 
-func wantNote(t testing.TB, set *Set, part string) {
+func wantNote(t testing.TB, set *data.Set, part string) {
 	t.Helper()
-	if notes := strings.Join(set.Notes(), "\n"); !strings.Contains(notes, part) {
+	if notes := fmt.Sprint(set.Notes()); !strings.Contains(notes, part) {
 		t.Errorf("the notes %q lack %q", notes, part)
 	}
 }
+
+func guesses(set *data.Set) (texts []string) {
+	for _, note := range set.Notes() {
+		if note.Guess {
+			texts = append(texts, note.Text)
+		}
+	}
+	return texts
+}
+
+func onDisk(set *data.Set) bool { return strings.Contains(fmt.Sprint(set.Notes()), "read from disk") }

@@ -1,163 +1,127 @@
 package data
 
 import (
+	"cmp"
 	"context"
-	"path/filepath"
+	"math"
 	"runtime"
-	"slices"
-	"strings"
 	"sync"
 
-	"github.com/onnxtrain/onnxtrain/data/picture"
-	"github.com/onnxtrain/onnxtrain/internal/fault"
+	"github.com/onnxtrain/onnxtrain/data/internal/pixels"
+	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// loadPictures decodes every picture once, and keeps it at the model's size with one byte a value.
-// Files are relative to folder.
-func (s *Set) loadPictures(ctx context.Context, folder string, task Task, o Options) error {
-	spec := task.Inputs[0]
-	layout, ok := pictureLayout(spec)
-	if !ok || len(task.Inputs) > 1 {
-		return fault.File(s.path, "these are pictures, and the model takes %s, not one input of 1, 3 or 4 channels", describeSpecs(task.Inputs))
+// pictureField keeps each picture at the model's size, with one or two bytes a value.
+func (l *loader) pictureField(spec tensor.Spec, a *Array) (*store.Field, filler, error) {
+	layout, ok := pixels.LayoutOf(spec.Shape)
+	if !ok || spec.DType == tensor.String {
+		return nil, nil, l.faultf("these are pictures, and the model takes %v, which does not have 1, 3 or 4 channels", spec)
 	}
-	fitting := s.schema == nil
-	if fitting {
-		s.schema = &Schema{Version: schemaVersion}
+	if layout.Depth = a.DType.Size(); l.schema.firstRelease() {
+		layout.Depth = 1
 	}
-	if err := s.addPictureField(&layout, spec, o, filepath.Join(folder, s.files[0])); err != nil {
-		return err
-	}
-	if len(o.Target) == 1 && o.Target[0] == spec.Name && task.Kind != Classes {
-		s.schema.TargetInput = spec.Name
-	}
-	labels, err := s.addFolderLabels(task, o, fitting)
-	if err != nil {
-		return err
-	}
-	s.stored, s.members = len(s.files), fullBitset(len(s.files))
-	stores, err := s.newStores(s.stored, o)
-	if err != nil {
-		return err
-	}
-	if labels != nil {
-		err = stores[1].add(labels)
-	}
-	if err == nil {
-		err = s.decodePictures(ctx, folder, layout, stores[0])
-	}
-	if err != nil {
-		return err
-	}
-	s.mirrorTarget(task, o)
-	return flush(stores...)
-}
-
-func (s *Set) addPictureField(layout *picture.Layout, spec tensor.Spec, o Options, first string) (err error) {
-	image := s.schema.Image
-	if image == nil {
-		if image, err = fitImage(*layout, spec, o, first); err != nil {
-			return err
-		}
-		s.schema.Image = image
-		s.notef("pictures are resized to %d by %d, scaled to between 0 and 1, and normalised with data.image.mean %.4g and data.image.std %.4g",
-			image.Height, image.Width, image.Mean, image.Std)
-		if len(s.schema.Targets) > 0 {
-			s.notef("the model was not trained on picture files; unless its training data had that scale, the answers mean nothing")
+	if l.schema.Image == nil {
+		if err := l.fitImage(layout, spec, a); err != nil {
+			return nil, nil, err
 		}
 	}
-	if !image.suits(*layout) {
-		return fault.File(s.path, "data.image gives the size %d by %d, %d means and %d deviations, which do not fit the model's input %v",
-			image.Height, image.Width, len(image.Mean), len(image.Std), spec)
+	image := l.schema.Image
+	if !image.suits(layout) {
+		return nil, nil, l.faultf("data.Options.ImageSize, data.Options.ImageMean and data.Options.ImageStd give the size %d by %d, %d means and %d deviations, "+
+			"which do not fit the model's input %v", image.Height, image.Width, len(image.Mean), len(image.Std), spec)
 	}
 	layout.Height, layout.Width = image.Height, image.Width
-	f := &field{form: form{name: spec.Name, dtype: spec.DType, shape: slices.Clone(spec.Shape[1:])}, stride: layout.Channels * layout.Height * layout.Width}
+	field := &store.Field{Name: spec.Name, DType: spec.DType, Shape: layout.Shape(len(spec.Shape))}
+	expand, err := layout.Expander(spec.DType, image.Mean, image.Std)
+	if err != nil {
+		return nil, nil, l.faultf("with data.Options.ImageMean and data.Options.ImageStd, %w", err)
+	}
+	field.Packed, field.Expand = store.Count(field.Shape)*layout.Depth, expand
+	return field, func(ctx context.Context) error { return decodePictures(ctx, a, layout, field) }, nil
+}
+
+// fitImage settles the size and the scale: as the options say, as the model last saw or itself
+// expects them, or as is usual for its input.
+func (l *loader) fitImage(layout pixels.Layout, spec tensor.Spec, a *Array) error {
+	const photoSize, largest, usual = 96, 512, 224
+	o, model := l.options, l.task.preprocessing[spec.Name]
+	image := Image{Height: layout.Height, Width: layout.Width, Mean: []float64{0}, Std: []float64{1}}
+	inherited := l.task.Schema != nil && l.task.Schema.Image != nil && l.task.Schema.Image.suits(layout)
+	if inherited {
+		image = *l.task.Schema.Image
+	}
+	if len(o.ImageSize) > 0 {
+		image.Height, image.Width = o.ImageSize[0], o.ImageSize[len(o.ImageSize)-1]
+	}
+	if image.Height < 1 || image.Width < 1 {
+		first, err := a.Picture(0)
+		if err != nil {
+			return err
+		}
+		height, width := first.Bounds().Dy(), first.Bounds().Dx()
+		if max(height, width) > largest {
+			height, width = usual, usual
+		}
+		image.Height, image.Width = cmp.Or(max(image.Height, 0), height), cmp.Or(max(image.Width, 0), width)
+	}
 	switch {
-	case len(f.shape) == 2:
-		f.shape = []int{layout.Height, layout.Width}
-	case layout.ChannelsLast:
-		f.shape = []int{layout.Height, layout.Width, layout.Channels}
-	case len(f.shape) == 3:
-		f.shape = []int{layout.Channels, layout.Height, layout.Width}
+	case inherited:
+	case spec.DType == tensor.Uint16 && layout.Depth == 2:
+		image.Std = []float64{1.0 / math.MaxUint16}
+	case !spec.DType.IsFloat() || model.Scales && (math.Abs(model.Gain) < 0.1 || math.Abs(model.Offset) > 10):
+		image.Std = []float64{1.0 / math.MaxUint8}
+	case layout.Channels == 3 && min(image.Height, image.Width) >= photoSize && !model.Scales && o.ImageMean == nil && o.ImageStd == nil:
+		// Models for colour pictures of this size have nearly all been trained on ImageNet.
+		image.Mean, image.Std = []float64{0.485, 0.456, 0.406}, []float64{0.229, 0.224, 0.225}
 	}
-	if f.expand, err = image.expander(*layout, spec.DType); err != nil {
-		return fileFault(s.path, err)
+	if len(o.ImageMean) > 0 {
+		image.Mean = o.ImageMean
 	}
-	s.fields = append(s.fields, f)
+	if len(o.ImageStd) > 0 {
+		image.Std = o.ImageStd
+	}
+	l.schema.Image = &image
+	l.notef("pictures are resized to %d by %d, scaled to between 0 and 1, and normalised with data.Options.ImageMean %.4g and data.Options.ImageStd %.4g",
+		image.Height, image.Width, image.Mean, image.Std)
+	if !l.fitting && len(l.schema.Targets) > 0 {
+		l.notef("the model was not trained on picture files; unless its training data had that scale, the answers mean nothing")
+	}
 	return nil
 }
 
-// countClassFolders tallies the folder that each picture lies in.
-func countClassFolders(path string, files []string) (tally, error) {
-	seen := tally{}
-	for _, file := range files {
-		class, _, inFolder := strings.Cut(file, "/")
-		if !inFolder {
-			return nil, fault.File(path, "%s has no label; keep the pictures in one folder for each class", fault.Quote(file))
-		}
-		seen.add(class, 0)
+func (image *Image) suits(layout pixels.Layout) bool {
+	sized := func(want, got int) bool {
+		return 0 < got && got <= maxImageSide && (want == tensor.Dynamic || want == got)
 	}
-	if seen["train"] != nil && seen["test"] != nil || seen["train"] != nil && (seen["val"] != nil || seen["valid"] != nil || seen["validation"] != nil) {
-		if strings.Count(files[0], "/") > 1 {
-			return nil, fault.File(path, "its folders %s look like parts of a data set, and not classes; give one of them", fault.List(seen.sorted()))
-		}
-	}
-	return seen, nil
+	perChannel := func(values []float64) bool { return len(values) == 1 || len(values) == layout.Channels }
+	return sized(layout.Height, image.Height) && sized(layout.Width, image.Width) && perChannel(image.Mean) && perChannel(image.Std)
 }
 
-// addFolderLabels adds the target's field, and returns its rows.
-func (s *Set) addFolderLabels(task Task, o Options, fitting bool) ([]byte, error) {
-	if o.Unlabelled || task.Kind == None || s.schema.TargetInput != "" {
-		return nil, nil
-	}
-	target, ok := task.targetForm(1)
-	if !ok || task.Kind == Values {
-		return nil, fault.File(s.path, "folders give each picture one class, which does not suit loss.kind and the output %v; "+
-			"to reconstruct the pictures, set data.target to %q", task.Output, task.Inputs[0].Name)
-	}
-	seen, err := countClassFolders(s.path, s.files)
-	if err == nil && fitting {
-		err = s.fitLabels(seen, task, o)
-	}
-	if err != nil {
-		return nil, err
-	}
-	labels, rows := newLabeller(s.schema, task), make([]byte, len(s.files)*target.size())
-	for i, file := range s.files {
-		label, _, _ := strings.Cut(file, "/")
-		class, err := labels.class(label, parseLabel)
-		if err == nil {
-			err = put(rows, target.dtype, i, class)
-		}
-		if err != nil {
-			return nil, fileFault(filepath.Join(s.path, label), err)
-		}
-	}
-	s.fields, s.sorted = append(s.fields, &field{form: target, stride: target.size()}), len(seen) > 1
-	return rows, nil
-}
-
-func (s *Set) decodePictures(ctx context.Context, folder string, layout picture.Layout, to *store) error {
-	const perWorker = 8
-	workers, stride := runtime.GOMAXPROCS(0), to.field.stride
-	chunk := min(workers*perWorker, len(s.files))
-	pixels, errs := make([]byte, chunk*stride), make([]error, chunk)
-	for files := range slices.Chunk(s.files, chunk) {
+// decodePictures works on all cores, and stores the pictures in order.
+func decodePictures(ctx context.Context, a *Array, layout pixels.Layout, field *store.Field) error {
+	const perWorker, chunkBytes = 8, 64 << 20
+	workers, stride, rows := runtime.GOMAXPROCS(0), field.Stride(), a.Shape[0]
+	chunk := max(min(workers*perWorker, rows, chunkBytes/stride), 1)
+	stored, errs := make([]byte, chunk*stride), make([]error, chunk)
+	for first := 0; first < rows; first += chunk {
+		count := min(chunk, rows-first)
 		var group sync.WaitGroup
-		for worker := range workers {
+		for worker := range min(workers, count) {
 			group.Go(func() {
-				for i := worker; i < len(files) && ctx.Err() == nil; i += workers {
-					errs[i] = layout.Read(pixels[i*stride:][:stride], filepath.Join(folder, files[i]))
+				for i := worker; i < count && ctx.Err() == nil; i += workers {
+					picture, err := a.Picture(first + i)
+					if errs[i] = err; err == nil {
+						layout.Store(stored[i*stride:][:stride], picture)
+					}
 				}
 			})
 		}
 		group.Wait()
-		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-			return fileFault(filepath.Join(folder, files[i]), errs[i])
-		} else if ctx.Err() != nil {
-			return ctx.Err()
+		if err := cmp.Or(cmp.Or(errs...), ctx.Err()); err != nil {
+			return err
 		}
-		if err := to.add(pixels[:len(files)*stride]); err != nil {
+		if err := field.Add(stored[:count*stride]); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package data
+package data_test
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/disintegration/imaging"
 
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -32,8 +34,8 @@ func savePictures(t *testing.T, pictures map[string]image.Image) string {
 	return folder
 }
 
-func pictureTask(dtype tensor.DType, row ...int) Task {
-	return Task{Kind: Classes, Inputs: []tensor.Spec{spec("x", dtype, row...)}, Output: spec("out", tensor.Float32, 2)}
+func pictureTask(dtype tensor.DType, row ...int) data.Task {
+	return data.Task{Kind: graph.TargetClasses, Inputs: []tensor.Spec{spec("x", dtype, row...)}, Output: spec("out", tensor.Float32, 2)}
 }
 
 func TestPicturesTakeTheModelsLayout(t *testing.T) {
@@ -42,30 +44,30 @@ func TestPicturesTakeTheModelsLayout(t *testing.T) {
 	folder := savePictures(t, map[string]image.Image{
 		"dog/a.png": halves, "cat/deep/b.PNG": imaging.New(9, 5, color.Transparent), "cat/._b.png": halves, "cat/c.gif": halves,
 	})
-	first := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 1, 2), Options{}, nil)
+	first := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 1, 2), data.Options{}, nil)
 	wantValues(t, first, "x", 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1)
-	wantValues(t, first, Target, 0, 1)
+	wantValues(t, first, data.Target, 0, 1)
 	wantNote(t, first, "not PNG or JPEG: 1")
 	if !slices.Equal(first.Files(), []string{"cat/deep/b.PNG", "dog/a.png"}) || first.Schema().Label(1) != "dog" || !first.SortedByLabel() {
 		t.Errorf("files %q, labels %q", first.Files(), first.Schema().Labels)
 	}
 
-	one := func(task Task, o Options) *Set {
+	one := func(task data.Task, o data.Options) *data.Set {
 		o.Unlabelled = true
 		return mustOpen(t, filepath.Join(folder, "dog", "a.png"), task, o, nil)
 	}
-	wantValues(t, one(pictureTask(tensor.Uint8, tensor.Dynamic, tensor.Dynamic, 3), Options{}), "x", 255, 0, 0, 0, 0, 255)
-	wantValues(t, one(pictureTask(tensor.Uint8, 1, 1, 2), Options{}), "x", 76, 29) // as Pillow's convert("L")
-	o := Options{ImageMean: []float64{0.5, 0, 1}, ImageStd: []float64{0.5}}
+	wantValues(t, one(pictureTask(tensor.Uint8, tensor.Dynamic, tensor.Dynamic, 3), data.Options{}), "x", 255, 0, 0, 0, 0, 255)
+	wantValues(t, one(pictureTask(tensor.Uint8, 1, 1, 2), data.Options{}), "x", 76, 29) // as Pillow's convert("L")
+	o := data.Options{ImageMean: []float64{0.5, 0, 1}, ImageStd: []float64{0.5}}
 	wantValues(t, one(pictureTask(tensor.Float32, 3, 1, 2), o), "x", 1, -1, 0, 0, -2, 0)
-	wantShape(t, one(pictureTask(tensor.Float32, 3, tensor.Dynamic, tensor.Dynamic), Options{ImageSize: []int{6, 7}}), "x", "float32[1 3 6 7]")
+	wantShape(t, one(pictureTask(tensor.Float32, 3, tensor.Dynamic, tensor.Dynamic), data.Options{ImageSize: []int{6, 7}}), "x", "float32[1 3 6 7]")
 }
 
 func TestPhotographsGetImageNetsStatistics(t *testing.T) {
 	folder := savePictures(t, map[string]image.Image{"1/a.jpg": imaging.New(300, 200, red)})
-	set := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 224, 224), Options{}, nil)
-	wantValues(t, set, Target, 1)
-	if got := drain(t, set, Order{BatchSize: 1}, "x")[0]; math.Abs(float64(got)-(1-0.485)/0.229) > 0.04 { // JPEG is lossy
+	set := mustOpen(t, folder, pictureTask(tensor.Float32, 3, 224, 224), data.Options{}, nil)
+	wantValues(t, set, data.Target, 1)
+	if got := drain(t, set, data.Order{BatchSize: 1}, "x")[0]; math.Abs(float64(got)-(1-0.485)/0.229) > 0.04 { // JPEG is lossy
 		t.Errorf("red became %v", got)
 	}
 }
@@ -73,7 +75,7 @@ func TestPhotographsGetImageNetsStatistics(t *testing.T) {
 func TestPictureFaults(t *testing.T) {
 	dot, task := imaging.New(1, 1, red), pictureTask(tensor.Float32, 3, 2, 2)
 	open := func(folder string) error {
-		_, err := Open(t.Context(), folder, task, Options{}, nil)
+		_, err := open(t, folder, task, data.Options{}, nil)
 		return err
 	}
 	wantFault(t, open(savePictures(t, map[string]image.Image{"a.png": dot})), "one folder for each class")
@@ -95,7 +97,7 @@ func TestAPhotographIsTurnedAsItsCameraSays(t *testing.T) {
 		t.Fatal(err)
 	}
 	path := writeFile(t, "photo.jpg", stored.String()[:2]+exif+stored.String()[2:])
-	pixels := drain(t, mustOpen(t, path, pictureTask(tensor.Float32, 1, 2, 2), Options{Unlabelled: true}, nil), Order{BatchSize: 1}, "x")
+	pixels := drain(t, mustOpen(t, path, pictureTask(tensor.Float32, 1, 2, 2), data.Options{Unlabelled: true}, nil), data.Order{BatchSize: 1}, "x")
 	if min(pixels[0], pixels[1]) < 0.8 || max(pixels[2], pixels[3]) > 0.2 {
 		t.Errorf("got %v, want white on top", pixels)
 	}
@@ -103,7 +105,7 @@ func TestAPhotographIsTurnedAsItsCameraSays(t *testing.T) {
 
 func TestPicturesForAModelThatLearnedFromATable(t *testing.T) {
 	task := pictureTask(tensor.Float32, 1, 2, 2)
-	schema := mustRead(t, "0,16,16,0,1\n", task, Options{}).Schema()
+	schema := mustRead(t, "0,16,16,0,1\n", task, data.Options{}).Schema()
 	folder := savePictures(t, map[string]image.Image{"a.png": imaging.New(2, 2, red)})
-	wantNote(t, mustOpen(t, folder, task, Options{Unlabelled: true}, schema), "not trained on picture files")
+	wantNote(t, mustOpen(t, folder, task, data.Options{Unlabelled: true}, schema), "not trained on picture files")
 }

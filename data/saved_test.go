@@ -1,4 +1,4 @@
-package data
+package data_test
 
 import (
 	"bytes"
@@ -9,6 +9,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/table"
+	"github.com/onnxtrain/onnxtrain/graph"
 )
 
 const clean = "size,weight,label\n1.5,1200,café\n-2.25,30,tea\n0.125,4,café\n7,1234.5,tea\n"
@@ -80,9 +84,9 @@ var savedForms = map[string]string{
 func TestSavedFormsReadLikeTheCleanTable(t *testing.T) {
 	for name, text := range savedForms {
 		t.Run(name, func(t *testing.T) {
-			set := mustRead(t, text, dense(Classes, 2, 2), target("label"))
+			set := mustRead(t, text, dense(graph.TargetClasses, 2, 2), target("label"))
 			wantValues(t, set, "x", 1.5, 1200, -2.25, 30, 0.125, 4, 7, 1234.5)
-			wantValues(t, set, Target, 0, 1, 0, 1)
+			wantValues(t, set, data.Target, 0, 1, 0, 1)
 			if labels := set.Schema().Labels; !slices.Equal(labels, []string{"café", "tea"}) {
 				t.Errorf("labels = %q", labels)
 			}
@@ -92,7 +96,7 @@ func TestSavedFormsReadLikeTheCleanTable(t *testing.T) {
 
 func TestQuotedCells(t *testing.T) {
 	text := "a,label\n1,\"x, \"\"y\"\"\"\n2,\"two\nlines\"\n3,\"say \"\"z\"\"\"\n4,5\" nail\n"
-	set := mustRead(t, text, dense(Classes, 1, 4), target("label"))
+	set := mustRead(t, text, dense(graph.TargetClasses, 1, 4), target("label"))
 	if want := []string{`5" nail`, `say "z"`, "two\nlines", `x, "y"`}; !slices.Equal(set.Schema().Labels, want) {
 		t.Errorf("labels = %q, want %q", set.Schema().Labels, want)
 	}
@@ -104,15 +108,15 @@ func TestFaultsNameTheirPlaceAndRemedy(t *testing.T) {
 		want []string
 	}{
 		"word":            {swap("30", "3O"), []string{"data.csv, line 3, column 2 (\"weight\")", `"3O" is not a number`}},
-		"missing":         {swap("30", ""), []string{"line 3, column 2", "data.missing"}},
-		"R's NA":          {swap("30", "NA"), []string{"line 3, column 2", "data.missing"}},
-		"missing label":   {swap("30,tea", "30,"), []string{"line 3, column 3", "data.missing"}},
+		"missing":         {swap("30", ""), []string{"line 3, column 2", "data.Options.Missing"}},
+		"R's NA":          {swap("30", "NA"), []string{"line 3, column 2", "data.Options.Missing"}},
+		"missing label":   {swap("30,tea", "30,"), []string{"line 3, column 3", "data.Options.Missing"}},
 		"short row":       {swap("30,tea", "30"), []string{"line 3, column 3", "ends after 2"}},
 		"long row":        {swap("-2.25", "-2,25"), []string{"line 3, column 4", "quotes"}},
 		"short first row": {swap("size,weight,label\n1.5,1200,café", "1.5,1200"), []string{"line 1", "ends after 2"}},
 		"short header":    {swap("size,", ""), []string{"line 2", "3 cells"}},
 		"units row":       {swap("label\n", "label\ncm,g,\n"), []string{"line 2", "units"}},
-		"empty column":    {"a,b,c,label\n1,2,,0\n", []string{"line 2, column 3", "data.drop"}},
+		"empty column":    {"a,b,c,label\n1,2,,0\n", []string{"line 2, column 3", "data.Options.Drop"}},
 		"stray quote":     {swap("30", `"30`), []string{"line 3, column 2", "quote"}},
 		"infinite":        {swap("30", "inf"), []string{"line 3, column 2", "finite"}},
 		"overflow":        {swap("30", "1e39"), []string{"line 3, column 2", "float32"}},
@@ -120,12 +124,12 @@ func TestFaultsNameTheirPlaceAndRemedy(t *testing.T) {
 		"counting row":    {"0,1,2\n5,6,1\n7,8,0\n", []string{"line 1", "table.Options.Header"}},
 		"extra label":     {clean + "1,2,tae\n", []string{"3 different labels", `"tae"`, "line 6"}},
 		"out of range":    {"a,b,label\n1,2,0\n1,2,1\n1,2,2\n", []string{"line 4", "out of range", "0 to 1"}},
-		"no target":       {swap("label", "kind"), []string{"data.target", `"kind"`}},
+		"no target":       {swap("label", "kind"), []string{"data.Options.Target", `"kind"`}},
 		"two targets":     {swap("size", "label"), []string{"two columns"}},
-		"too wide":        {"a,b,c,label\n1,2,3,0\n", []string{"3 input columns", "takes 2 values", "data.drop"}},
-		"dates":           {"day,b,label\n2024-01-05,2,0\n2024-01-06,2,1\n", []string{"dates", "data.drop"}},
+		"too wide":        {"a,b,c,label\n1,2,3,0\n", []string{"3 input columns", "takes 2 values", "data.Options.Drop"}},
+		"dates":           {"day,b,label\n2024-01-05,2,0\n2024-01-06,2,1\n", []string{"dates", "data.Options.Drop"}},
 		"units":           {"a,b,label\n1 kg,2,0\n2 kg,2,1\n30 kg,2,1\n", []string{`unit "kg"`}},
-		"unknown place":   {"0,5,1\n1,6,0\n", []string{"no header", "data.target"}},
+		"unknown place":   {"0,5,1\n1,6,0\n", []string{"no header", "data.Options.Target"}},
 		"header only":     {"a,b,label\n", []string{"no rows"}},
 		"empty":           {"", []string{"no rows"}},
 		"workbook":        {"PK\x03\x04rest", []string{"save the sheet as CSV"}},
@@ -138,29 +142,30 @@ func TestFaultsNameTheirPlaceAndRemedy(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			_, err := Open(t.Context(), writeFile(t, "data.csv", test.text), dense(Classes, 2, 2), target("label"), nil)
+			_, err := open(t, writeFile(t, "data.csv", test.text), dense(graph.TargetClasses, 2, 2), target("label"), nil)
 			wantFault(t, err, test.want...)
 		})
 	}
 }
 
-func TestKeysSettleWhatIsAmbiguous(t *testing.T) {
-	task := dense(Classes, 2, 2)
-	wantValues(t, mustRead(t, "a;b;target\n1,234;2;0\n", task, Options{Decimal: ","}), "x", 1.234, 2)
-	wantValues(t, mustRead(t, "a;b;target\n1,234;2;0\n", task, Options{Decimal: "."}), "x", 1234, 2)
-	wantValues(t, mustRead(t, "0,1,2\n5,6,1\n", task, Options{Header: new(true), Target: []string{"last"}}), "x", 5, 6)
-	wantValues(t, mustRead(t, "0,1,2\n1,6,7\n", task, Options{Header: new(false), Target: []string{"1"}}), "x", 1, 2, 6, 7)
-	wantValues(t, mustRead(t, "9,9,9\n5:6:1\n", task, Options{SkipRows: 1, Separator: ":"}), "x", 5, 6)
-	japanese := mustRead(t, "a,b,target\n1,2,\x94L\n", task, Options{Encoding: "shift_jis"})
-	if got := japanese.Schema().Label(0); got != "猫" {
+func TestOptionsSettleWhatIsAmbiguous(t *testing.T) {
+	read := func(text string, how table.Options, targets ...string) *data.Set {
+		return mustLoad(t, table.File(writeFile(t, "data.csv", text), how), dense(graph.TargetClasses, 2, 2), nil, target(targets...))
+	}
+	wantValues(t, read("a;b;target\n1,234;2;0\n", table.Options{Decimal: ","}), "x", 1.234, 2)
+	wantValues(t, read("a;b;target\n1,234;2;0\n", table.Options{Decimal: "."}), "x", 1234, 2)
+	wantValues(t, read("0,1,2\n5,6,1\n", table.Options{Header: new(true)}, "last"), "x", 5, 6)
+	wantValues(t, read("0,1,2\n1,6,7\n", table.Options{Header: new(false)}, "1"), "x", 1, 2, 6, 7)
+	wantValues(t, read("9,9,9\n5:6:1\n", table.Options{SkipRows: 1, Separator: ":"}), "x", 5, 6)
+	if got := read("a,b,target\n1,2,\x94L\n", table.Options{Encoding: "shift_jis"}).Schema().Label(0); got != "猫" {
 		t.Errorf("the label is %q", got)
 	}
 }
 
 // A late cell decides how the early ones are read.
 func TestDecimalMarkComesFromTheWholeFile(t *testing.T) {
-	set := mustRead(t, "a;target\n"+strings.Repeat("1.250;0\n", 500)+"2,5;1\n", dense(Classes, 1, 2), Options{})
-	if values := drain(t, set, Order{BatchSize: 64}, "x"); values[0] != 1250 || values[500] != 2.5 {
+	set := mustRead(t, "a;target\n"+strings.Repeat("1.250;0\n", 500)+"2,5;1\n", dense(graph.TargetClasses, 1, 2), data.Options{})
+	if values := drain(t, set, data.Order{BatchSize: 64}, "x"); values[0] != 1250 || values[500] != 2.5 {
 		t.Errorf("read %v and %v, want 1250 and 2.5", values[0], values[500])
 	}
 }

@@ -10,9 +10,12 @@ import (
 // SchemaKey is the name under which checkpoints and exported models keep a [Schema].
 const SchemaKey = "onnxtrain.data"
 
-const schemaVersion = 1
+// schemaVersion is that of new schemas. Under version 1, data is read as the first release read it, so
+// that a run finds its rows unchanged: 042 spells 42, pictures have 8 bits, and one-hot rows count as dense.
+const schemaVersion = 2
 
-// Schema records how the training data became tensors, so that other files are read the same way.
+// Schema records how the training data became tensors, so that other data is read the same way.
+// This package never changes a schema that it has been given or has returned.
 type Schema struct {
 	Version int `json:"version"`
 	// Header lists all the training table's columns. Unnamed says that they are only positions.
@@ -20,13 +23,22 @@ type Schema struct {
 	Unnamed bool     `json:"unnamed,omitempty"`
 	// Inputs says which columns fill each model input. It is empty unless the data was a table.
 	Inputs []Input `json:"inputs,omitempty"`
-	// Targets names the target's columns, or its tensor.
+	// Decimal is the training table's decimal mark, if its numbers showed one.
+	Decimal string `json:"decimal,omitempty"`
+	// Missing is the rule for missing values, and Fill what [MissingFill] puts in place of the mean.
+	Missing string   `json:"missing,omitempty"`
+	Fill    *float64 `json:"fill,omitempty"`
+	// Arrays names the array that fills a model input, where their names differ.
+	Arrays map[string]string `json:"arrays,omitempty"`
+	// Targets names the target's columns, or its array.
 	Targets []string `json:"targets,omitempty"`
 	// TargetInput names the model input that is its own target, as in an autoencoder.
 	TargetInput string `json:"target_input,omitempty"`
 	// Labels holds the user's label for each class. It is empty if labels are class numbers.
 	Labels []string `json:"labels,omitempty"`
-	// OpenLabels says that a stream may still bring new labels.
+	// Spellings holds class numbers as the user wrote them, where that is not plainly, as in 01 or 1.0.
+	Spellings []string `json:"spellings,omitempty"`
+	// OpenLabels says that later rows may still bring new labels.
 	OpenLabels bool `json:"open_labels,omitempty"`
 	// Source is the training file's name, where the target came from a file of its own.
 	Source string `json:"source,omitempty"`
@@ -43,7 +55,8 @@ type Input struct {
 // Column says how a table's column becomes numbers.
 type Column struct {
 	Name string `json:"name"`
-	// Categories is empty for a column of numbers. The empty category stands for a missing value.
+	// Categories is empty for a column of numbers, or of text that the model takes as it is.
+	// The empty category stands for a missing value.
 	Categories []string `json:"categories,omitempty"`
 	// OneHot gives each category a value of its own. Otherwise the one value is the category's index.
 	OneHot bool `json:"one_hot,omitempty"`
@@ -68,8 +81,8 @@ func ParseSchema(text string) (*Schema, error) {
 	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return nil, fault.File("", "the saved description of the data (%s) is damaged: %w", SchemaKey, err)
 	}
-	if s.Version != schemaVersion {
-		return nil, fault.File("", "the saved description of the data (%s) has version %d, and this trainer reads version %d",
+	if s.Version < 1 || s.Version > schemaVersion {
+		return nil, fault.File("", "the saved description of the data (%s) has version %d, and this release reads up to version %d",
 			SchemaKey, s.Version, schemaVersion)
 	}
 	return &s, nil
@@ -86,11 +99,15 @@ func (s *Schema) String() string {
 
 // Label returns the user's own label for a class.
 func (s *Schema) Label(class int) string {
-	if class >= 0 && class < len(s.Labels) && s.Labels[class] != "" {
-		return s.Labels[class]
+	for _, labels := range [][]string{s.Labels, s.Spellings} {
+		if class >= 0 && class < len(labels) && labels[class] != "" {
+			return labels[class]
+		}
 	}
 	return strconv.Itoa(class)
 }
+
+func (s *Schema) firstRelease() bool { return s.Version == 1 }
 
 // columnNames lists the input columns.
 func (s *Schema) columnNames() []string {

@@ -3,110 +3,123 @@ package data
 import (
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"math/bits"
-	"math/rand/v2"
-	"slices"
+	"iter"
+	"maps"
 
+	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
 // Set is data that has been checked and encoded, and can be read in any order.
 type Set struct {
-	path   string
+	name   string
 	schema *Schema
-	fields []*field
-	// stored counts the rows in the fields, of which members are this set's.
-	stored  int
-	members bitset
-	// bufferRows is how many rows are read from disk and mixed at once.
-	bufferRows int
-
+	notes  []Note
+	rows   *store.Rows
 	// constants are inputs without a batch axis, which every batch holds whole.
 	constants Batch
-
-	files   []string
+	// content is nil in a set that was split from another.
+	content *Content
+	// left counts the rows that were skipped.
+	left    int
 	skipped []int
-	guessed map[string]string
-	notes   []string
-	doubts  []string
 	sorted  bool
-	closers []io.Closer
 }
 
 // Len returns the number of rows.
-func (s *Set) Len() int { return s.members.count(0, s.stored) }
+func (s *Set) Len() int { return s.rows.Len() }
 
 // Schema returns how the rows were encoded.
 func (s *Set) Schema() *Schema { return s.schema }
 
 // Notes returns what the user should know about how the data was read.
-func (s *Set) Notes() []string { return s.notes }
-
-// Doubts returns those of the notes that are guesses, without the file's name.
-func (s *Set) Doubts() []string { return s.doubts }
+func (s *Set) Notes() []Note { return s.notes }
 
 // SortedByLabel reports whether the rows come class by class, so that they need shuffling.
 func (s *Set) SortedByLabel() bool { return s.sorted }
 
-// Skipped returns the positions, among all the file's rows and from 0, of those left out for a
+// Skipped returns the positions, among all the source's rows and from 0, of those left out for a
 // missing value. It is kept only for [Options.Unlabelled].
 func (s *Set) Skipped() []int { return s.skipped }
 
-// Guessed maps a model input to the array that fills it, where their names differ.
-func (s *Set) Guessed() map[string]string { return s.guessed }
-
 // Fingerprint changes when the encoded rows do. It describes the set before any split.
-func (s *Set) Fingerprint() string {
-	var sum uint32
-	for _, f := range s.fields {
-		sum = bits.RotateLeft32(sum, 5) ^ f.checksum
-	}
-	return fmt.Sprintf("%08x", sum)
-}
+func (s *Set) Fingerprint() string { return fmt.Sprintf("%08x", s.rows.Checksum()) }
 
-// Files names each row's picture, or is nil for other data. It describes the set before any split.
-func (s *Set) Files() []string { return s.files }
+// Files names each row's picture. It is nil for other data, and after a split.
+func (s *Set) Files() []string {
+	if s.content == nil {
+		return nil
+	}
+	return s.content.Files
+}
 
 // Close removes temporary files. It ends the use of any sets that were split from this one.
 func (s *Set) Close() error {
-	var err error
-	for _, c := range s.closers {
-		err = errors.Join(err, c.Close())
+	if s.content == nil {
+		return nil
 	}
-	s.closers = nil
-	return err
+	return errors.Join(s.rows.Close(), s.content.close())
 }
 
-// Split holds out a random share of the rows. Both parts share this set's storage.
+// Split holds out about the given share of the rows. A row's inputs and the seed decide its side, so
+// it stays there when the data is edited or reordered, and its copies go with it. Only rows that repeat
+// by nature, as with a few categories, lie on both sides. Both parts share this set's storage.
 func (s *Set) Split(share float64, seed uint64) (train, validation *Set, err error) {
-	left := s.Len()
-	if !(share > 0 && share < 1) || left < 2 {
-		return nil, nil, fault.File(s.path, "data.validation_split is %v of %d rows; it must be between 0 and 1, and leave a row on each side", share, left)
+	if err := s.checkShare(share); err != nil {
+		return nil, nil, err
 	}
-	wanted := min(max(int(math.Round(share*float64(left))), 1), left-1)
-	train, validation = s.emptyView(), s.emptyView()
-	random := newRandom(seed, splitStream, 0)
-	for row := range s.stored {
-		if !s.members.has(row) {
-			continue
-		}
-		if random.IntN(left) < wanted {
-			validation.members.add(row)
-			wanted--
-		} else {
-			train.members.add(row)
-		}
-		left--
+	kept, held, err := s.rows.Split(s.inputs(), share, seed)
+	if err != nil {
+		return nil, nil, err
 	}
-	return train, validation, nil
+	if kept.Len() == 0 || held.Len() == 0 { // all rows are alike
+		return s.SplitByPosition(share, seed)
+	}
+	return s.part(kept), s.part(held), nil
 }
 
-func (s *Set) emptyView() *Set {
-	view := *s
-	view.members, view.closers, view.files = newBitset(s.stored), nil, nil
-	return &view
+// SplitByPosition holds out exactly the given share, drawn by the rows' places. Any edit of the data
+// deals them anew, so prefer [Set.Split].
+func (s *Set) SplitByPosition(share float64, seed uint64) (train, validation *Set, err error) {
+	if err := s.checkShare(share); err != nil {
+		return nil, nil, err
+	}
+	kept, held := s.rows.SplitByPosition(share, seed)
+	return s.part(kept), s.part(held), nil
+}
+
+// Without leaves out the rows whose inputs train has too, unless they repeat there by nature. The
+// two sets must have one schema. The result shares this set's storage, and may be empty.
+func (s *Set) Without(train *Set) (*Set, error) {
+	if s.inputs() != train.inputs() {
+		return nil, fault.File(s.name, "its inputs are not those of %s", fault.Printable(train.name))
+	}
+	rows, err := s.rows.Without(s.inputs(), train.rows)
+	if err != nil {
+		return nil, err
+	}
+	return s.part(rows), nil
+}
+
+func (s *Set) checkShare(share float64) error {
+	if !(share > 0 && share < 1) || s.Len() < 2 {
+		return fault.File(s.name, "a share of %v cannot be held out of %d rows; it must be between 0 and 1, and leave a row on each side", share, s.Len())
+	}
+	return nil
+}
+
+// inputs counts the fields that come before the target.
+func (s *Set) inputs() int {
+	if fields := s.rows.Fields; len(fields) > 1 && fields[len(fields)-1].Name == Target {
+		return len(fields) - 1
+	}
+	return len(s.rows.Fields)
+}
+
+func (s *Set) part(rows *store.Rows) *Set {
+	part := *s
+	part.rows, part.content, part.skipped = rows, nil, nil
+	return &part
 }
 
 // Example returns the first rows, in memory of their own.
@@ -116,26 +129,44 @@ func (s *Set) Example(rows int) (Batch, error) {
 	return epoch.Next()
 }
 
-func (s *Set) notef(format string, args ...any) {
-	s.notes = append(s.notes, fault.Printable(s.path)+": "+fmt.Sprintf(format, args...))
-}
-
-func (s *Set) onDisk() bool {
-	return slices.ContainsFunc(s.fields, func(f *field) bool { return f.disk != nil })
-}
-
-func (s *Set) rowBytes() int {
-	size := 0
-	for _, f := range s.fields {
-		size += f.stride
+// Rows gives each row alone and in order, without a batch axis or padding. It gives nil for each
+// row in [Set.Skipped]. A row's memory is reused for the next.
+func (s *Set) Rows() iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		position, stored, skipped := 0, 0, s.skipped
+		gaps := func() bool {
+			for ; len(skipped) > 0 && skipped[0] == position; skipped, position = skipped[1:], position+1 {
+				if !yield(nil, nil) {
+					return false
+				}
+			}
+			return true
+		}
+		for batch, err := range s.Batches(Order{BatchSize: 1}) {
+			for err == nil && !s.rows.Has(stored) {
+				stored++
+			}
+			if err == nil {
+				batch, err = s.unbatch(batch, stored)
+			}
+			if !gaps() || !yield(batch, err) || err != nil {
+				return
+			}
+			position, stored = position+1, stored+1
+		}
+		gaps()
 	}
-	return max(size, 1)
 }
 
-// splitStream keeps the split's random numbers apart from every epoch's.
-const splitStream = -1
-
-func newRandom(seed uint64, epoch, part int) *rand.Rand {
-	const odd = 0x9e3779b97f4a7c15 // spreads small neighbouring numbers over the whole state
-	return rand.New(rand.NewPCG((seed+1)*odd, (uint64(epoch)<<32+uint64(part)+1)*odd))
+func (s *Set) unbatch(batch Batch, stored int) (row Batch, err error) {
+	row = maps.Clone(batch)
+	for _, f := range s.rows.Fields {
+		if row[f.Name], err = row[f.Name].Reshape(f.Shape...); err == nil && f.Lengths != nil {
+			row[f.Name], err = row[f.Name].Slice(0, int(f.Lengths[stored]))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return row, nil
 }

@@ -1,4 +1,4 @@
-package data
+package data_test
 
 import (
 	"context"
@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/table"
+	"github.com/onnxtrain/onnxtrain/graph"
 )
 
 // describeStream gives each row's values, or what was wrong with it.
-func describeStream(t *testing.T, s *Stream) []string {
+func describeStream(t *testing.T, s *data.Stream) []string {
 	t.Helper()
 	var rows []string
 	for {
@@ -19,24 +23,27 @@ func describeStream(t *testing.T, s *Stream) []string {
 		switch {
 		case errors.Is(err, io.EOF):
 			return rows
-		case IsBadRow(err):
-			fault, _ := errors.AsType[*Error](err)
+		case data.IsBadRow(err):
+			fault, _ := errors.AsType[*data.Error](err)
 			rows = append(rows, fmt.Sprint("bad ", fault.Line))
 		case err != nil:
 			t.Fatal(err)
 		case record.Labelled:
-			rows = append(rows, fmt.Sprint(record.Batch["x"].Float32s(), record.Batch[Target].At(0)))
+			rows = append(rows, fmt.Sprint(record.Batch["x"].Float32s(), record.Batch[data.Target].At(0)))
 		default:
 			rows = append(rows, fmt.Sprint(record.Batch["x"].Float32s()))
 		}
 	}
 }
 
-func openBothWays(t *testing.T, text string, task Task, o Options, test func(*testing.T, *Stream)) {
-	o.Input = strings.NewReader(text)
-	for name, path := range map[string]string{"file": writeFile(t, "rows", text), "pipe": Stdin} {
+func pipe(text string) data.Source {
+	return table.Pipe("pipe", strings.NewReader(text), table.Options{})
+}
+
+func openBothWays(t *testing.T, text string, task data.Task, o data.Options, test func(*testing.T, *data.Stream)) {
+	for name, source := range map[string]data.Source{"file": table.File(writeFile(t, "rows", text), table.Options{}), "pipe": pipe(text)} {
 		t.Run(name, func(t *testing.T) {
-			s, err := OpenStream(t.Context(), path, task, o, nil)
+			s, err := data.OpenStream(t.Context(), source, task, nil, o)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -49,7 +56,7 @@ func openBothWays(t *testing.T, text string, task Task, o Options, test func(*te
 func TestAStreamGoesOnAfterBadRows(t *testing.T) {
 	const text = "a,b,label\n1,oops,zebra\n1,2,yes\n3,\"4,no\n5,6,\n7\n8,NaN,no\n9,10,no\n1,1,maybe\n2,2,yes\n3,3,no\n"
 	want := []string{"bad 2", "[1 2] 1", "bad 4", "[5 6]", "bad 6", "bad 7", "[9 10] 0", "bad 9", "[2 2] 1", "[3 3] 0"}
-	openBothWays(t, text, dense(Classes, 2, 2), target("label"), func(t *testing.T, s *Stream) {
+	openBothWays(t, text, dense(graph.TargetClasses, 2, 2), target("label"), func(t *testing.T, s *data.Stream) {
 		if got := describeStream(t, s); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -57,7 +64,7 @@ func TestAStreamGoesOnAfterBadRows(t *testing.T) {
 }
 
 func TestAPipeMayBeJoinedInTheMiddleOfALine(t *testing.T) {
-	openBothWays(t, "3,0\n1,2,3,1\n4,5,6,0\n", dense(Classes, 3, 2), Options{}, func(t *testing.T, s *Stream) {
+	openBothWays(t, "3,0\n1,2,3,1\n4,5,6,0\n", dense(graph.TargetClasses, 3, 2), data.Options{}, func(t *testing.T, s *data.Stream) {
 		if got, want := describeStream(t, s), []string{"bad 1", "[1 2 3] 1", "[4 5 6] 0"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -65,9 +72,9 @@ func TestAPipeMayBeJoinedInTheMiddleOfALine(t *testing.T) {
 }
 
 func TestAKnownStreamMayLackItsTargetColumn(t *testing.T) {
-	task := dense(Classes, 2, 2)
+	task := dense(graph.TargetClasses, 2, 2)
 	schema := mustRead(t, clean, task, target("label")).Schema()
-	s, err := OpenStream(t.Context(), Stdin, task, Options{Input: strings.NewReader("weight,size\n1,2\n")}, schema)
+	s, err := data.OpenStream(t.Context(), pipe("weight,size\n1,2\n"), task, schema, data.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +86,7 @@ func TestAKnownStreamMayLackItsTargetColumn(t *testing.T) {
 
 func TestJSONMayStartWithoutLabels(t *testing.T) {
 	const text = `{"a":1,"b":2}` + "\n" + `{"a":3,` + "\n" + `{"b":4,"a":3,"y":1}` + "\n" + `{"a":5,"b":6,"y":null}`
-	openBothWays(t, text, dense(Classes, 2, 2), target("y"), func(t *testing.T, s *Stream) {
+	openBothWays(t, text, dense(graph.TargetClasses, 2, 2), target("y"), func(t *testing.T, s *data.Stream) {
 		if got, want := describeStream(t, s), []string{"[1 2]", "bad 2", "[3 4] 1", "[5 6]"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -88,14 +95,13 @@ func TestJSONMayStartWithoutLabels(t *testing.T) {
 
 func TestAPipesFirstObjectMayLackAKeyOrAnArrayOfTargets(t *testing.T) {
 	const whole = `{"a":3,"b":4,"y":[5,6]}` + "\n"
-	task, o := dense(Values, 2, 2), target("y")
-	for _, schema := range []*Schema{nil, mustRead(t, whole, task, o).Schema()} {
+	task, o := dense(graph.TargetValues, 2, 2), target("y")
+	for _, schema := range []*data.Schema{nil, mustRead(t, whole, task, o).Schema()} {
 		first, want := `{"b":2}`, []string{"bad 1", "[3 4] 5"}
 		if schema != nil {
 			first, want[0] = `{"a":1,"b":2}`, "[1 2]"
 		}
-		o.Input = strings.NewReader(first + "\n" + whole)
-		s, err := OpenStream(t.Context(), Stdin, task, o, schema)
+		s, err := data.OpenStream(t.Context(), pipe(first+"\n"+whole), task, schema, o)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -108,11 +114,10 @@ func TestAPipesFirstObjectMayLackAKeyOrAnArrayOfTargets(t *testing.T) {
 
 func TestAnOddFirstObjectDoesNotChangeAKnownStream(t *testing.T) {
 	const whole = `{"a":[3,4],"b":5,"y":6}` + "\n"
-	task, o := dense(Values, 3, 1), target("y")
+	task, o := dense(graph.TargetValues, 3, 1), target("y")
 	schema := mustRead(t, whole, task, o).Schema()
 	for _, first := range []string{`{"a":[1,2,3],"b":5,"y":6}`, `{"a":[1],"b":5,"y":6}`, `{"a":[1,2],"y":6}`, `{"b":5,"y":6}`} {
-		o.Input = strings.NewReader(first + "\n" + whole)
-		s, err := OpenStream(t.Context(), Stdin, task, o, schema)
+		s, err := data.OpenStream(t.Context(), pipe(first+"\n"+whole), task, schema, o)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -125,7 +130,7 @@ func TestAnOddFirstObjectDoesNotChangeAKnownStream(t *testing.T) {
 
 func TestStreamTimes(t *testing.T) {
 	const text = "at,a,target\n1,1,1\n\n1970-01-02 00:00:01.5,2,2\n01/02/2024,3,3\n"
-	openBothWays(t, text, dense(Values, 1, 1), Options{Time: "at"}, func(t *testing.T, s *Stream) {
+	openBothWays(t, text, dense(graph.TargetValues, 1, 1), data.Options{Time: "at"}, func(t *testing.T, s *data.Stream) {
 		if record, err := s.Next(); err != nil || record.Time != 1 {
 			t.Errorf("the time is %v (%v)", record.Time, err)
 		}
@@ -146,12 +151,12 @@ func TestAPipesFirstRowIsNotHeldBack(t *testing.T) {
 		r, w := io.Pipe()
 		go func() { _, _ = io.WriteString(w, start) }()
 		ctx, cancel := context.WithCancel(t.Context())
-		s, err := OpenStream(ctx, Stdin, dense(Classes, 2, 2), Options{Input: r}, nil)
+		s, err := data.OpenStream(ctx, table.Pipe("pipe", r, table.Options{}), dense(graph.TargetClasses, 2, 2), nil, data.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
 		record, err := s.Next()
-		if err != nil || !slices.Equal(record.Batch["x"].Float32s(), []float32{1, 2}) || record.Batch[Target].At(0) != 1 {
+		if err != nil || !slices.Equal(record.Batch["x"].Float32s(), []float32{1, 2}) || record.Batch[data.Target].At(0) != 1 {
 			t.Errorf("%q gave %v (%v)", start, record, err)
 		}
 		cancel()

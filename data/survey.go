@@ -2,11 +2,10 @@ package data
 
 import (
 	"context"
-	"os"
+	"errors"
 
-	"github.com/onnxtrain/onnxtrain/data/array"
-	"github.com/onnxtrain/onnxtrain/data/picture"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
+	"github.com/onnxtrain/onnxtrain/data/internal/pick"
+	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 )
 
 // Survey describes a table's columns, for choosing how to read it.
@@ -15,12 +14,15 @@ type Survey struct {
 	// Named says that the table has a header.
 	Named   bool
 	Columns []ColumnSurvey
+
+	scanned *fitter
 }
 
 // ColumnSurvey describes one column.
 type ColumnSurvey struct {
-	Name     string
-	Nameless bool
+	Name string
+	// Padding marks a column without a name that is left out, since it is empty or numbers the rows.
+	Nameless, Padding bool
 	// Text says that the column holds words, and Unfit why they cannot be categories, if so.
 	Text  bool
 	Unfit string
@@ -34,51 +36,65 @@ type ColumnSurvey struct {
 }
 
 // SurveyTable passes once over a table. It returns nil for arrays and pictures.
-func SurveyTable(ctx context.Context, path string, o Options) (*Survey, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() || picture.Is(path) {
+func SurveyTable(ctx context.Context, source Source, o Options) (survey *Survey, err error) {
+	const fewNumbers = 1025
+	content, err := open(ctx, source, Want{Names: o.names(), Widen: true, Scratch: o.Scratch})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, content.close()) }()
+	if content.Table == nil {
 		return nil, nil
 	}
-	file, data, err := openFile(path)
+	f := &fitter{loader: &loader{name: source.Name(), content: content}, table: content.Table}
+	for err = ErrWider; errors.Is(err, ErrWider); {
+		err = f.scan(ctx, pick.Range(0, len(f.table.Columns)), fewNumbers, nil)
+	}
 	if err != nil {
 		return nil, err
+	} else if f.profile.Rows == 0 {
+		return nil, f.faultf("there are no rows of data")
 	}
-	defer file.Close()
-	if array.Is(path, data) {
-		return nil, nil
+	survey = &Survey{Rows: f.profile.Rows, Named: f.table.Named, scanned: f}
+	f.names = pick.New(f.table.Columns)
+	for i, name := range f.table.Columns {
+		survey.Columns = append(survey.Columns, surveyColumn(&f.profile.Columns[i], name, f.table.nameless(i)))
 	}
-	r, err := tabular.Open(path, data, o.tableOptions(nil))
-	if err != nil {
-		return nil, err
-	}
-	p, err := scan{keep: sequence(0, len(r.Columns)), fewNumbers: true}.run(ctx, r)
-	if err != nil {
-		return nil, err
-	} else if p.rows == 0 {
-		return nil, tabular.ErrEmpty(path)
-	}
-	survey := &Survey{Rows: p.rows, Named: r.Named}
-	for i := range p.columns {
-		survey.Columns = append(survey.Columns, p.columns[i].survey(r.Columns[i], r.Nameless[i]))
+	for _, column := range f.padding() {
+		survey.Columns[column].Padding = true
 	}
 	return survey, nil
 }
 
-func (c *columnProfile) survey(name string, nameless bool) ColumnSurvey {
-	s := ColumnSurvey{Name: name, Nameless: nameless, Text: c.textual(), Distinct: len(c.present().merged()), Missing: c.missing}
+func surveyColumn(c *profile.Column, name string, nameless bool) ColumnSurvey {
+	s := ColumnSurvey{Name: name, Nameless: nameless, Text: c.Textual(), Missing: c.Gaps(c.Textual())}
 	if s.Text {
-		s.Unfit = c.unfit()
-		return s
+		s.Distinct, s.Unfit = len(c.Present(false).Merged()), c.Unfit()
+	} else {
+		s.Distinct, s.Whole = len(byNumber(c.Values))+len(c.Present(false).Where(func(text string) bool { return !isNumber(text) }).Merged()), !c.Fractions
+		s.Low, s.High, s.Mean = c.Low, c.High, c.Sum/float64(max(c.Count, 1))
 	}
-	s.Missing += c.placeholders
-	s.Whole, s.Low, s.High, s.Mean = !c.fractions, c.low, c.high, c.sum/float64(max(c.parsed, 1))
 	return s
 }
 
-// Find returns the columns that patterns name, as the config's keys take them.
-func (s *Survey) Find(key string, patterns []string) ([]int, error) {
-	all := make([]string, len(s.Columns))
-	for i, c := range s.Columns {
-		all[i] = c.Name
+// Find returns the columns that patterns name, as [Options] takes them.
+func (s *Survey) Find(patterns []string) ([]int, error) { return s.scanned.names.Pick(patterns) }
+
+// Fits says why the columns would not fit a task under some options, without reading anything. It does
+// not see damage in single rows, nor which categories occur only in rows that would be skipped.
+func (s *Survey) Fits(task Task, o Options) error {
+	c, err := newContract(task, nil, o)
+	if err != nil {
+		return err
 	}
-	return newNames(all).pick(key, patterns)
+	f := *s.scanned
+	f.loader = &loader{contract: c, name: f.name, content: f.content}
+	if err := f.choose(); err != nil {
+		return err
+	}
+	if err := f.arrange(); err != nil {
+		return err
+	}
+	_, err = f.newEncoder(true)
+	return err
 }

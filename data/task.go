@@ -1,103 +1,111 @@
 package data
 
 import (
-	"math"
+	"cmp"
 	"slices"
 	"strings"
 
-	cells "github.com/onnxtrain/onnxtrain/internal/cell"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// classAxis returns the output's axis of classes, or 0 if its shape does not tell.
-func (t Task) classAxis() int {
-	shape := t.Output.Shape
-	if t.ClassAxis != nil {
-		if axis := *t.ClassAxis; -len(shape) < axis && axis < len(shape) {
-			return (axis + len(shape)) % len(shape)
-		}
-		return 0
-	}
-	found := 0
-	for axis := 1; axis < len(shape); axis++ {
-		if shape[axis] != 1 && found > 0 {
-			return 0
-		} else if shape[axis] != 1 {
-			found = axis
-		}
-	}
-	return found
+// Target is the name under which a batch holds its labels or regression targets.
+const Target = graph.Target
+
+// Batch holds tensors by the name of the model's input, and the [Target].
+type Batch = map[string]*tensor.Tensor
+
+// Task is what data must fit: a model's inputs, its loss, and all that the model says about them.
+type Task struct {
+	// Inputs lists what a batch must supply, without the target.
+	Inputs []tensor.Spec
+	// Output is the output that the loss applies to. Its Shape is nil where that is unknown.
+	Output tensor.Spec
+	Kind   graph.TargetKind
+	// Loss is what to train with. Its ClassAxis may be set later, once a step has settled it.
+	Loss graph.Loss
+	// Schema is the one that an export remembers, or nil. Under a new head or another kind of
+	// target its labels are open again.
+	Schema *Schema
+	// Labels are those that the graph or its metadata gives the classes, or nil.
+	Labels []string
+
+	outputs       []string
+	activation    string
+	preprocessing map[string]graph.Preprocessing
 }
+
+// NewTask describes a model under a loss. The zero loss means the one that an export remembers, or
+// else cross-entropy. Tracked maps the inputs that a trainer supplies itself to their outputs.
+func NewTask(model *graph.Model, loss graph.Loss, tracked map[string]string) (Task, error) {
+	stored, _, err := StoredLoss(model)
+	if err != nil {
+		return Task{}, err
+	}
+	if loss.Kind == "" {
+		loss.Kind, loss.Output, loss.Delta = cmp.Or(stored.Kind, graph.LossCrossEntropy), cmp.Or(loss.Output, stored.Output), cmp.Or(loss.Delta, stored.Delta)
+		loss.ClassAxis, loss.IgnoreLabel = cmp.Or(loss.ClassAxis, stored.ClassAxis), cmp.Or(loss.IgnoreLabel, stored.IgnoreLabel)
+	}
+	t := Task{Kind: loss.Kind.Target(), Loss: loss, preprocessing: map[string]graph.Preprocessing{}}
+	if t.Kind == "" {
+		return Task{}, fault.File("", "graph.Loss.Kind is %q; it must be one of %v", loss.Kind, graph.LossKinds())
+	}
+	for _, input := range model.Inputs() {
+		if _, supplied := tracked[input.Name]; !supplied {
+			t.Inputs, t.preprocessing[input.Name] = append(t.Inputs, input), model.Preprocessing(input.Name)
+		}
+	}
+	for _, output := range model.Outputs() {
+		t.outputs = append(t.outputs, output.Name)
+	}
+	if err := t.chooseOutput(model, tracked); err != nil {
+		return Task{}, err
+	}
+	if t.activation = model.Activation(t.Output.Name); t.classifies() {
+		t.Labels = model.Labels(t.Output.Name)
+	}
+	if text, ok := model.Metadata()[SchemaKey]; ok {
+		if t.Schema, err = ParseSchema(text); err != nil {
+			return Task{}, err
+		}
+		if model.HasNewHead() || stored.Kind != "" && stored.Kind.Target() != t.Kind {
+			t.Schema.Labels, t.Schema.Spellings, t.Schema.OpenLabels = nil, nil, true
+		}
+	}
+	return t, nil
+}
+
+// chooseOutput goes by the input that takes the target, if the model has a gradient graph.
+func (t *Task) chooseOutput(model *graph.Model, tracked map[string]string) (err error) {
+	if t.Output, err = model.ScoredOutput(t.Loss, tracked); !model.HasGradientGraph() {
+		t.Loss.Output = t.Output.Name
+		return err
+	}
+	switch target, ok := model.Target(); {
+	case !ok:
+		t.Kind = graph.TargetNone
+	case !target.DType.IsFloat():
+		t.Kind = graph.TargetClasses
+	default:
+		t.Output.DType, t.Output.Shape, t.Output.DimNames = target.DType, target.Shape, target.DimNames
+		if t.Kind != graph.TargetBinary {
+			t.Kind = graph.TargetValues
+		}
+	}
+	return nil
+}
+
+func (t Task) classifies() bool { return t.Kind == graph.TargetClasses || t.Kind == graph.TargetBinary }
 
 // Classes returns how many classes the model tells apart, or 0 if that is unknown.
 func (t Task) Classes() int {
-	if t.Kind == Binary {
+	if t.Kind == graph.TargetBinary {
 		return 2
 	}
-	if axis := t.classAxis(); t.Kind == Classes && axis > 0 {
+	if axis := t.classAxis(); t.Kind == graph.TargetClasses && axis > 0 {
 		return max(t.Output.Shape[axis], 0)
-	}
-	return 0
-}
-
-// SqueezesRow reports whether the output is a scalar because the model takes a single row, as it is
-// after squeeze() in a model that was traced with a batch of 1.
-func (t Task) SqueezesRow() bool {
-	oneRow := func(input tensor.Spec) bool { return len(input.Shape) > 0 && input.Shape[0] == 1 }
-	return t.Output.Shape != nil && len(t.Output.Shape) == 0 && len(t.Inputs) > 0 && oneRow(t.Inputs[0])
-}
-
-// targetForm returns the form of a target that has the given number of values in each row.
-func (t Task) targetForm(width int) (form, bool) {
-	if t.Kind != Classes && t.SqueezesRow() {
-		return form{name: Target, dtype: tensor.Float32}, width == 1
-	}
-	if t.Kind != Classes {
-		shape, ok := fitShape(t.Output, width)
-		return form{name: Target, dtype: tensor.Float32, shape: shape}, ok
-	}
-	labels, axis := t.Output, t.classAxis()
-	if axis == 0 {
-		labels.Shape = nil
-	} else {
-		labels.Shape = slices.Delete(slices.Clone(labels.Shape), axis, axis+1)
-	}
-	shape, ok := fitShape(labels, width)
-	if !ok { // one-hot or soft labels
-		shape, ok = fitShape(t.Output, width)
-		return form{name: Target, dtype: tensor.Float32, shape: shape}, ok
-	}
-	if width == 1 {
-		shape = nil
-	}
-	return form{name: Target, dtype: tensor.Int64, shape: shape}, true
-}
-
-// mirror returns the form of a target that is a copy of an input.
-func (t Task) mirror(input form) form {
-	if shape, ok := reshapeRow(t.Output, input.shape); ok {
-		input.shape = shape
-	}
-	input.name = Target
-	return input
-}
-
-// batchAxis returns the axis of an input that counts examples: the one that is called the batch, or
-// is named like the first input's axis 0, or, where that has no name, the only one that is open.
-func (t Task) batchAxis(spec tensor.Spec) int {
-	if axis := slices.IndexFunc(spec.DimNames, func(name string) bool { return strings.Contains(strings.ToLower(name), "batch") }); axis >= 0 {
-		return axis
-	}
-	first := t.Inputs[0]
-	if len(first.Shape) == 0 || first.Shape[0] != tensor.Dynamic {
-		return 0 // the model fixes its batch
-	}
-	if len(first.DimNames) > 0 && first.DimNames[0] != "" {
-		return max(slices.Index(spec.DimNames, first.DimNames[0]), 0)
-	}
-	if open := slices.Index(spec.Shape, tensor.Dynamic); open > 0 && !slices.Contains(spec.Shape[open+1:], tensor.Dynamic) {
-		return open
 	}
 	return 0
 }
@@ -116,7 +124,7 @@ func (t Task) input(name string) (tensor.Spec, bool) {
 
 // labelInput returns the input that takes the labels of a model that computes its own loss.
 func (t Task) labelInput() (tensor.Spec, bool) {
-	if t.Kind != None || len(t.Inputs) < 2 {
+	if t.Kind != graph.TargetNone || len(t.Inputs) < 2 {
 		return tensor.Spec{}, false
 	}
 	i := slices.IndexFunc(t.Inputs, func(s tensor.Spec) bool { return IsTargetName(s.Name) })
@@ -129,71 +137,21 @@ func (t Task) labelInput() (tensor.Spec, bool) {
 var targetNames = []string{Target, "targets", "label", "labels", "class", "y"}
 
 // IsTargetName reports whether people commonly give this name to a target.
-func IsTargetName(name string) bool {
-	return slices.Contains(targetNames, cells.Fold(name))
-}
+func IsTargetName(name string) bool { return slices.Contains(targetNames, cell.Fold(name)) }
 
-func (t Task) checkInputs(mapping map[string][]string) error {
+func (t Task) check(o Options) error {
 	if len(t.Inputs) == 0 {
 		return fault.File("", "the model has no inputs for data to fill")
 	}
 	for _, spec := range t.Inputs {
-		if spec.DType.Size() == 0 {
-			return fault.File("", "the model's input %v does not take numbers", spec)
+		if !spec.DType.Supported() {
+			return fault.File("", "the model's input %v takes neither numbers nor text", spec)
 		}
 	}
-	for name := range mapping {
+	for name := range o.Inputs {
 		if _, ok := t.input(name); !ok {
-			return fault.File("", "data.inputs names %s, and the model takes %s", fault.Quote(name), describeSpecs(t.Inputs))
+			return fault.File("", "data.Options.Inputs names %s, and the model takes %s", fault.Quote(name), join(t.Inputs, " and "))
 		}
 	}
-	return nil
-}
-
-func describeSpecs(specs []tensor.Spec) string {
-	texts := make([]string, len(specs))
-	for i, spec := range specs {
-		texts[i] = spec.String()
-	}
-	return strings.Join(texts, " and ")
-}
-
-// Width returns how many values one row of spec holds, or 0 if that is open.
-func Width(spec tensor.Spec) int {
-	if len(spec.Shape) == 0 || slices.Contains(spec.Shape[1:], tensor.Dynamic) {
-		return 0
-	}
-	return product(spec.Shape[1:])
-}
-
-// fitShape returns the shape that width values take as one row of spec. Two open dimensions are a square.
-func fitShape(spec tensor.Spec, width int) ([]int, bool) {
-	if spec.Shape == nil {
-		return []int{width}, width > 0
-	}
-	if len(spec.Shape) == 0 {
-		return nil, false
-	}
-	shape := slices.Clone(spec.Shape[1:])
-	fixed, open := 1, 0
-	for _, dim := range shape {
-		if dim == tensor.Dynamic {
-			open++
-		} else {
-			fixed *= dim
-		}
-	}
-	if fixed <= 0 || open > 2 {
-		return nil, false
-	}
-	side := width / fixed
-	if open == 2 {
-		side = int(math.Sqrt(float64(side)))
-	}
-	for axis, dim := range shape {
-		if dim == tensor.Dynamic {
-			shape[axis] = side
-		}
-	}
-	return shape, width > 0 && product(shape) == width
+	return o.Validate()
 }

@@ -2,6 +2,7 @@ package array
 
 import (
 	"archive/zip"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -34,6 +36,12 @@ var (
 	errNotNumPy = errors.New("this is not a NumPy array, or its header is damaged")
 )
 
+// npy is an array that is being read, and the bytes that its values take.
+type npy struct {
+	data.Array
+	size int64
+}
+
 type npyHeader struct {
 	length int64
 	// kind is NumPy's letter for the type. An item is made of units, which have the byte order.
@@ -42,36 +50,36 @@ type npyHeader struct {
 	bigEndian, fortran bool
 }
 
-func readNPY(name string, file *io.SectionReader) ([]*Array, error) {
-	a := &Array{Name: name, Loose: true}
+func readNPY(name string, file *io.SectionReader) ([]*data.Array, error) {
+	a := &npy{Array: data.Array{Name: name, Loose: true}}
 	open := func() (io.Reader, error) { return io.NewSectionReader(file, 0, file.Size()), nil }
-	return []*Array{a}, a.readNumPy(open, file.Size(), file)
+	return []*data.Array{&a.Array}, a.readNumPy(open, file.Size(), file)
 }
 
-func readNPZ(_ string, file *io.SectionReader) ([]*Array, error) {
+func readNPZ(_ string, file *io.SectionReader) ([]*data.Array, error) {
 	archive, err := zip.NewReader(file, file.Size())
 	if err != nil {
 		return nil, fmt.Errorf("this is not an .npz archive, or it is cut short: %w", err)
 	}
-	if len(archive.File) > MaxArrays {
-		return nil, fmt.Errorf("it holds more than the limit of %d arrays", MaxArrays)
+	if len(archive.File) > maxArrays {
+		return nil, fmt.Errorf("it holds more than the limit of %d arrays", maxArrays)
 	}
-	var arrays []*Array
-	budget := int64(MaxLoadedBytes)
+	var arrays []*data.Array
+	budget := int64(maxLoadedBytes)
 	for _, entry := range archive.File {
 		name, found := strings.CutSuffix(entry.Name, ".npy")
 		if !found {
 			continue
 		}
-		a := &Array{Name: name}
+		a := &npy{Array: data.Array{Name: name}}
 		open := func() (io.Reader, error) { return entry.Open() }
-		a.Err = a.readNumPy(open, int64(min(entry.UncompressedSize64, MaxBytes)), nil)
-		if a.open == nil {
+		a.Err = a.readNumPy(open, int64(min(entry.UncompressedSize64, maxBytes)), nil)
+		if a.Open == nil {
 			if budget -= a.size; budget < 0 {
 				return nil, errLoadedTooLarge
 			}
 		}
-		arrays = append(arrays, a)
+		arrays = append(arrays, &a.Array)
 	}
 	return arrays, nil
 }
@@ -79,7 +87,7 @@ func readNPZ(_ string, file *io.SectionReader) ([]*Array, error) {
 var errLoadedTooLarge = errors.New("text, big-endian and Fortran-ordered arrays are limited to 2 GiB; save it with numpy.ascontiguousarray")
 
 // readNumPy reads the header of size bytes of .npy content. At is nil if that can only be read in order.
-func (a *Array) readNumPy(open func() (io.Reader, error), size int64, at io.ReaderAt) error {
+func (a *npy) readNumPy(open func() (io.Reader, error), size int64, at io.ReaderAt) error {
 	r, err := open()
 	if err != nil {
 		return err
@@ -99,7 +107,7 @@ func (a *Array) readNumPy(open func() (io.Reader, error), size int64, at io.Read
 	case at != nil:
 		a.At = io.NewSectionReader(at, h.length, a.size)
 	}
-	a.open = func() (io.Reader, error) {
+	a.Open = func() (io.Reader, error) {
 		r, err := open()
 		if err == nil {
 			_, err = io.CopyN(io.Discard, r, h.length)
@@ -109,7 +117,7 @@ func (a *Array) readNumPy(open func() (io.Reader, error), size int64, at io.Read
 	return nil
 }
 
-func (a *Array) readHeader(r io.Reader) (npyHeader, error) {
+func (a *npy) readHeader(r io.Reader) (npyHeader, error) {
 	start := make([]byte, len(npyMagic)+2)
 	if _, err := io.ReadFull(r, start); err != nil || string(start[:len(npyMagic)]) != npyMagic {
 		return npyHeader{}, errNotNumPy
@@ -133,7 +141,7 @@ func (a *Array) readHeader(r io.Reader) (npyHeader, error) {
 	return h, err
 }
 
-func (a *Array) parseHeader(text string) (npyHeader, error) {
+func (a *npy) parseHeader(text string) (npyHeader, error) {
 	descr, order, shape := descrPattern.FindStringSubmatch(text), orderPattern.FindStringSubmatch(text), shapePattern.FindStringSubmatch(text)
 	if order == nil || shape == nil {
 		return npyHeader{}, errNotNumPy
@@ -165,45 +173,45 @@ func (a *Array) parseHeader(text string) (npyHeader, error) {
 }
 
 // load reads an array whose bytes cannot be used as they lie.
-func (a *Array) load(r io.Reader, h npyHeader) error {
-	if a.size > MaxLoadedBytes {
+func (a *npy) load(r io.Reader, h npyHeader) error {
+	if a.size > maxLoadedBytes {
 		return errLoadedTooLarge
 	}
-	data, err := io.ReadAll(io.LimitReader(r, a.size+1)) // grows only as far as there is content
-	if err != nil || int64(len(data)) < a.size {
+	values, err := io.ReadAll(io.LimitReader(r, a.size+1)) // grows only as far as there is content
+	if err != nil || int64(len(values)) < a.size {
 		return errors.Join(errors.New("it is damaged or cut short"), err)
 	}
-	data = data[:a.size]
+	values = values[:a.size]
 	if h.bigEndian {
-		for unit := range slices.Chunk(data, h.unitSize) {
+		for unit := range slices.Chunk(values, h.unitSize) {
 			slices.Reverse(unit)
 		}
 	}
 	if h.fortran {
-		data = toRowMajor(data, a.Shape, h.itemSize)
+		values = toRowMajor(values, a.Shape, h.itemSize)
 	}
 	if a.DType == 0 {
-		a.Text = decodeText(data, h)
+		a.DType, a.Text = tensor.String, decodeText(values, h)
 	}
-	a.hold(data)
+	a.At = bytes.NewReader(values)
 	return nil
 }
 
-func toRowMajor(data []byte, shape []int, itemSize int) []byte {
-	out := make([]byte, len(data))
-	for i := range len(data) / itemSize {
+func toRowMajor(values []byte, shape []int, itemSize int) []byte {
+	out := make([]byte, len(values))
+	for i := range len(values) / itemSize {
 		target, rest := 0, i
 		for _, dim := range shape { // in Fortran order the first axis runs fastest
 			target, rest = target*dim+rest%dim, rest/dim
 		}
-		copy(out[target*itemSize:], data[i*itemSize:][:itemSize])
+		copy(out[target*itemSize:], values[i*itemSize:][:itemSize])
 	}
 	return out
 }
 
-func decodeText(data []byte, h npyHeader) []string {
-	texts := make([]string, 0, len(data)/h.itemSize)
-	for item := range slices.Chunk(data, h.itemSize) {
+func decodeText(values []byte, h npyHeader) []string {
+	texts := make([]string, 0, len(values)/h.itemSize)
+	for item := range slices.Chunk(values, h.itemSize) {
 		text := string(item)
 		if h.kind == "U" {
 			runes := make([]rune, len(item)/4)

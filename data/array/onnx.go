@@ -1,127 +1,64 @@
 package array
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// The fields of ONNX's TensorProto. The generated types are private to package graph.
-const (
-	fieldDims     = 1
-	fieldDataType = 2
-	fieldFloat    = 4
-	fieldInt32    = 5
-	fieldString   = 6
-	fieldInt64    = 7
-	fieldName     = 8
-	fieldRaw      = 9
-	fieldDouble   = 10
-	fieldUint64   = 11
-	fieldExternal = 13
-
-	onnxString = 8
-)
-
-var errNotTensorProto = errors.New("this is not an ONNX tensor (TensorProto), or it is damaged")
-
-// tensorProto gathers a message's fields. The type may come after the values.
-type tensorProto struct {
-	array        *Array
-	raw, varints []byte
-}
-
-func readPB(name string, file *io.SectionReader) ([]*Array, error) {
-	if file.Size() > MaxLoadedBytes {
+func readPB(name string, file *io.SectionReader) ([]*data.Array, error) {
+	if file.Size() > maxLoadedBytes {
 		return nil, errors.New("a .pb file is limited to 2 GiB")
 	}
-	message := make([]byte, file.Size())
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), message); err != nil {
+	message, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
+	if err != nil {
 		return nil, err
 	}
-	p := tensorProto{array: &Array{Name: name, Loose: true, Shape: []int{}}}
-	for len(message) > 0 {
-		number, kind, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return nil, errNotTensorProto
-		}
-		_, _, tagLength := protowire.ConsumeTag(message)
-		value := message[tagLength:length]
-		if kind == protowire.BytesType { // packed values lie end to end, like single ones
-			value, _ = protowire.ConsumeBytes(value)
-		}
-		if err := p.add(number, value); err != nil {
-			return nil, err
-		}
-		message = message[length:]
+	var t onnxpb.TensorProto
+	if proto.Unmarshal(message, &t) != nil || !tensor.DType(t.GetDataType()).Supported() {
+		return nil, errors.New("this is not an ONNX tensor (TensorProto), or it is damaged")
+	} else if len(t.GetExternalData()) > 0 {
+		return nil, errors.New("the tensor keeps its values in another file; save it with its data inside")
 	}
-	return []*Array{p.array}, p.finish()
-}
-
-func (p *tensorProto) add(number protowire.Number, value []byte) error {
-	switch a := p.array; number {
-	case fieldDims:
-		return eachVarint(value, func(dim uint64) bool {
-			a.Shape = append(a.Shape, int(min(dim, math.MaxInt32)))
-			return len(a.Shape) <= MaxRank
-		})
-	case fieldDataType:
-		return eachVarint(value, func(code uint64) bool {
-			a.DType = tensor.DType(code)
-			return code < math.MaxInt32
-		})
-	case fieldName:
-		if len(value) > 0 {
-			a.Name = string(value)
-		}
-	case fieldString:
-		a.Text = append(a.Text, string(value))
-	case fieldRaw, fieldFloat, fieldDouble:
-		p.raw = append(p.raw, value...)
-	case fieldInt32, fieldInt64, fieldUint64:
-		p.varints = append(p.varints, value...)
-	case fieldExternal:
-		return errors.New("the tensor keeps its values in another file; save it with its data inside")
+	a := &data.Array{Name: cmp.Or(t.GetName(), name), Loose: true, DType: tensor.DType(t.GetDataType()), Shape: []int{}}
+	for _, dim := range t.GetDims() {
+		a.Shape = append(a.Shape, int(min(dim, math.MaxInt32)))
 	}
-	return nil
-}
-
-func (p *tensorProto) finish() error {
-	a := p.array
-	itemSize := a.DType.Size()
-	if a.DType == onnxString {
-		a.DType, itemSize, p.raw = 0, 1, make([]byte, len(a.Text))
-	} else if itemSize == 0 || a.Text != nil {
-		return errNotTensorProto
+	for _, text := range t.GetStringData() {
+		a.Text = append(a.Text, string(text))
+	}
+	values, itemSize := valuesOf(&t, a.DType.Size()), max(a.DType.Size(), 1)
+	if a.At = bytes.NewReader(values); a.DType == tensor.String {
+		values = make([]byte, len(a.Text))
 	}
 	size, err := byteSize(a.Shape, itemSize)
-	if err != nil {
-		return err
+	if err == nil && int64(len(values)) != size {
+		err = fmt.Errorf("the shape %v needs %d values, and there are %d", a.Shape, size/int64(itemSize), len(values)/itemSize)
 	}
-	err = eachVarint(p.varints, func(value uint64) bool {
-		p.raw = binary.LittleEndian.AppendUint64(p.raw, value)[:len(p.raw)+itemSize]
-		return len(p.raw) <= MaxLoadedBytes
-	})
-	if err == nil && int64(len(p.raw)) != size {
-		err = fmt.Errorf("the shape %v needs %d values, and there are %d", a.Shape, size/int64(itemSize), len(p.raw)/itemSize)
-	}
-	a.hold(p.raw)
-	return err
+	return []*data.Array{a}, err
 }
 
-func eachVarint(data []byte, use func(uint64) bool) error {
-	for len(data) > 0 {
-		value, length := protowire.ConsumeVarint(data)
-		if length < 0 || !use(value) {
-			return errNotTensorProto
-		}
-		data = data[length:]
+// valuesOf returns a tensor's numbers as little-endian bytes, whichever of its fields holds them.
+func valuesOf(t *onnxpb.TensorProto, itemSize int) []byte {
+	values := t.GetRawData()
+	for _, field := range []any{t.GetFloatData(), t.GetDoubleData(), t.GetInt64Data()} {
+		values, _ = binary.Append(values, binary.LittleEndian, field) // all have a fixed size
 	}
-	return nil
+	for _, value := range t.GetInt32Data() { // which holds the narrower types too
+		values = binary.LittleEndian.AppendUint64(values, uint64(value))[:len(values)+itemSize]
+	}
+	for _, value := range t.GetUint64Data() {
+		values = binary.LittleEndian.AppendUint64(values, value)[:len(values)+itemSize]
+	}
+	return values
 }

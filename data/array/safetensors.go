@@ -1,26 +1,29 @@
 package array
 
 import (
+	"bytes"
 	"io"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 )
 
-func readSafetensors(_ string, file *io.SectionReader) ([]*Array, error) {
+func readSafetensors(_ string, file *io.SectionReader) ([]*data.Array, error) {
 	r, err := safetensors.NewReader(file, file.Size())
 	if err != nil {
 		return nil, err
 	}
-	var arrays []*Array
+	var arrays []*data.Array
 	for _, spec := range r.Specs() {
-		a := &Array{Name: spec.Name, DType: spec.DType, Shape: spec.Shape}
-		if a.size, err = byteSize(a.Shape, a.DType.Size()); err != nil {
+		a := &data.Array{Name: spec.Name, DType: spec.DType, Shape: spec.Shape}
+		size, err := byteSize(a.Shape, a.DType.Size())
+		if err != nil {
 			return nil, err
 		}
-		if len(a.Shape) > 0 && a.size > 0 {
-			a.At = rowsAt{r, a.Name, a.size / int64(a.Shape[0])}
+		if len(a.Shape) > 0 && size > 0 {
+			a.At = rowsAt{r, a.Name, size / int64(a.Shape[0])}
 		} else if t, err := r.Tensor(a.Name); err == nil {
-			a.hold(t.Bytes())
+			a.At = bytes.NewReader(t.Bytes())
 		} else {
 			return nil, err
 		}

@@ -1,43 +1,84 @@
-// Package picture finds and decodes PNG and JPEG files.
+// Package picture reads PNG and JPEG files, each labelled by the folder that it lies in.
 package picture
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"image"
-	"image/color"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/disintegration/imaging"
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/internal/fault"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Limits on what is read.
-const (
-	MaxPixels = 1 << 27
-	maxDepth  = 16
-)
+const maxDepth = 16
 
-// Layout is the size and order of a decoded picture's bytes.
-type Layout struct {
-	Height, Width int
-	// Channels is 1 for grey, 3 for RGB and 4 for RGBA.
-	Channels     int
-	ChannelsLast bool
-}
+// Folder returns the pictures below a folder. To learn from, it holds one folder for each class.
+func Folder(path string) data.Source { return source{name: path, folder: true} }
+
+// File returns one picture, without a label.
+func File(path string) data.Source { return source{name: path} }
 
 // Is reports whether a file is named like a picture.
 func Is(path string) bool {
 	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".jpe", ".jfif"}, strings.ToLower(filepath.Ext(path)))
 }
 
-// List returns the pictures below a folder as sorted relative paths with slashes, and counts the other files.
-// It follows links, and leaves out what the operating system put there.
-func List(folder string) (pictures []string, others int, err error) {
+type source struct {
+	name   string
+	folder bool
+}
+
+func (s source) Name() string { return s.name }
+
+func (s source) Open(ctx context.Context, _ data.Want, content *data.Content) (err error) {
+	folder, files, others := filepath.Dir(s.name), []string{filepath.Base(s.name)}, 0
+	if s.folder {
+		folder = s.name
+		if files, others, err = list(folder); err != nil {
+			return err
+		}
+	}
+	if others > 0 {
+		content.Notes = append(content.Notes, fmt.Sprintf("files left out because they are not PNG or JPEG: %d", others))
+	}
+	pictures := &data.Array{DType: tensor.Uint8, Shape: []int{len(files)}}
+	pictures.Picture = func(row int) (image.Image, error) { return Open(filepath.Join(folder, files[row])) }
+	if slices.ContainsFunc(files, func(file string) bool { return ctx.Err() == nil && isDeep(filepath.Join(folder, file)) }) {
+		pictures.DType = tensor.Uint16
+	}
+	content.Arrays, content.Files = []*data.Array{pictures, labels(files)}, files
+	return ctx.Err()
+}
+
+// labels returns the folder that each picture lies in.
+func labels(files []string) *data.Array {
+	a, seen := &data.Array{Target: true, DType: tensor.String, Shape: []int{len(files)}}, map[string]bool{}
+	for _, file := range files {
+		class, _, inFolder := strings.Cut(file, "/")
+		if a.Text, seen[class] = append(a.Text, class), true; !inFolder && a.Err == nil {
+			a.Err = fmt.Errorf("%s has no label; keep the pictures in one folder for each class", fault.Quote(file))
+		}
+	}
+	if seen["train"] && (seen["test"] || seen["val"] || seen["valid"] || seen["validation"]) && strings.Count(files[0], "/") > 1 {
+		a.Err = fmt.Errorf("its folders %s look like parts of a data set, and not classes; give one of them", fault.List(slices.Compact(slices.Clone(a.Text))))
+	}
+	return a
+}
+
+// List returns the pictures below a folder as sorted relative paths with slashes. It follows links,
+// and leaves out what the operating system put there.
+func List(folder string) ([]string, error) {
+	pictures, _, err := list(folder)
+	return pictures, err
+}
+
+func list(folder string) (pictures []string, others int, err error) {
 	var walk func(relative string, parents []fs.FileInfo) error
 	walk = func(relative string, parents []fs.FileInfo) error {
 		path := filepath.Join(folder, relative)
@@ -62,61 +103,12 @@ func List(folder string) (pictures []string, others int, err error) {
 		}
 		return err
 	}
-	err = walk("", nil)
-	return pictures, others, err
+	if err := walk("", nil); err != nil {
+		return nil, 0, &data.Error{File: folder, Err: err}
+	}
+	return pictures, others, nil
 }
 
 func isLitter(name string) bool {
 	return strings.HasPrefix(name, ".") || slices.Contains([]string{"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}, name)
-}
-
-// Open decodes a picture, turned the way its camera says.
-func Open(path string) (image.Image, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	config, format, err := image.DecodeConfig(file)
-	switch {
-	case err != nil || format != "png" && format != "jpeg":
-		return nil, errors.New("this is not a PNG or JPEG picture, or it is damaged")
-	case config.Width < 1 || config.Height < 1 || int64(config.Width)*int64(config.Height) > MaxPixels:
-		return nil, fmt.Errorf("it has %d by %d pixels, and the limit is %d in all", config.Width, config.Height, MaxPixels)
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return nil, err
-	}
-	decoded, err := imaging.Decode(file, imaging.AutoOrientation(true))
-	if err != nil {
-		return nil, fmt.Errorf("the picture is damaged: %w", err)
-	}
-	return decoded, nil
-}
-
-// Read stretches a picture to the layout's size, and writes one byte a value into dst.
-// Unless the layout has a channel for it, what is transparent becomes white.
-func (l Layout) Read(dst []byte, path string) error {
-	decoded, err := Open(path)
-	if err != nil {
-		return err
-	}
-	small := imaging.Resize(decoded, l.Width, l.Height, imaging.Linear)
-	if l.Channels < 4 && !small.Opaque() {
-		small = imaging.Overlay(imaging.New(l.Width, l.Height, color.White), small, image.Point{}, 1)
-	}
-	if l.Channels == 1 {
-		small = imaging.Grayscale(small)
-	}
-	pixels := l.Height * l.Width
-	pixelStep, channelStep := 1, pixels
-	if l.ChannelsLast {
-		pixelStep, channelStep = l.Channels, 1
-	}
-	for pixel := range pixels {
-		for channel := range l.Channels {
-			dst[pixel*pixelStep+channel*channelStep] = small.Pix[4*pixel+channel]
-		}
-	}
-	return nil
 }

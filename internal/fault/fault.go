@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 
@@ -45,6 +46,14 @@ func (e *Error) Unwrap() error { return usererr.Mark(e.Err) }
 // File returns a fault of a whole file.
 func File(file, format string, args ...any) *Error {
 	return &Error{File: file, Err: fmt.Errorf(format, args...)}
+}
+
+// Path returns an error as the fault of a file, without the path that the system's errors repeat.
+func Path(file string, err error) *Error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return &Error{File: file, Err: err}
 }
 
 // Row returns a fault of one row.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/goengine"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/mpi"
 	dataset "github.com/onnxtrain/onnxtrain/data"
@@ -80,7 +81,7 @@ func (a *app) exit(err error) int {
 		a.console.Printf("trainer: interrupted")
 	default:
 		// Library code branches on this prefix's error, but it tells a person nothing.
-		a.console.Printf("trainer: %s", strings.ReplaceAll(err.Error(), graph.ErrInvalidInput.Error()+": ", ""))
+		a.console.Printf("trainer: %s", strings.ReplaceAll(config.Respell(err.Error()), graph.ErrInvalidInput.Error()+": ", ""))
 	}
 	if a.ranks != nil {
 		a.ranks.Abort(code) // The others may be waiting for this rank.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 )
 
 func (a *app) streamCommand() *cobra.Command {
@@ -35,7 +35,7 @@ in run.dir if there is one, and a file from the row that it had reached. Ctrl-C 
 		if err != nil {
 			return err
 		}
-		if cfg.Stream.Predictions == dataset.Stdin && !a.json {
+		if cfg.Stream.Predictions == files.Stdin && !a.json {
 			a.stdout = a.console // standard output is the predictions' table
 		}
 		return a.printSummary(summary)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/table"
 )
 
 // Data says where the examples are and how to read them. [dataset.Options] explains most fields.
@@ -53,11 +54,15 @@ func (d Data) Options() dataset.Options {
 	return dataset.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
 		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time,
-		Separator: d.Separator, Decimal: d.Decimal, Encoding: d.Encoding, Header: d.Header, SkipRows: d.SkipRows,
-		Missing: d.Missing, Fill: d.Fill,
+		Missing: d.Missing, Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
 		MemoryMB: d.MemoryMB, ShuffleBuffer: d.ShuffleBuffer,
 	}
+}
+
+// Table returns the settings that say how a table is written.
+func (d Data) Table() table.Options {
+	return table.Options{Separator: d.Separator, Decimal: d.Decimal, Encoding: d.Encoding, Header: d.Header, SkipRows: d.SkipRows}
 }
 
 func (d Data) validate() error {

@@ -17,6 +17,10 @@ var keyOf = map[string]string{
 	"graph.LoRA":      "model.lora",
 	"onnxrt.Options":  "runtime",
 
+	"data.Options.ImageSize": "data.image.size",
+	"data.Options.ImageMean": "data.image.mean",
+	"data.Options.ImageStd":  "data.image.std",
+
 	"train.Config.Train":  "model.train",
 	"train.Config.Freeze": "model.freeze",
 }

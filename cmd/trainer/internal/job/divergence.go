@@ -7,7 +7,7 @@ import (
 	"math"
 	"strings"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -35,8 +35,8 @@ func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
 		return err
 	}
 	loss := result.Loss
-	if e.Task.Kind == dataset.Classes && result.Scores != nil {
-		e.Task.ClassAxis = &result.ClassAxis
+	if e.Task.Kind == graph.TargetClasses && result.Scores != nil {
+		e.Task.Loss.ClassAxis = &result.ClassAxis
 	}
 	e.ShowWarnings()
 	if !newData {
@@ -109,7 +109,7 @@ func (r *Run) remedies() string {
 	}
 	if !cfg.Data.Standardize {
 		what := "inputs"
-		if r.Task.Kind == dataset.Values {
+		if r.Task.Kind == graph.TargetValues {
 			what = "inputs or targets"
 		}
 		remedies = append(remedies, "set data.standardize: true, if "+what+" are far from unit scale")

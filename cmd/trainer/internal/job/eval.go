@@ -46,7 +46,7 @@ func (t *trained) evalData(ctx context.Context, path string) (whole, part *datas
 	if whole, err = t.openData(ctx, cmp.Or(path, string(data.Train)), t.schema); err != nil || path != "" {
 		return whole, whole, err
 	}
-	if _, part, err = whole.Split(data.ValidationSplit, t.Config.Run.Seed); err != nil {
+	if _, part, err = whole.SplitByPosition(data.ValidationSplit, t.Config.Run.Seed); err != nil {
 		return nil, nil, errors.Join(err, whole.Close())
 	}
 	return whole, part, nil

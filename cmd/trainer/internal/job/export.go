@@ -3,9 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
@@ -61,20 +59,5 @@ func (s *Setup) exported(trainer *train.Trainer, schema *dataset.Schema) (*graph
 	if s.Config.Data.Standardize {
 		model = model.WithMetadata(standardizedKey, "true")
 	}
-	fixed := s.Config.Fixed()
-	loss := config.Snapshot{}
-	for _, key := range []string{"loss.kind", "loss.output", "loss.ignore_label"} {
-		loss[key] = fixed[key]
-	}
-	if len(s.Config.Model.Tracked) > 0 && s.Task.Output.Name != "" {
-		loss["loss.output"] = s.Task.Output.Name // Only the config says which of the outputs are observations.
-	}
-	if s.Config.Model.Gradient != "" && s.Task.Kind == dataset.Values && !s.Config.Given("loss.kind") {
-		loss["loss.kind"] = string(graph.LossMSE) // The default would have the outputs read as classes.
-	}
-	if s.Task.ClassAxis != nil {
-		loss["loss.class_axis"] = strconv.Itoa(*s.Task.ClassAxis)
-	}
-	text, err := json.Marshal(loss)
-	return model.WithMetadata(dataset.SchemaKey, schema.String()).WithMetadata(lossKey, string(text)), err
+	return s.Task.Describe(model, schema), nil
 }

@@ -51,7 +51,7 @@ func Predict(ctx context.Context, cfg *config.Config, options Options, request P
 
 	start := time.Now()
 	err = request.deliver(func(out io.Writer) error {
-		return t.answer(ctx, set, predict, t.Predictions(out, request.Style, set.Schema()))
+		return t.answer(ctx, set, predict, t.Predictions(out, request.Style, set.Schema))
 	})
 	return Summary{
 		Steps: t.trainer.Progress().Steps, Examples: int64(set.Len()), Seconds: time.Since(start).Seconds(),
@@ -95,14 +95,8 @@ func (o PredictOptions) check(cfg *config.Config) error {
 }
 
 // Predictions returns a writer that turns the model's outputs into answers in the user's terms.
-func (s *Setup) Predictions(out io.Writer, style prediction.Style, schema *dataset.Schema) *prediction.Writer {
-	var outputs []string
-	for _, output := range s.Model.Outputs() {
-		outputs = append(outputs, output.Name)
-	}
-	return prediction.NewWriter(out, style, prediction.Model{
-		Task: s.Task, Schema: schema, Outputs: outputs, Activation: s.Model.Activation(s.Task.Output.Name),
-	})
+func (s *Setup) Predictions(out io.Writer, style prediction.Style, schema func() *dataset.Schema) *prediction.Writer {
+	return prediction.NewWriter(out, style, prediction.Model{Task: s.Task, Schema: schema})
 }
 
 func (t *trained) goPredictor() (predictor, error) {

@@ -181,7 +181,7 @@ func (r *Run) writeNotes(position any) error {
 	if r.Schema != nil {
 		r.Trainer.SetNote(dataset.SchemaKey, r.Schema.String())
 	}
-	run := record{Command: r.Command, Config: r.Config.Fixed(), Seconds: r.Seconds(), UseBest: r.useBest, ClassAxis: r.Task.ClassAxis}
+	run := record{Command: r.Command, Config: r.Config.Fixed(), Seconds: r.Seconds(), UseBest: r.useBest, ClassAxis: r.Task.Loss.ClassAxis}
 	for key, value := range map[string]any{runNote: run, positionNote: position} {
 		text, err := json.Marshal(value)
 		if err != nil {

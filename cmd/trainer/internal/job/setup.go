@@ -13,6 +13,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/console"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/mpi"
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -71,14 +72,11 @@ func Prepare(ctx context.Context, cfg *config.Config, options Options) (*Setup, 
 	if err != nil {
 		return nil, err
 	}
-	if s.Task, err = s.describeTask(); err != nil {
+	if s.Task, err = dataset.NewTask(s.Model, cfg.Loss.Build(), cfg.Model.Tracked); err != nil {
 		return nil, err
 	}
-	// A new head has classes of its own, so the labels that the model came with no longer hold.
-	if text, ok := s.Model.Metadata()[dataset.SchemaKey]; ok && cfg.Model.Head.Outputs == 0 {
-		if s.Data.Inherited, err = dataset.ParseSchema(text); err != nil {
-			return nil, err
-		}
+	if !cfg.Given("data.missing") {
+		s.Data.Missing = ""
 	}
 	if cfg.Data.Standardize && s.Model.Metadata()[standardizedKey] != "" {
 		s.Console.Printf("note: %s was exported with its scaling built in, so data.standardize is left off", cfg.Model.Path)
@@ -91,12 +89,12 @@ func Prepare(ctx context.Context, cfg *config.Config, options Options) (*Setup, 
 // openData reads a file, and passes on what the reader has to say about it. With a nil schema it
 // fits one.
 func (s *Setup) openData(ctx context.Context, path string, schema *dataset.Schema) (*dataset.Set, error) {
-	set, err := dataset.Open(ctx, path, s.Task, s.Data, schema)
+	set, err := dataset.Load(ctx, files.Source(path, s.Config.Data.Table()), s.Task, schema, s.Data)
 	if err != nil {
 		return nil, err
 	}
 	for _, note := range slices.Compact(slices.Clone(set.Notes())) {
-		s.Console.Printf("note: %s", note)
+		s.Console.Printf("note: %s", config.Respell(note.String()))
 	}
 	return set, nil
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -75,7 +76,7 @@ func (s *Setup) openSets(ctx context.Context, schema *dataset.Schema, opened fun
 	opened(trainSet)
 	switch {
 	case data.ValidationSplit > 0:
-		return trainSet.Split(data.ValidationSplit, s.Config.Run.Seed)
+		return trainSet.SplitByPosition(data.ValidationSplit, s.Config.Run.Seed)
 	case data.Validation != "":
 		if validationSet, err = s.openData(ctx, string(data.Validation), trainSet.Schema()); err != nil {
 			return nil, nil, inKey("data.validation", err)
@@ -117,8 +118,8 @@ func (e *epochs) checkStoppingMetric() error {
 	stopping, kind := e.Config.Run.EarlyStopping, e.Task.Kind
 	has := map[string]bool{
 		metric.Loss:     true,
-		metric.Accuracy: kind == dataset.Classes || kind == dataset.Binary,
-		metric.MAE:      kind == dataset.Values,
+		metric.Accuracy: kind == graph.TargetClasses || kind == graph.TargetBinary,
+		metric.MAE:      kind == graph.TargetValues,
 	}
 	if stopping.Patience > 0 && !has[stopping.Metric] {
 		return usererr.Errorf("run.early_stopping.metric is %s, which a %s run does not have", stopping.Metric, e.Config.Loss.Kind)

@@ -45,6 +45,7 @@ type RowCounts struct {
 type stream struct {
 	*Run
 	streamPosition
+	stdin   io.Reader
 	rows    *dataset.Stream
 	answers *streamAnswers
 	meter   *metric.Scorer
@@ -68,13 +69,13 @@ func Stream(ctx context.Context, cfg *config.Config, options Options, stdin io.R
 	if err != nil {
 		return Summary{}, err
 	}
-	setup.Data.Input, setup.Training.Schedule = stdin, cfg.Optimizer.Schedule.Build(cfg.Run.MaxSteps)
+	setup.Training.Schedule = cfg.Optimizer.Schedule.Build(cfg.Run.MaxSteps)
 	run, err := setup.Open()
 	if err != nil {
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, run.Close()) }()
-	s := &stream{Run: run, meter: run.newScorer()}
+	s := &stream{Run: run, stdin: stdin, meter: run.newScorer()}
 	if err := s.start(ctx, stdout); err != nil {
 		return Summary{}, err
 	}
@@ -127,6 +128,7 @@ func (s *stream) keepUp() error {
 }
 
 func (s *stream) save() error {
+	s.Schema = s.rows.Schema()
 	s.Place, s.Confusion = s.rows.Place(), s.meter.Confusion()
 	// What was learned is saved even if nobody takes the predictions any more.
 	return errors.Join(s.syncAnswers(), s.Checkpoint(&s.streamPosition))

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/prediction"
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -29,12 +29,12 @@ func (s *stream) openAnswers(stdout io.Writer, resumed bool) (*streamAnswers, er
 	if path == "" {
 		return nil, nil
 	}
-	a, out := &streamAnswers{eager: s.rows.Live}, stdout
+	a, out := &streamAnswers{eager: s.rows.Live()}, stdout
 	style := prediction.Style{Format: prediction.FormatOf(path)}
-	if style.Format == prediction.JSON || path == dataset.Stdin && s.JSON {
+	if style.Format == prediction.JSON || path == files.Stdin && s.JSON {
 		style.Format = prediction.JSONLines // an array would never end
 	}
-	if path != dataset.Stdin {
+	if path != files.Stdin {
 		file, err := s.openAnswersFile(path)
 		if err != nil {
 			return nil, usererr.Mark(err)
@@ -44,7 +44,7 @@ func (s *stream) openAnswers(stdout io.Writer, resumed bool) (*streamAnswers, er
 			return nil, err
 		}
 	}
-	a.open = func() *prediction.Writer { return s.Predictions(out, style, s.Schema) }
+	a.open = func() *prediction.Writer { return s.Predictions(out, style, s.rows.Schema) }
 	return a, nil
 }
 
@@ -70,7 +70,7 @@ func (s *stream) rewindAnswers(a *streamAnswers, file *os.File, resumed bool) (c
 	if name := filepath.Base(file.Name()); name != s.Answers {
 		s.Answers, s.Written = name, 0
 	}
-	if resumed && s.rows.Live { // a pipe's rows do not come again
+	if resumed && s.rows.Live() { // a pipe's rows do not come again
 		return info.Size() > 0, nil
 	}
 	size := min(s.Written, info.Size())

@@ -21,7 +21,7 @@ import (
 const maxRefused = 20
 
 // take acts on a row that was read without fault. It returns only errors that end the run.
-func (s *stream) take(ctx context.Context, record dataset.Record) error {
+func (s *stream) take(ctx context.Context, record dataset.Row) error {
 	if err := s.checkSize(record); err != nil {
 		return s.reject(s.rowFault(record.Line, err))
 	}
@@ -60,8 +60,8 @@ func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Result, er
 	if err != nil {
 		return result, err
 	}
-	if s.Task.Kind == dataset.Classes && s.Task.ClassAxis == nil && result.Scores != nil {
-		s.Task.ClassAxis = new(result.ClassAxis)
+	if s.Task.Kind == graph.TargetClasses && s.Task.Loss.ClassAxis == nil && result.Scores != nil {
+		s.Task.Loss.ClassAxis = new(result.ClassAxis)
 	}
 	if target := batch[dataset.Target]; s.Targets < s.Training.Standardize.Warmup {
 		s.Board.Add(train.Result{}, target)
@@ -81,7 +81,7 @@ func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Result, er
 
 func (s *stream) warnOfScale() {
 	const far = 1000
-	if size := slices.Max(slices.Collect(maps.Values(s.Largest))); size > far && !s.Config.Data.Standardize && s.Data.Inherited == nil {
+	if size := slices.Max(slices.Collect(maps.Values(s.Largest))); size > far && !s.Config.Data.Standardize && s.Task.Schema == nil {
 		s.Console.Warnf("the data holds values as large as %.3g; unless the model expects those, set data.standardize: true", size)
 	}
 }
@@ -114,7 +114,7 @@ func (s *stream) learnPending(ctx context.Context) error {
 
 // checkSize refuses a value that is finite, but so large that it would ruin the running statistics
 // or the weights for good.
-func (s *stream) checkSize(record dataset.Record) error {
+func (s *stream) checkSize(record dataset.Row) error {
 	ratio := s.Config.Stream.OutlierRatio
 	for name, before := range s.Largest {
 		if ratio == 0 || name == dataset.Target && !record.Labelled {
@@ -140,7 +140,7 @@ func largest(t *tensor.Tensor) float64 {
 
 // advance moves the clock to the row's timestamp. A step back takes no time, but the clock follows
 // it, so that one timestamp from the far future does not stop the clock for good.
-func (s *stream) advance(record dataset.Record) error {
+func (s *stream) advance(record dataset.Row) error {
 	if s.Config.Data.Time == "" {
 		return nil
 	}
@@ -203,7 +203,7 @@ type pendingRows struct {
 	Data  map[string][]byte `json:"data,omitempty"`
 }
 
-func (p *pendingRows) add(record dataset.Record) {
+func (p *pendingRows) add(record dataset.Row) {
 	if p.Data == nil {
 		p.Data = map[string][]byte{}
 	}

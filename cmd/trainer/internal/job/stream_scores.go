@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -41,7 +41,7 @@ func (s *stream) describeScores(scores train.Scores) StreamScores {
 		return &value
 	}
 	described, typical := StreamScores{Loss: known(scores.Loss), Accuracy: known(scores.Model), Scored: scores.Examples}, "majority"
-	if s.Task.Kind == dataset.Values {
+	if s.Task.Kind == graph.TargetValues {
 		described.Accuracy, described.MAE, typical = nil, described.Accuracy, "mean"
 	}
 	if known(scores.Previous) != nil {
@@ -102,7 +102,7 @@ func (s *stream) logScores() error {
 	for name, value := range p.Baselines {
 		scores["baseline/"+name+"/"+measure] = value
 	}
-	if err := s.Log(report.Point{Phase: "prequential", Metrics: scores, Optimizer: s.Trainer.Report()}); err != nil || !s.rows.Live {
+	if err := s.Log(report.Point{Phase: "prequential", Metrics: scores, Optimizer: s.Trainer.Report()}); err != nil || !s.rows.Live() {
 		return err
 	}
 	return s.log.Flush()

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -31,7 +33,7 @@ func (s *stream) start(ctx context.Context, stdout io.Writer) error {
 		return inKey("data.train", err)
 	}
 	for _, note := range s.rows.Notes() {
-		s.Console.Printf("note: %s", note)
+		s.Console.Printf("note: %s", config.Respell(note.String()))
 	}
 	if s.answers, err = s.openAnswers(stdout, resumed); err != nil {
 		return inKey("stream.predictions", err)
@@ -43,10 +45,10 @@ func (s *stream) start(ctx context.Context, stdout io.Writer) error {
 
 // scoredLoss goes by the target, because an exported gradient graph has a loss of its own.
 func (s *stream) scoredLoss() graph.Loss {
-	kinds := map[dataset.Kind]graph.LossKind{
-		dataset.Classes: graph.LossCrossEntropy, dataset.Binary: graph.LossBCE, dataset.Values: graph.LossMSE, dataset.None: graph.LossOutput,
+	kinds := map[graph.TargetKind]graph.LossKind{
+		graph.TargetClasses: graph.LossCrossEntropy, graph.TargetBinary: graph.LossBCE, graph.TargetValues: graph.LossMSE, graph.TargetNone: graph.LossOutput,
 	}
-	return graph.Loss{Kind: kinds[s.Task.Kind], IgnoreLabel: s.Task.IgnoreLabel}
+	return graph.Loss{Kind: kinds[s.Task.Kind], IgnoreLabel: s.Task.Loss.IgnoreLabel}
 }
 
 // remember takes old data's columns, labels and scales, and fills the reservoir from it.
@@ -75,11 +77,15 @@ func (s *stream) remember(ctx context.Context, path string) error {
 
 // openRows continues a file at the saved row. A pipe, or a file of other rows, is read from its start.
 func (s *stream) openRows(ctx context.Context) (err error) {
-	if s.rows, err = dataset.OpenStream(ctx, string(s.Config.Data.Train), s.Task, s.Data, s.Schema); err != nil {
+	source := files.Source(string(s.Config.Data.Train), s.Config.Data.Table())
+	if s.Config.Data.Train == files.Stdin {
+		source = files.Pipe(source.Name(), s.stdin, s.Config.Data.Table())
+	}
+	if s.rows, err = dataset.OpenStream(ctx, source, s.Task, s.Schema, s.Data); err != nil {
 		return err
 	}
 	s.closers, s.Schema = append(s.closers, s.rows.Close), s.rows.Schema()
-	if s.rows.Live || s.Place.Rows == 0 {
+	if s.rows.Live() || s.Place.Rows == 0 {
 		return nil
 	}
 	switch err := s.rows.Seek(ctx, s.Place); {

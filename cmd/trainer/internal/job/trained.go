@@ -60,7 +60,7 @@ func openTrained(ctx context.Context, cfg *config.Config, options Options) (*tra
 		return nil, err
 	}
 	t.schema = earlier.schema
-	t.Task.ClassAxis = cmp.Or(t.Task.ClassAxis, earlier.ClassAxis)
+	t.Task.Loss.ClassAxis = cmp.Or(t.Task.Loss.ClassAxis, earlier.ClassAxis)
 	if err := t.restore(earlier); err != nil {
 		return nil, errors.Join(err, t.trainer.Close())
 	}
@@ -106,7 +106,7 @@ func openExported(ctx context.Context, cfg *config.Config, options Options) (*tr
 	if err != nil {
 		return nil, err
 	}
-	t.schema, t.source = t.Data.Inherited, string(cfg.Model.Path)
+	t.schema, t.source = t.Task.Schema, string(cfg.Model.Path)
 	return t, nil
 }
 

@@ -1,7 +1,7 @@
 package job
 
 import (
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -53,7 +53,7 @@ func (s *Setup) standardize() train.Standardize {
 		return train.Standardize{}
 	}
 	standardize := train.Standardize{
-		Target: dataset.KindOf(cfg.Loss.Kind) == dataset.Values && cfg.Model.Gradient == "",
+		Target: cfg.Loss.Kind.Target() == graph.TargetValues && cfg.Model.Gradient == "",
 		Fixed:  s.Command != CommandStream,
 	}
 	if standardize.Target && !standardize.Fixed {

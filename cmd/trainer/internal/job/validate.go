@@ -29,7 +29,7 @@ type best struct {
 }
 
 func (s *Setup) newScorer() *metric.Scorer {
-	return metric.NewScorer(metric.Target{Kind: graph.TargetKind(s.Task.Kind), IgnoreLabel: s.Task.IgnoreLabel})
+	return metric.NewScorer(metric.Target{Kind: graph.TargetKind(s.Task.Kind), IgnoreLabel: s.Task.Loss.IgnoreLabel})
 }
 
 // evaluate scores a trainer on this rank's share of a set.

@@ -2,8 +2,6 @@ package prediction
 
 import (
 	"strconv"
-
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // cell is one value of a record, under the name "column" or "column_part".
@@ -33,16 +31,4 @@ func (r *record) addNumber(column, part, text string) {
 
 func (r *record) addProbability(part string, p float64) {
 	r.addNumber("probability", part, strconv.FormatFloat(p, 'g', 6, 64))
-}
-
-// addElement writes a value with the digits that its type holds, so that nothing is lost.
-func (r *record) addElement(column, part string, values *tensor.Tensor, i int) {
-	switch dtype := values.DType(); {
-	case dtype == tensor.Float64:
-		r.addNumber(column, part, strconv.FormatFloat(values.At(i), 'g', -1, 64))
-	case dtype.IsFloat():
-		r.addNumber(column, part, strconv.FormatFloat(values.At(i), 'g', -1, 32))
-	default:
-		r.addNumber(column, part, strconv.FormatFloat(values.At(i), 'f', 0, 64))
-	}
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -88,14 +87,14 @@ func (w *Writer) WriteLine(outputs map[string]*tensor.Tensor, line int) error {
 }
 
 func (w *Writer) write(outputs map[string]*tensor.Tensor, rows int, identify func(row int)) error {
-	answer, err := w.model.answers(outputs, rows, w.style)
+	answers, err := w.model.answers(outputs, rows, w.style)
 	if err != nil {
 		return err
 	}
 	for row := range rows {
 		w.record = w.record[:0]
 		identify(row)
-		answer(&w.record, row)
+		w.record.addAnswer(answers[row], w.style)
 		if err := errors.Join(w.fillGaps(), w.writeRecord(w.record)); err != nil {
 			return err
 		}
@@ -143,7 +142,7 @@ func (w *Writer) writeRow(r record) error {
 func (w *Writer) writeCells(r record, text func(cell) string) error {
 	w.texts = w.texts[:0]
 	for _, c := range r {
-		w.texts = append(w.texts, dataset.SafeCell(text(c)))
+		w.texts = append(w.texts, SafeCell(text(c)))
 	}
 	return w.table.Write(w.texts)
 }

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-func model(kind dataset.Kind, activation string, schema dataset.Schema) Model {
+func model(kind graph.TargetKind, schema dataset.Schema) Model {
 	task := dataset.Task{Kind: kind, Output: tensor.Spec{Name: "out"}}
-	return Model{Task: task, Schema: &schema, Outputs: []string{"loss", "out"}, Activation: activation}
+	return Model{Task: task, Schema: func() *dataset.Schema { return &schema }}
 }
 
 func TestAnswers(t *testing.T) {
@@ -28,31 +29,29 @@ func TestAnswers(t *testing.T) {
 		files  []string
 		want   string
 	}{
-		"logits":        {model: model(dataset.Classes, "", labelled), values: logits, shape: []int{2, 2}, want: choices},
-		"softmax":       {model: model(dataset.Classes, "softmax", labelled), values: probabilities, shape: []int{2, 2}, want: choices},
-		"trailing ones": {model: model(dataset.Classes, "", labelled), values: logits, shape: []int{2, 2, 1, 1}, want: choices},
-		"one logit":     {model: model(dataset.Binary, "", labelled), values: []float32{ln3, -ln3}, shape: []int{2}, want: choices},
-		"sigmoid":       {model: model(dataset.Binary, "sigmoid", labelled), values: []float32{0.75, 0.25}, shape: []int{2, 1}, want: choices},
+		"logits":        {model: model(graph.TargetClasses, labelled), values: logits, shape: []int{2, 2}, want: choices},
+		"trailing ones": {model: model(graph.TargetClasses, labelled), values: logits, shape: []int{2, 2, 1, 1}, want: choices},
+		"one logit":     {model: model(graph.TargetBinary, labelled), values: []float32{ln3, -ln3}, shape: []int{2}, want: choices},
 		"tokens": {
-			model: model(dataset.Classes, "", dataset.Schema{}), values: logits, shape: []int{1, 2, 2},
+			model: model(graph.TargetClasses, dataset.Schema{}), values: logits, shape: []int{1, 2, 2},
 			want: "prediction_0,probability_0,prediction_1,probability_1\n1,0.75,0,0.75\n",
 		},
 		"every probability": {
-			model: model(dataset.Classes, "", labelled), style: Style{Format: JSONLines, Probabilities: true},
+			model: model(graph.TargetClasses, labelled), style: Style{Format: JSONLines, Probabilities: true},
 			values: logits[2:], shape: []int{1, 2},
 			want: `{"prediction":"=A1","probability":0.75,"probability_=A1":0.75,"probability_b,c":0.25}` + "\n",
 		},
 		"values by column": {
-			model: model(dataset.Values, "", columns), style: Style{Format: TSV},
+			model: model(graph.TargetValues, columns), style: Style{Format: TSV},
 			values: []float32{-1.5, 0.1}, shape: []int{1, 2}, files: []string{"@a.png"},
 			want: "file\tprediction_u\tprediction_v\n'@a.png\t-1.5\t0.1\n",
 		},
 		"JSON has no NaN": {
-			model: model(dataset.Values, "", dataset.Schema{}), style: Style{Format: JSON}, values: []float32{nan, 1e10}, shape: []int{2},
+			model: model(graph.TargetValues, dataset.Schema{}), style: Style{Format: JSON}, values: []float32{nan, 1e10}, shape: []int{2},
 			want: "[\n{\"prediction\":null},\n{\"prediction\":1e+10}\n]\n",
 		},
 		"raw": {
-			model: model(dataset.Classes, "", labelled), style: Style{Raw: true}, values: probabilities, shape: []int{2, 2},
+			model: model(graph.TargetClasses, labelled), style: Style{Raw: true}, values: probabilities, shape: []int{2, 2},
 			want: "out_0,out_1\n0.25,0.75\n0.75,0.25\n",
 		},
 	} {
@@ -69,9 +68,9 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestOneValueIsNoChoiceOfClass(t *testing.T) {
-	w := NewWriter(new(strings.Builder), Style{}, model(dataset.Classes, "", dataset.Schema{}))
+	w := NewWriter(new(strings.Builder), Style{}, model(graph.TargetClasses, dataset.Schema{}))
 	err := w.Write(map[string]*tensor.Tensor{"out": tensor.MustNew([]float32{1, 2}, 2, 1)}, 2, nil)
-	if err == nil || !strings.Contains(err.Error(), "loss.kind") {
+	if err == nil || !strings.Contains(err.Error(), "graph.Loss.Kind") {
 		t.Errorf("got %v, want advice to set loss.kind", err)
 	}
 }
@@ -82,7 +81,7 @@ func TestSkippedRowsKeepTheirPlace(t *testing.T) {
 		JSONLines: "null 1 null null 2 null",
 	} {
 		var text strings.Builder
-		w := NewWriter(&text, Style{Format: format}, model(dataset.Values, "", dataset.Schema{}))
+		w := NewWriter(&text, Style{Format: format}, model(graph.TargetValues, dataset.Schema{}))
 		w.Skip([]int{0, 2, 3, 5})
 		err := errors.Join(w.Write(map[string]*tensor.Tensor{"out": tensor.Vector[float32](1, 2)}, 2, nil), w.Close())
 		got := strings.NewReplacer(`{"prediction":`, "", "}", "", "\n", " ").Replace(text.String())
@@ -95,7 +94,7 @@ func TestSkippedRowsKeepTheirPlace(t *testing.T) {
 func TestAScalarAnswersForOneRow(t *testing.T) {
 	for want, style := range map[string]Style{"prediction\n2.5\n": {}, "out\n2.5\n": {Raw: true}} {
 		var text strings.Builder
-		w := NewWriter(&text, style, model(dataset.Values, "", dataset.Schema{}))
+		w := NewWriter(&text, style, model(graph.TargetValues, dataset.Schema{}))
 		outputs := map[string]*tensor.Tensor{"out": tensor.Scalar[float32](2.5), "loss": tensor.Scalar[float32](1)}
 		if err := errors.Join(w.Write(outputs, 1, nil), w.Close()); err != nil || text.String() != want {
 			t.Errorf("got %q and %v, want %q", &text, err, want)

@@ -71,7 +71,7 @@ func (p *planner) inputWidth() int {
 // chooseColumns leaves out as little as lets the rest fit the model, and reads the data that way.
 func (p *planner) chooseColumns(ctx context.Context) (*dataset.Set, error) {
 	if p.survey == nil {
-		return dataset.Open(ctx, p.request.Data, p.task, p.options, nil)
+		return dataset.Load(ctx, p.source(p.request.Data), p.task, nil, p.options)
 	}
 	var firstErr error
 	for _, drop := range p.dropChoices() {
@@ -81,7 +81,7 @@ func (p *planner) chooseColumns(ctx context.Context) (*dataset.Set, error) {
 		if len(gaps) > 0 && !p.given.Given("data.missing") {
 			o.Missing = dataset.MissingFill
 		}
-		set, err := dataset.Open(ctx, p.request.Data, p.task, o, nil)
+		set, err := dataset.Load(ctx, p.source(p.request.Data), p.task, nil, o)
 		if err == nil {
 			p.keepOptions(o, drop, gaps)
 			return set, nil
@@ -100,8 +100,8 @@ func (p *planner) dropChoices() [][]int {
 	if len(p.options.Columns) > 0 || len(p.options.Inputs) == len(p.task.Inputs) {
 		return [][]int{nil}
 	}
-	categorical, _ := p.survey.Find("", p.options.Categorical) // reading the data reports a wrong name
-	given, _ := p.survey.Find("", p.options.Drop)
+	categorical, _ := p.survey.Find(p.options.Categorical) // reading the data reports a wrong name
+	given, _ := p.survey.Find(p.options.Drop)
 	text := p.columnsWhere(func(c dataset.ColumnSurvey) bool { return c.Text })
 	var choices [][]int
 	for _, columns := range [][]int{slices.Concat(p.unusable(), p.identifiers()), p.unusable(), slices.Concat(p.unusable(), p.identifiers(), text)} {
@@ -115,9 +115,9 @@ func (p *planner) dropChoices() [][]int {
 
 // gaps returns the columns in use that have missing values.
 func (p *planner) gaps(o dataset.Options) []int {
-	dropped, _ := p.survey.Find("", o.Drop)
+	dropped, _ := p.survey.Find(o.Drop)
 	gaps := without(p.columnsWhere(func(c dataset.ColumnSurvey) bool { return c.Missing > 0 }), dropped, p.padding())
-	if chosen, _ := p.survey.Find("", o.Columns); len(chosen) > 0 {
+	if chosen, _ := p.survey.Find(o.Columns); len(chosen) > 0 {
 		return without(gaps, without(gaps, chosen, p.targets))
 	}
 	return gaps

@@ -104,7 +104,7 @@ func (p *planner) chooseLoss(target *targetFacts) {
 	default:
 		kind, why = p.lossForTarget(*target)
 	}
-	p.task.Kind, p.result.Loss = dataset.KindOf(kind), string(kind)
+	p.task.Kind, p.result.Loss = kind.Target(), string(kind)
 	p.doc.set("loss.kind", string(kind), "%s The kinds are cross_entropy, bce_with_logits, mse, l1, huber and output.", why)
 }
 

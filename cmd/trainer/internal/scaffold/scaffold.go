@@ -12,6 +12,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -115,13 +116,15 @@ func (p *planner) open() (err error) {
 		p.options.Target = r.Target
 	}
 	p.options.GuessArrays = true
+	if p.task, err = dataset.NewTask(p.model, graph.ModelLoss(p.model.Outputs()[0].Name), p.given.Model.Tracked); err != nil {
+		return err
+	}
+	p.task.Loss, p.task.Kind, p.task.Output, p.task.Schema = p.given.Loss.Build(), "", tensor.Spec{}, nil
 	if text, ok := p.model.Metadata()[dataset.SchemaKey]; ok && !p.hasHead() {
-		if p.options.Inherited, err = dataset.ParseSchema(text); err != nil {
+		if p.task.Schema, err = dataset.ParseSchema(text); err != nil {
 			return err
 		}
 	}
-	supplied := slices.DeleteFunc(p.model.Inputs(), func(input tensor.Spec) bool { return p.given.Model.Tracked[input.Name] != "" })
-	p.task = dataset.Task{Inputs: supplied, ClassAxis: p.given.Loss.ClassAxis, IgnoreLabel: p.given.Loss.IgnoreLabel}
 	p.doc.set("version", config.Version, "")
 	p.doc.set("model.path", p.relative(r.Model), "It takes %v, and has %d weights to train.", p.task.Inputs, p.weights())
 	return nil
@@ -130,7 +133,7 @@ func (p *planner) open() (err error) {
 func (p *planner) planWithoutData() {
 	p.chooseLoss(nil)
 	p.doc.set("data.train", "data.csv", "%s", p.doubt("No data was given, so set data.train and data.target, or run init again with --data FILE."))
-	if p.task.Kind != dataset.None {
+	if p.task.Kind != graph.TargetNone {
 		target := p.options.Target
 		if len(target) == 0 {
 			target = []string{dataset.Target}
@@ -142,11 +145,11 @@ func (p *planner) planWithoutData() {
 }
 
 func (p *planner) planWithData(ctx context.Context) (err error) {
-	if info, err := os.Stat(p.request.Data); p.request.Data == dataset.Stdin || err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+	if info, err := os.Stat(p.request.Data); p.request.Data == files.Stdin || err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return usererr.Errorf("--data must be a file or folder that can be read again; for a stream, save its first rows as a sample")
 	}
 	p.doc.set("data.train", p.relative(p.request.Data), "")
-	if p.survey, err = dataset.SurveyTable(ctx, p.request.Data, p.options); err != nil {
+	if p.survey, err = dataset.SurveyTable(ctx, p.source(p.request.Data), p.options); err != nil {
 		return err
 	}
 	target, err := p.chooseTarget(ctx)
@@ -198,3 +201,5 @@ func (p *planner) relative(path string) string {
 	}
 	return to
 }
+
+func (p *planner) source(path string) dataset.Source { return files.Source(path, p.given.Data.Table()) }

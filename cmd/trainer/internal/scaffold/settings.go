@@ -6,8 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	dataset "github.com/onnxtrain/onnxtrain/data"
-	"github.com/onnxtrain/onnxtrain/internal/fault"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -34,13 +35,13 @@ func (p *planner) weights() int {
 func (p *planner) describeData(set *dataset.Set) {
 	var notes []string
 	for _, note := range set.Notes() {
-		notes = append(notes, sentence(strings.TrimPrefix(note, fault.Printable(p.request.Data)+": ")))
-	}
-	for _, doubt := range set.Doubts() {
-		p.doubt("%s", sentence(doubt))
+		notes = append(notes, sentence(config.Respell(note.Text)))
+		if note.Guess {
+			p.doubt("%s", notes[len(notes)-1])
+		}
 	}
 	p.doc.set("data.train", p.relative(p.request.Data), "%d rows. %s", set.Len(), strings.Join(notes, " "))
-	if guessed := set.Guessed(); guessed != nil {
+	if guessed := set.Schema().Arrays; guessed != nil {
 		p.doc.set("data.inputs", guessed, "The array that fills the model's input, since none has its name.")
 	}
 	schema := set.Schema()
@@ -64,7 +65,7 @@ func (p *planner) chooseScaling(set *dataset.Set) error {
 	if set.Schema().Image != nil {
 		return nil
 	}
-	if p.options.Inherited != nil {
+	if p.task.Schema != nil {
 		p.doc.set("data.standardize", false, "This model was exported by trainer, so it has learned to take these values as they are.")
 		return nil
 	}
@@ -82,11 +83,11 @@ func (p *planner) chooseScaling(set *dataset.Set) error {
 	for _, input := range p.task.Inputs {
 		names = append(names, input.Name)
 	}
-	if p.task.Kind == dataset.Values {
+	if p.task.Kind == graph.TargetValues {
 		names = append(names, dataset.Target)
 	}
 	for _, name := range names {
-		if size := magnitude(batch[name]); p.task.Kind != dataset.None && (size > largest || 0 < size && size < smallest) {
+		if size := magnitude(batch[name]); p.task.Kind != graph.TargetNone && (size > largest || 0 < size && size < smallest) {
 			p.doc.set("data.standardize", true, "The values of %q reach %.3g, which is far from 1. The exported model still takes and gives raw values. "+
 				"Turn this off for a pretrained model that expects them as they are.", name, size)
 			return nil
@@ -110,7 +111,7 @@ func (p *planner) checkValidation(ctx context.Context, train *dataset.Set) error
 	if p.request.Validation == "" {
 		return nil
 	}
-	set, err := dataset.Open(ctx, p.request.Validation, p.task, p.options, train.Schema())
+	set, err := dataset.Load(ctx, p.source(p.request.Validation), p.task, train.Schema(), p.options)
 	if err != nil {
 		return err
 	}

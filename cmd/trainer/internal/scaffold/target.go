@@ -64,7 +64,7 @@ func (p *planner) findTargetColumns() (why string, err error) {
 		if p.mirrorsInput() && given[0] == p.task.Inputs[0].Name {
 			return "", nil
 		}
-		if p.targets, err = p.survey.Find("--target", given); err == nil || p.survey.Named {
+		if p.targets, err = p.survey.Find(given); err == nil || p.survey.Named {
 			return "As given by --target.", usererr.Mark(err)
 		}
 		return "", usererr.Errorf("%s has no header, so give --target as first, last or a position from 1", p.request.Data)
@@ -163,8 +163,8 @@ func (p *planner) askForTarget(candidates []int) error {
 // classes returns the number of labels that the model could tell apart, or 0 if that is unknown.
 func (p *planner) classes() int {
 	task := p.task
-	if task.Kind = dataset.Classes; p.outputWidth() == 1 {
-		task.Kind = dataset.Binary
+	if task.Kind = graph.TargetClasses; p.outputWidth() == 1 {
+		task.Kind = graph.TargetBinary
 	}
 	return task.Classes()
 }
@@ -195,7 +195,7 @@ func (p *planner) probeTarget(ctx context.Context) (*targetFacts, error) {
 	if len(p.options.Target) > 0 {
 		p.setTarget(p.options.Target, "As given by --target.")
 	}
-	set, err := dataset.Open(ctx, p.request.Data, dataset.Task{Inputs: p.task.Inputs, Kind: dataset.Values}, p.options, nil)
+	set, err := dataset.Load(ctx, p.source(p.request.Data), dataset.Task{Inputs: p.task.Inputs, Kind: graph.TargetValues}, nil, p.options)
 	if err != nil && p.mirrorsInput() && len(p.options.Target) == 0 {
 		return p.reconstruct(), nil
 	} else if err != nil { // words or folders; any other fault comes up again when the data is read in earnest

@@ -1,4 +1,4 @@
-package data
+package store
 
 import (
 	"encoding/binary"
@@ -10,18 +10,18 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// put stores a finite value as element i of row. It fails if the type cannot hold the value.
-func put(row []byte, dtype tensor.DType, i int, value float64) error {
+// Put stores a value as element i of row. It fails if the type cannot hold the value.
+func Put(row []byte, dtype tensor.DType, i int, value float64) error {
 	var bits uint64
 	var fits bool
 	switch dtype {
 	case tensor.Float32:
-		bits, fits = uint64(math.Float32bits(float32(value))), math.Abs(value) <= math.MaxFloat32
+		bits, fits = uint64(math.Float32bits(float32(value))), !(math.Abs(value) > math.MaxFloat32)
 	case tensor.Float64:
 		bits, fits = math.Float64bits(value), true
 	case tensor.Float16:
 		half := float16.Fromfloat32(float32(value))
-		bits, fits = uint64(half.Bits()), half.IsFinite()
+		bits, fits = uint64(half.Bits()), !half.IsInf(0)
 	case tensor.BFloat16:
 		rounded, err := tensor.Scalar(value).Convert(dtype)
 		if fits = err == nil; fits {

@@ -1,4 +1,4 @@
-package data
+package store
 
 import "math/bits"
 
