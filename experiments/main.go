@@ -1,6 +1,6 @@
 // Experiments reproduces the experiments of the ALiSE and multiscale EKF papers.
 //
-//	go run ./experiments NAME [--quick] [--out DIR] [--data PATH]
+//	go run . NAME [--quick] [--out DIR] [--data PATH]
 //
 // It prints the tables and claims, and writes NAME.json and NAME.png. docs/experiments.md discusses
 // the results.
@@ -111,7 +111,7 @@ func experimentNames() []string {
 }
 
 func printUsage(w io.Writer) {
-	fmt.Fprint(w, `Usage: go run ./experiments NAME [--quick] [--out DIR] [--data PATH]
+	fmt.Fprint(w, `Usage: go run . NAME [--quick] [--out DIR] [--data PATH]
 
   --quick      a small run of a few seconds that needs no outside data
   --out DIR    where NAME.json and NAME.png go (default "results")

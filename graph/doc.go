@@ -7,11 +7,14 @@
 // ONNX does not say which tensors are parameters. [Model.Weights] gives this package's verdict on
 // each, with the reason, and [Model.Select] applies a user's names and globs.
 //
-// [Compile] builds a [Program]: a graph of standard operators whose inputs are a batch and the
-// trained weights, and whose outputs are the loss and the gradients. It derives them by reverse-mode
-// differentiation, or takes them from a graph that the framework exported
-// ([Model.WithGradientGraph]). This package runs nothing itself, and needs no cgo: it learns shapes
-// from a [Runtime].
+// A model also says how it is to be fed and read: see [Model.Preprocessing], [Model.ScoredOutput] and
+// [Model.Labels].
+//
+// [Compile] builds a [Program]: a graph whose inputs are a batch and the trained weights, and whose
+// outputs are the loss and the gradients. It derives them by reverse-mode differentiation, or takes
+// them from a graph that the framework exported ([Model.WithGradientGraph]). On the CPU a gradient
+// program may use operators that only ONNX Runtime has, and with [Request.CustomOps] those of package
+// onnxrt. This package runs nothing itself, and needs no cgo: it learns shapes from a [Runtime].
 //
 // Errors that a caller can act on match [ErrInvalidModel] or [ErrInvalidInput], or are an
 // [*UnsupportedError] that lists every node in the way.

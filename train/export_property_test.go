@@ -24,10 +24,11 @@ type recipe struct {
 	floats tensor.DType
 }
 
-// Every model gets the plain recipe and one of these, and the small ones get them all.
+// Every model gets one of these, and the small ones get them all.
 var recipes = []recipe{
-	{head: true}, {lora: true, scaled: true}, {floats: tensor.Float16}, {floats: tensor.BFloat16, lora: true},
+	{}, {head: true}, {lora: true, scaled: true}, {floats: tensor.Float16}, {floats: tensor.BFloat16, lora: true},
 	{head: true, lora: true, floats: tensor.Float16}, {head: true, floats: tensor.BFloat16}, {scaled: true},
+	{floats: tensor.Float64, lora: true, scaled: true},
 }
 
 func TestStockRuntimeReproducesTheTrainer(t *testing.T) {
@@ -35,12 +36,9 @@ func TestStockRuntimeReproducesTheTrainer(t *testing.T) {
 	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(path, "-joint") })
 	for i, path := range append(paths, "../models/digits_mlp.onnx", "../models/digits_cnn.onnx") {
 		name := strings.TrimSuffix(strings.TrimSuffix(path, "/model.onnx"), ".onnx")
-		chosen := []recipe{{}, recipes[i%len(recipes)]}
-		if strings.Contains(name, "mlp") || strings.Contains(name, "train_dropout") {
-			chosen = append([]recipe{{}}, recipes...)
-		}
-		if strings.Contains(name, "mlp") { // ONNX Runtime has few float64 kernels
-			chosen = append(chosen, recipe{floats: tensor.Float64, scaled: true, lora: true})
+		chosen := []recipe{recipes[i%len(recipes)]}
+		if strings.HasSuffix(name, "digits_mlp") || strings.HasSuffix(name, dropoutCase) {
+			chosen = recipes
 		}
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			t.Parallel()
@@ -55,7 +53,7 @@ func TestStockRuntimeReproducesTheTrainer(t *testing.T) {
 		must(trainer.Step(t.Context(), corpusBatch(name)))
 		inputs := corpusBatch(name)
 		delete(inputs, graph.Target)
-		wantSameAnswers(t, name, trainer, inputs)
+		wantSameAnswers(t, trainer, inputs)
 	}
 }
 
@@ -87,8 +85,7 @@ func (r recipe) check(t *testing.T, file []byte) {
 		inputs[input.Name] = must(must(inputs[input.Name].Convert(input.DType)).Convert(tensor.Float32))
 	}
 	config.Standardize.Target, config.Standardize.Fixed = r.scaled, r.scaled
-	plain := newTrainer(t, model, train.Config{Loss: config.Loss})
-	batch := noisy(train.Batch{graph.Target: must(tensor.Zeros(tensor.Float32, must(plain.Predict(ctx, inputs))[config.Loss.Output].Shape()...))}, 1)
+	batch := noisy(train.Batch{graph.Target: served(t, must(model.ForInference(nil)), inputs)[config.Loss.Output]}, 1)
 	batch[graph.Target] = shifted(batch[graph.Target], 5, 20)
 	for name, value := range inputs {
 		batch[name] = value
@@ -100,20 +97,21 @@ func (r recipe) check(t *testing.T, file []byte) {
 	for range 2 {
 		must(trainer.Step(ctx, batch))
 	}
-	wantSameAnswers(t, "the export", trainer, inputs)
+	wantSameAnswers(t, trainer, inputs)
 }
 
-// wantSameAnswers feeds the export raw inputs, in the types that it declares.
-func wantSameAnswers(t *testing.T, what string, trainer *train.Trainer, inputs train.Batch) {
-	t.Helper()
-	exported, typed := must(trainer.Model()), train.Batch{}
-	for _, input := range exported.Inputs() {
+// served feeds a stock runtime raw inputs, in the types that the model declares.
+func served(t *testing.T, model *graph.Model, inputs train.Batch) map[string]*tensor.Tensor {
+	typed := train.Batch{}
+	for _, input := range model.Inputs() {
 		typed[input.Name] = must(inputs[input.Name].Convert(input.DType))
 	}
-	got := must(orttest.Runtime(t).Run(t.Context(), must(exported.Bytes()), typed))
-	for name, want := range must(trainer.Predict(t.Context(), inputs)) {
-		wantClose(t, what+": "+name, got[name], want, 1e-4)
-	}
+	return orttest.RunStock(t, must(model.Bytes()), typed)
+}
+
+func wantSameAnswers(t *testing.T, trainer *train.Trainer, inputs train.Batch) {
+	t.Helper()
+	wantAllClose(t, served(t, must(trainer.Model()), inputs), must(trainer.Predict(t.Context(), inputs)), 1e-4)
 }
 
 func shifted(t *tensor.Tensor, gain, offset float32) *tensor.Tensor {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -56,5 +57,7 @@ func TestStringsAreLearnedReplayedAndSaved(t *testing.T) {
 	if loss := must(first.Evaluate(t.Context(), all)).Loss; loss > 0.2 {
 		t.Errorf("the loss is still %v", loss)
 	}
-	wantSameAnswers(t, "the export", first, train.Batch{"town": all["town"]})
+	towns := train.Batch{"town": all["town"]}
+	exported := must(orttest.Runtime(t).Run(t.Context(), must(must(first.Model()).Bytes()), towns))
+	wantAllClose(t, exported, must(first.Predict(t.Context(), towns)), 1e-6)
 }

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -25,26 +25,26 @@ type nodeCase struct {
 	attributes map[string]any
 }
 
-func (m message) number(field protowire.Number, n int) message {
-	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(n))
-}
-
-func (m message) text(field protowire.Number, s string) message { return m.with(field, message(s)) }
-
-func encodeAttribute(name string, setting any) message {
-	m := message{}.text(1, name)
+func encodeAttribute(name string, setting any) *onnxpb.AttributeProto {
+	a := &onnxpb.AttributeProto{Name: &name}
 	switch setting := setting.(type) {
 	case float64:
-		return protowire.AppendFixed32(protowire.AppendTag(m.number(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(setting)))
+		a.Type, a.F = onnxpb.AttributeProto_FLOAT.Enum(), new(float32(setting))
 	case int:
-		return m.number(3, setting).number(20, 2)
+		a.Type, a.I = onnxpb.AttributeProto_INT.Enum(), new(int64(setting))
 	case string:
-		return m.text(4, setting).number(20, 3)
+		a.Type, a.S = onnxpb.AttributeProto_STRING.Enum(), []byte(setting)
+	case []int:
+		a.Type, a.Ints = onnxpb.AttributeProto_INTS.Enum(), int64s(setting)
 	}
-	for _, n := range setting.([]int) {
-		m = m.number(8, n)
+	return a
+}
+
+func int64s(values []int) (wide []int64) {
+	for _, value := range values {
+		wide = append(wide, int64(value))
 	}
-	return m.number(20, 7)
+	return wide
 }
 
 func (c nodeCase) encode() []byte {
@@ -52,11 +52,11 @@ func (c nodeCase) encode() []byte {
 	if !custom {
 		domain, operator = "", domain
 	}
-	node := message{}.text(2, "y").text(nodeOperator, operator).text(nodeDomain, domain)
+	node := &onnxpb.NodeProto{Output: []string{"y"}, OpType: &operator, Domain: &domain}
 	for name, setting := range c.attributes {
-		node = node.with(nodeAttribute, encodeAttribute(name, setting))
+		node.Attribute = append(node.Attribute, encodeAttribute(name, setting))
 	}
-	var body message
+	body := &onnxpb.GraphProto{Node: []*onnxpb.NodeProto{node}, Output: []*onnxpb.ValueInfoProto{{Name: new("y")}}}
 	for i, operand := range c.operands {
 		name := fmt.Sprint("w", i)
 		switch operand {
@@ -65,21 +65,21 @@ func (c nodeCase) encode() []byte {
 		case nil:
 			name = ""
 		default:
-			stored := message{}.text(8, name).number(tensorType, int(operand.DType())).with(9, operand.Bytes())
-			for _, dim := range operand.Shape() {
-				stored = stored.number(1, dim)
-			}
-			body = body.with(graphInitializer, stored)
+			body.Initializer = append(body.Initializer, &onnxpb.TensorProto{
+				Name: &name, DataType: new(int32(operand.DType())), Dims: int64s(operand.Shape()), RawData: operand.Bytes(),
+			})
 		}
-		node = node.text(1, name)
+		node.Input = append(node.Input, name)
 	}
-	dtype := tensor.Float32
+	element := &onnxpb.TypeProto_Tensor{ElemType: new(int32(tensor.Float32))}
 	if len(c.operands) > 0 {
-		dtype = c.operands[0].DType()
+		element.ElemType = new(int32(c.operands[0].DType()))
 	}
-	typed := message{}.with(1, message{}.number(1, int(dtype)))
-	body = body.with(graphNode, node).with(11, message{}.text(1, "x").with(2, typed)).with(graphOutput, message{}.text(1, "y"))
-	return message{}.number(1, 8).with(modelGraph, body).with(modelOpset, message{}.number(opsetVersion, c.opset))
+	body.Input = []*onnxpb.ValueInfoProto{{Name: new("x"), Type: &onnxpb.TypeProto{Value: &onnxpb.TypeProto_TensorType{TensorType: element}}}}
+	encoded, _ := proto.Marshal(&onnxpb.ModelProto{ // ONNX has no required fields
+		IrVersion: new(int64(8)), Graph: body, OpsetImport: []*onnxpb.OperatorSetIdProto{{Version: new(int64(c.opset))}},
+	})
+	return encoded
 }
 
 func (c nodeCase) predict() error {
