@@ -17,14 +17,15 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init MODEL [--data FILE]",
 		Short: "Write a commented config that fits a model and its data",
 		Long: `Write a commented config that fits a model and its data. It picks the output, the target and
-the loss, and explains each choice. With --example it writes the digits example instead.`,
+the loss, explains each choice, and takes a trial step before it writes. With
+ --example it writes the digits example instead.`,
 		Example: `  trainer init model.onnx --data my.csv
   trainer init model.onnx --data houses.csv --target price --set data.drop=street
   trainer init --example`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"onnx"}, cobra.ShellCompDirectiveFilterFileExt),
 	}
-	var request scaffold.Request
+	request := scaffold.Request{OpenRuntime: a.openRuntime}
 	flags := command.Flags()
 	flags.StringVar(&request.Data, "data", "", "the `FILE` or folder to learn from")
 	flags.StringVar(&request.Validation, "validation", "", "held-out data in a `FILE` of its own (default: a fifth of --data)")

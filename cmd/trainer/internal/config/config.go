@@ -60,7 +60,7 @@ type EarlyStopping struct {
 // Runtime chooses the ONNX Runtime library and where it computes.
 type Runtime struct {
 	Library         Path              `key:"library"`
-	Threads         int               `key:"threads" min:"0" max:"4096"`
+	Threads         int               `key:"threads" min:"0" max:"1024"`
 	Provider        string            `key:"provider"`
 	ProviderOptions map[string]string `key:"provider_options"`
 }

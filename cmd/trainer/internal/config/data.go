@@ -3,11 +3,11 @@ package config
 import (
 	"errors"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/table"
 )
 
-// Data says where the examples are and how to read them. [dataset.Options] explains most fields.
+// Data says where the examples are and how to read them. [data.Options] explains most fields.
 type Data struct {
 	Train           Path    `key:"train"`
 	Validation      Path    `key:"validation"`
@@ -29,7 +29,7 @@ type Data struct {
 	Encoding  string   `key:"encoding" resume:"free"`
 	Header    *bool    `key:"header" resume:"free"`
 	SkipRows  int      `key:"skip_rows" min:"0" resume:"free"`
-	Missing   string   `key:"missing" choices:"error,skip,fill" resume:"free"`
+	Missing   *string  `key:"missing" choices:"error,skip,fill" resume:"free"`
 	Fill      *float64 `key:"fill"`
 
 	Image Image `key:"image"`
@@ -46,18 +46,20 @@ type Image struct {
 }
 
 func defaultData() Data {
-	return Data{BatchSize: 32, Shuffle: true, Missing: dataset.MissingError, MemoryMB: dataset.DefaultMemoryMB}
+	return Data{BatchSize: 32, Shuffle: true, MemoryMB: data.DefaultMemoryMB}
 }
 
 // Options returns the settings as the readers take them.
-func (d Data) Options() dataset.Options {
-	return dataset.Options{
+func (d Data) Options() data.Options {
+	o := data.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
 		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time,
-		Missing: d.Missing, Fill: d.Fill, Standardize: d.Standardize,
+		Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
 		MemoryMB: d.MemoryMB, ShuffleBuffer: d.ShuffleBuffer,
 	}
+	override(&o.Missing, d.Missing)
+	return o
 }
 
 // Table returns the settings that say how a table is written.

@@ -8,11 +8,20 @@ import (
 	"os"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
+
+// OpenModel returns the config's model, with its weights, head and adapters in place.
+func OpenModel(ctx context.Context, cfg *config.Config, runtime *onnxrt.Runtime) (*graph.Model, error) {
+	s := &Setup{Options: Options{Runtime: runtime}, Config: cfg}
+	err := s.openModel(ctx)
+	return s.Model, err
+}
 
 // openModel sets s.Model.
 func (s *Setup) openModel(ctx context.Context) (err error) {

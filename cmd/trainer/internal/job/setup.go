@@ -75,9 +75,6 @@ func Prepare(ctx context.Context, cfg *config.Config, options Options) (*Setup, 
 	if s.Task, err = dataset.NewTask(s.Model, cfg.Loss.Build(), cfg.Model.Tracked); err != nil {
 		return nil, err
 	}
-	if !cfg.Given("data.missing") {
-		s.Data.Missing = ""
-	}
 	if cfg.Data.Standardize && s.Model.Metadata()[standardizedKey] != "" {
 		s.Console.Printf("note: %s was exported with its scaling built in, so data.standardize is left off", cfg.Model.Path)
 		cfg.Data.Standardize = false

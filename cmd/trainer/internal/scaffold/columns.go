@@ -1,152 +1,158 @@
 package scaffold
 
 import (
-	"context"
-	"fmt"
+	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-var identifierName = regexp.MustCompile(`(?i:^(id|index|idx|row|no\.?|nr\.?|#|timestamp)$|[-_. ](id|no|nr)$)|[a-z]I[Dd]$`)
+// columns are some of a table's columns, in its order.
+type columns []data.ColumnSurvey
 
-func (p *planner) columnsWhere(holds func(dataset.ColumnSurvey) bool) []int {
-	var columns []int
-	for i, c := range p.survey.Columns {
-		if holds(c) {
-			columns = append(columns, i)
-		}
-	}
-	return columns
+func (cs columns) where(holds func(data.ColumnSurvey) bool) columns {
+	return slices.DeleteFunc(slices.Clone(cs), func(c data.ColumnSurvey) bool { return !holds(c) })
 }
 
-func (p *planner) names(columns []int) []string {
-	var names []string
-	for _, column := range columns {
-		names = append(names, p.survey.Columns[column].Name)
+func (cs columns) without(others ...columns) columns {
+	unwanted := map[string]bool{}
+	for _, c := range slices.Concat(others...) {
+		unwanted[c.Name] = true
+	}
+	return cs.where(func(c data.ColumnSurvey) bool { return !unwanted[c.Name] })
+}
+
+func (cs columns) named(matches func(folded string) bool) columns {
+	return cs.where(func(c data.ColumnSurvey) bool { return matches(cell.Fold(c.Name)) })
+}
+
+func (cs columns) names() (names []string) {
+	for _, c := range cs {
+		names = append(names, c.Name)
 	}
 	return names
 }
 
-func without(columns []int, unwanted ...[]int) []int {
-	drop := slices.Concat(unwanted...)
-	return slices.DeleteFunc(slices.Clone(columns), func(column int) bool { return slices.Contains(drop, column) })
+func (cs columns) String() string { return fault.List(cs.names()) }
+
+// table makes the choices that depend on a table's columns, from one survey of it.
+type table struct {
+	*planner
+	survey *data.Survey
+	// free are the columns that may be read: neither padding nor left out by the user.
+	free columns
 }
 
-// padding returns the columns that the reader leaves out by itself.
-func (p *planner) padding() []int {
-	leading := p.survey.Named
-	return p.columnsWhere(func(c dataset.ColumnSurvey) bool {
-		leading = leading && c.Nameless
-		return leading || c.Nameless && c.Missing == p.survey.Rows
-	})
-}
-
-// unusable returns the columns that cannot become numbers.
-func (p *planner) unusable() []int {
-	return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return c.Unfit != "" || c.Missing == p.survey.Rows })
-}
-
-// identifiers returns the columns that name or number the rows.
-func (p *planner) identifiers() []int {
-	const enoughToTell = 1000
-	rows := p.survey.Rows
-	return p.columnsWhere(func(c dataset.ColumnSurvey) bool {
-		counts := c.Whole && c.Low <= 1 && c.High-c.Low == float64(rows-1) && rows > 20
-		return c.Distinct >= min(rows, enoughToTell) && (counts || (c.Whole || c.Text) && identifierName.MatchString(c.Name))
-	})
-}
-
-func (p *planner) inputWidth() int {
-	width := 0
-	for _, input := range p.task.Inputs {
-		width += dataset.Width(input)
+func (p *planner) planTable(survey *data.Survey) error {
+	t := table{planner: p, survey: survey}
+	dropped := slices.Concat(t.find(p.given.Data.Drop...), t.find(p.given.Data.Time))
+	t.free = columns(survey.Columns).without(dropped).where(func(c data.ColumnSurvey) bool { return !c.Padding })
+	targets, err := t.chooseTargets()
+	if err != nil {
+		return err
 	}
-	return width
+	if both := targets.without(targets.without(dropped)); len(both) > 0 {
+		return usererr.Errorf("the target %v is also left out by data.drop or data.time", both)
+	}
+	if err := p.chooseLoss(t.factsOf(targets)); err != nil {
+		return err
+	}
+	return t.chooseInputs(targets)
 }
 
-// chooseColumns leaves out as little as lets the rest fit the model, and reads the data that way.
-func (p *planner) chooseColumns(ctx context.Context) (*dataset.Set, error) {
-	if p.survey == nil {
-		return dataset.Load(ctx, p.source(p.request.Data), p.task, nil, p.options)
+// find returns the columns that patterns name. Reading the data reports a wrong name.
+func (t table) find(patterns ...string) (found columns) {
+	indices, _ := t.survey.Find(slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool { return pattern == "" }))
+	for _, i := range indices {
+		found = append(found, t.survey.Columns[i])
+	}
+	return found
+}
+
+// claimed returns the columns that the user, or the name of an input, gives to the model.
+func (t table) claimed() columns {
+	named := t.free.named(func(name string) bool {
+		return len(t.task.Inputs) > 1 && slices.ContainsFunc(t.task.Inputs, func(input tensor.Spec) bool { return cell.Fold(input.Name) == name })
+	})
+	return append(named, t.find(slices.Concat(slices.Collect(maps.Values(t.given.Data.Inputs))...)...)...)
+}
+
+func (t table) isUnusable(c data.ColumnSurvey) bool {
+	return c.Unfit != "" || c.Missing == t.survey.Rows
+}
+
+var identifierName = regexp.MustCompile(`(?i:^(id|index|idx|row|no\.?|nr\.?|#|timestamp)$|[-_. ](id|no|nr)$)|[a-z]I[Dd]$`)
+
+// isIdentifier reports whether a column names or numbers the rows.
+func (t table) isIdentifier(c data.ColumnSurvey) bool {
+	const enoughToTell = 1000
+	rows := t.survey.Rows
+	counts := c.Whole && c.Low <= 1 && c.High-c.Low == float64(rows-1) && rows > 20
+	return c.Distinct >= min(rows, enoughToTell) && (counts || (c.Whole || c.Text) && identifierName.MatchString(c.Name))
+}
+
+// chooseInputs leaves out the first set of columns that lets the rest fit the model.
+func (t table) chooseInputs(targets columns) error {
+	written, err := t.config()
+	if err != nil {
+		return err
+	}
+	inputs, given := t.free.without(targets), t.given.Data
+	spare := inputs.without(t.claimed(), t.find(given.Categorical...))
+	unusable, identifiers := spare.where(t.isUnusable), spare.where(t.isIdentifier)
+	text := spare.where(func(c data.ColumnSurvey) bool { return c.Text })
+	keeps := []columns{inputs.without(unusable, identifiers), inputs.without(unusable), inputs.without(unusable, identifiers, text), inputs}
+	if len(given.Columns) > 0 {
+		inputs = t.find(given.Columns...)
+		keeps = []columns{inputs}
+	} else if len(given.Inputs) == len(t.task.Inputs) {
+		inputs = t.claimed()
+		keeps = []columns{inputs}
 	}
 	var firstErr error
-	for _, drop := range p.dropChoices() {
-		o := p.options
-		o.Drop = slices.Concat(o.Drop, p.names(drop))
-		gaps := p.gaps(o)
-		if len(gaps) > 0 && !p.given.Given("data.missing") {
-			o.Missing = dataset.MissingFill
+	for _, keep := range keeps {
+		o, drop := written.Data.Options(), inputs.without(keep)
+		o.Drop = append(o.Drop, drop.names()...)
+		gaps := slices.Concat(keep, targets).where(func(c data.ColumnSurvey) bool { return c.Missing > 0 })
+		if len(gaps) > 0 && !t.given.Given("data.missing") && (t.task.Schema == nil || t.task.Schema.Missing != data.MissingSkip) {
+			o.Missing = data.MissingFill
 		}
-		set, err := dataset.Load(ctx, p.source(p.request.Data), p.task, nil, o)
-		if err == nil {
-			p.keepOptions(o, drop, gaps)
-			return set, nil
+		if err := t.survey.Fits(t.task, o); err != nil {
+			firstErr = cmp.Or(firstErr, err)
+			continue
 		}
-		if firstErr == nil || dataset.IsBadRow(err) {
-			firstErr = err
+		if len(drop) > 0 {
+			t.set("data.drop", o.Drop, "%s", t.doubt("Left out: %s.", t.whyDropped(drop)))
 		}
-		if dataset.IsBadRow(err) || ctx.Err() != nil { // the columns fit, so leaving one out would only hide the damage
-			break
+		if o.Missing != written.Data.Options().Missing {
+			t.set("data.missing", o.Missing, "%s Unless the model fills gaps itself, a number becomes its column's mean (0 in an input of integers) and a word a category "+
+				"of its own. A row without a target is skipped. The other choices are skip and error.", t.doubt("Values are missing in %v, and data.missing is set to fill them in.", gaps))
 		}
+		return nil
 	}
-	return nil, firstErr
+	return firstErr
 }
 
-func (p *planner) dropChoices() [][]int {
-	if len(p.options.Columns) > 0 || len(p.options.Inputs) == len(p.task.Inputs) {
-		return [][]int{nil}
-	}
-	categorical, _ := p.survey.Find(p.options.Categorical) // reading the data reports a wrong name
-	given, _ := p.survey.Find(p.options.Drop)
-	text := p.columnsWhere(func(c dataset.ColumnSurvey) bool { return c.Text })
-	var choices [][]int
-	for _, columns := range [][]int{slices.Concat(p.unusable(), p.identifiers()), p.unusable(), slices.Concat(p.unusable(), p.identifiers(), text)} {
-		choice := slices.Compact(slices.Sorted(slices.Values(without(columns, p.targets, categorical, given, p.padding()))))
-		if !slices.ContainsFunc(choices, func(earlier []int) bool { return slices.Equal(earlier, choice) }) {
-			choices = append(choices, choice)
+func (t table) whyDropped(drop columns) string {
+	var reasons []string
+	for _, c := range drop {
+		reason := "holds text, for which the model's inputs have no room"
+		switch {
+		case c.Unfit != "":
+			reason = "holds " + c.Unfit
+		case c.Missing == t.survey.Rows:
+			reason = "is empty"
+		case t.isIdentifier(c):
+			reason = "only tells the rows apart"
 		}
+		reasons = append(reasons, fault.Quote(c.Name)+" "+reason)
 	}
-	return choices
-}
-
-// gaps returns the columns in use that have missing values.
-func (p *planner) gaps(o dataset.Options) []int {
-	dropped, _ := p.survey.Find(o.Drop)
-	gaps := without(p.columnsWhere(func(c dataset.ColumnSurvey) bool { return c.Missing > 0 }), dropped, p.padding())
-	if chosen, _ := p.survey.Find(o.Columns); len(chosen) > 0 {
-		return without(gaps, without(gaps, chosen, p.targets))
-	}
-	return gaps
-}
-
-func (p *planner) keepOptions(o dataset.Options, drop, gaps []int) {
-	if len(drop) > 0 {
-		var reasons []string
-		for _, column := range drop {
-			reasons = append(reasons, fault.Quote(p.survey.Columns[column].Name)+" "+p.whyDropped(column))
-		}
-		p.doc.set("data.drop", o.Drop, "%s", p.doubt("Left out: %s.", strings.Join(reasons, "; ")))
-		p.request.Overrides = slices.DeleteFunc(slices.Clone(p.request.Overrides), func(s string) bool { return strings.HasPrefix(s, "data.drop=") })
-	}
-	if o.Missing != p.options.Missing {
-		p.doc.set("data.missing", o.Missing, "%s A number becomes its column's mean (0 in an input of integers), a word a category of its own, and a row without a target is skipped. "+
-			"The other choices are skip and error.", p.doubt("Values are missing in %s, and data.missing is set to fill them in.", fault.List(p.names(gaps))))
-	}
-	p.options = o
-}
-
-func (p *planner) whyDropped(column int) string {
-	switch c := p.survey.Columns[column]; {
-	case c.Unfit != "":
-		return "holds " + c.Unfit
-	case c.Missing == p.survey.Rows:
-		return "is empty"
-	case slices.Contains(p.identifiers(), column):
-		return "only tells the rows apart"
-	}
-	return fmt.Sprintf("holds text, and the model's %d inputs have no room for it", p.inputWidth())
+	return strings.Join(reasons, "; ")
 }

@@ -3,8 +3,8 @@ package scaffold
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,14 +13,35 @@ import (
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 )
 
-var sections = []string{"version", "model", "loss", "data", "optimizer", "run"}
+var sections = []string{"version", "model", "loss", "data", "stream", "optimizer", "run", "runtime"}
 
 // document is a config in which each key says why it has its value.
-type document struct{ root yaml.Node }
+type document struct {
+	path string
+	root yaml.Node
+	// pinned holds the keys that flags have set.
+	pinned map[string]bool
+	doubts []string
+}
 
-// set gives a dotted key a value. A list of one is written as its item.
+func newDocument(path string, given *config.Config) *document {
+	d := &document{path: path, pinned: map[string]bool{}}
+	d.set("version", config.Version, "")
+	for key, value := range given.Overrides() {
+		d.set(key, value, "As given to init.")
+		d.pinned[key] = key != "data.train" && key != "data.drop" // init adds to these
+	}
+	return d
+}
+
+// set gives a dotted key a value, unless a flag has. A list of one is written as its item.
 func (d *document) set(key string, value any, why string, args ...any) {
-	if list, ok := value.([]string); ok && len(list) == 1 {
+	if d.pinned[key] {
+		return
+	}
+	if path, ok := value.(config.Path); ok && path != "" {
+		value = d.relative(string(path))
+	} else if list, ok := value.([]string); ok && len(list) == 1 {
 		value = list[0]
 	}
 	name, node := d.find(key)
@@ -32,24 +53,16 @@ func (d *document) set(key string, value any, why string, args ...any) {
 	name.HeadComment = wrap(fmt.Sprintf(why, args...))
 }
 
-// override takes a flag's key=value. Given holds the values as the config has read them, in YAML.
-func (d *document) override(setting string, given config.Snapshot) {
-	key, text, _ := strings.Cut(setting, "=")
-	name, node := d.find(key)
-	name.HeadComment = "# As given by --set."
-	var parsed yaml.Node
-	if yaml.Unmarshal([]byte(cmp.Or(given[key], text)), &parsed) == nil && len(parsed.Content) == 1 {
-		*node = *parsed.Content[0]
-	} else {
-		*node = yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	}
+// doubt records a choice that the user should check, and returns its text.
+func (d *document) doubt(format string, args ...any) string {
+	d.doubts = append(d.doubts, fmt.Sprintf(format, args...))
+	return d.doubts[len(d.doubts)-1]
 }
 
 // find returns a key's nodes, adding them if need be.
 func (d *document) find(key string) (name, value *yaml.Node) {
-	const deepest = 3 // below that lie the user's own names, which may hold dots
 	value = &d.root
-	for _, part := range strings.SplitN(key, ".", deepest) {
+	for part := range strings.SplitSeq(key, ".") {
 		value.Kind = yaml.MappingNode
 		at := 0
 		for at < len(value.Content) && value.Content[at].Value != part {
@@ -63,21 +76,35 @@ func (d *document) find(key string) (name, value *yaml.Node) {
 	return name, value
 }
 
-func (d *document) bytes(heading string) ([]byte, error) {
-	rank := func(pair []*yaml.Node) uint { return uint(slices.Index(sections, pair[0].Value)) } // others come last
-	pairs := slices.Collect(slices.Chunk(d.root.Content, 2))
-	slices.SortStableFunc(pairs, func(a, b []*yaml.Node) int { return cmp.Compare(rank(a), rank(b)) })
+// config reads the document as training will.
+func (d *document) config() (*config.Config, error) { return config.Parse(d.path, d.text()) }
 
-	out := bytes.NewBufferString(heading)
-	for _, pair := range pairs {
-		out.WriteString("\n")
-		encoder := yaml.NewEncoder(out)
-		encoder.SetIndent(2)
-		if err := errors.Join(encoder.Encode(&yaml.Node{Kind: yaml.MappingNode, Content: pair}), encoder.Close()); err != nil {
-			return nil, err
+func (d *document) text() []byte {
+	out := bytes.NewBufferString("# Written by \"trainer init\". Run it with \"trainer train\". Paths are relative to this file.\n")
+	for _, section := range sections {
+		for pair := range slices.Chunk(d.root.Content, 2) {
+			if pair[0].Value == section {
+				out.WriteString("\n")
+				encoder := yaml.NewEncoder(out)
+				encoder.SetIndent(2)
+				_, _ = encoder.Encode(&yaml.Node{Kind: yaml.MappingNode, Content: pair}), encoder.Close() // plain nodes into memory
+			}
 		}
 	}
-	return out.Bytes(), nil
+	return out.Bytes()
+}
+
+// relative returns a path as the config must give it.
+func (d *document) relative(path string) string {
+	if filepath.IsAbs(path) || path == "-" {
+		return path
+	}
+	from, errFrom := filepath.Abs(filepath.Dir(d.path))
+	to, errTo := filepath.Abs(path)
+	if relative, err := filepath.Rel(from, to); cmp.Or(errFrom, errTo, err) == nil {
+		return filepath.ToSlash(relative)
+	}
+	return to
 }
 
 func wrap(text string) string {

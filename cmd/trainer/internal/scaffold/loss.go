@@ -3,84 +3,60 @@ package scaffold
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-func (p *planner) hasHead() bool { return p.given.Model.Head.Outputs > 0 }
-
-// outputs returns those that the model will have in training, less the ones that only observe a statistic.
-func (p *planner) outputs() []tensor.Spec {
-	if p.hasHead() {
-		return []tensor.Spec{{Name: "output", DType: tensor.Float32, Shape: []int{tensor.Dynamic, p.given.Model.Head.Outputs}}}
+// chooseOutput sets p.task, whose kind of target is still to be chosen.
+func (p *planner) chooseOutput() (err error) {
+	loss, outputs := p.given.Loss.Build(), p.model.Outputs()
+	if loss.Output == "" && slices.ContainsFunc(outputs, func(s tensor.Spec) bool { return strings.HasSuffix(s.Name, "_grad") }) {
+		return usererr.Errorf("%s is a gradient graph; write a config with model.gradient and model.weights, or give init the model's ordinary export", p.given.Model.Path)
 	}
-	observed := slices.Collect(maps.Values(p.given.Model.Tracked))
-	return slices.DeleteFunc(p.model.Outputs(), func(output tensor.Spec) bool { return slices.Contains(observed, output.Name) })
+	if p.stored, _, err = data.StoredLoss(p.model); err != nil {
+		return err
+	}
+	loss.Kind, loss.Output = p.givenLoss(), cmp.Or(loss.Output, p.stored.Output)
+	output, err := p.model.ScoredOutput(loss, p.given.Model.Tracked)
+	if err != nil {
+		return usererr.Errorf("%w; with init, give --output NAME", err)
+	}
+	loss.Output = output.Name
+	p.task, err = data.NewTask(p.model, loss, p.given.Model.Tracked)
+	p.find("loss.kind") // so that it stands first
+	p.set("loss.output", output.Name, "The loss applies to %v. Give --output for another.", output)
+	return err
 }
 
-// activation returns what the chosen output ends in. A new head ends in none.
-func (p *planner) activation() string {
-	if p.hasHead() {
-		return ""
-	}
-	return p.model.Activation(p.task.Output.Name)
-}
-
-func (p *planner) chooseOutput() error {
-	all := p.outputs()
-	floats := slices.DeleteFunc(slices.Clone(all), func(s tensor.Spec) bool { return !s.DType.IsFloat() })
-	named := func(names ...string) []tensor.Spec {
-		return slices.DeleteFunc(slices.Clone(floats), func(s tensor.Spec) bool { return !slices.Contains(names, strings.ToLower(s.Name)) })
-	}
-	var why string
-	switch given := cmp.Or(p.request.Output, p.given.Loss.Output); {
-	case given != "":
-		i := slices.IndexFunc(floats, func(s tensor.Spec) bool { return s.Name == given })
-		if i < 0 {
-			return usererr.Errorf("--output names %q, and the model's outputs of numbers are %v", given, floats)
-		}
-		p.task.Output, why = floats[i], "As given by --output"
-	case len(floats) == 1:
-		p.task.Output, why = floats[0], "The model's only output of numbers"
-	case len(floats) == 0:
-		return usererr.Errorf("none of the model's outputs %v holds numbers that a loss could apply to; run trainer inspect for more", all)
-	case slices.ContainsFunc(floats, func(s tensor.Spec) bool { return strings.HasSuffix(s.Name, "_grad") }):
-		return usererr.Errorf("%s is a gradient graph; write a config with model.gradient and model.weights, or give init the model's ordinary export", p.request.Model)
-	case len(named("loss")) == 1 && p.request.Loss == "":
-		p.task.Output, why = named("loss")[0], "Of the model's outputs, this is named as the loss"
-	case len(named("logits", "logit", "scores", "prediction", "predictions")) == 1:
-		p.task.Output = named("logits", "logit", "scores", "prediction", "predictions")[0]
-		why = strings.TrimSuffix(p.doubt("The model has several outputs, and %q is taken for its name; give --output for another.", p.task.Output.Name), ".")
-	default:
-		return usererr.Errorf("the model has several outputs, %v; give --output NAME for the one that the loss applies to", floats)
-	}
-	p.result.Output = p.task.Output.Name
-	p.doc.set("loss.kind", "", "")
-	p.doc.set("loss.output", p.task.Output.Name, "%s: %v.", why, p.task.Output)
-	return nil
-}
-
-// givenLoss returns the loss that the user has asked for, or nothing.
+// givenLoss returns the loss that the user has asked for or that an export remembers, or nothing.
 func (p *planner) givenLoss() graph.LossKind {
 	if p.given.Given("loss.kind") {
 		return p.given.Loss.Kind
 	}
-	return ""
+	return p.stored.Kind
 }
 
 // computesLoss reports whether the output is the loss itself.
 func (p *planner) computesLoss() bool {
 	output := p.task.Output
-	labelled := slices.ContainsFunc(p.task.Inputs, func(input tensor.Spec) bool { return dataset.IsTargetName(input.Name) })
+	labelled := slices.ContainsFunc(p.task.Inputs, func(input tensor.Spec) bool { return data.IsTargetName(input.Name) })
 	scalar := output.Shape != nil && len(output.Shape) == 0 && (labelled || !p.task.SqueezesRow())
 	return p.givenLoss() == graph.LossOutput || p.givenLoss() == "" && (scalar || strings.EqualFold(output.Name, "loss"))
 }
+
+// wantsLabels reports whether the loss or the model says that the target is a class.
+func (p *planner) wantsLabels() bool {
+	kind := p.givenLoss().Target()
+	return kind == graph.TargetClasses || kind == graph.TargetBinary && p.outputWidth() == 1 || len(p.model.Labels(p.task.Output.Name)) > 0
+}
+
+func (p *planner) activation() string { return p.model.Activation(p.task.Output.Name) }
 
 // targetFacts is what the choice of loss needs to know about the target.
 type targetFacts struct {
@@ -92,9 +68,9 @@ type targetFacts struct {
 	zeroOrOne, sumsToOne bool
 }
 
-// chooseLoss goes by the model alone if target is nil.
-func (p *planner) chooseLoss(target *targetFacts) {
-	kind, why := p.givenLoss(), "As given by --loss."
+// chooseLoss completes p.task. It goes by the model alone if target is nil.
+func (p *planner) chooseLoss(target *targetFacts) error {
+	kind, why := p.givenLoss(), "The model was trained with it."
 	switch {
 	case kind != "":
 	case p.computesLoss():
@@ -104,8 +80,22 @@ func (p *planner) chooseLoss(target *targetFacts) {
 	default:
 		kind, why = p.lossForTarget(*target)
 	}
-	p.task.Kind, p.result.Loss = kind.Target(), string(kind)
-	p.doc.set("loss.kind", string(kind), "%s The kinds are cross_entropy, bce_with_logits, mse, l1, huber and output.", why)
+	p.set("loss.kind", kind, "%s The kinds are %s.", why, strings.Join(config.Choices("loss.kind"), ", "))
+	if ignored := p.stored.IgnoreLabel; ignored != nil && kind == p.stored.Kind {
+		p.set("loss.ignore_label", ignored, "The model was trained with it.")
+	}
+	written, err := p.config()
+	if err != nil {
+		return err
+	}
+	loss := written.Loss.Build()
+	loss.Output = p.task.Output.Name
+	p.task, err = data.NewTask(p.model, loss, written.Model.Tracked)
+	return err
+}
+
+func (p *planner) reconstruct() {
+	p.set("data.target", p.task.Inputs[0].Name, "The model's output is shaped like its input, so it learns to reconstruct that.")
 }
 
 func (p *planner) lossForModel() (graph.LossKind, string) {
@@ -137,16 +127,23 @@ func (p *planner) lossForTarget(target targetFacts) (graph.LossKind, string) {
 	return graph.LossMSE, "The target holds quantities."
 }
 
+func (p *planner) inputWidth() (width int) {
+	for _, input := range p.task.Inputs {
+		width += data.Width(input)
+	}
+	return width
+}
+
 // outputWidth returns the number of values that the model gives for a row, or 0 if that is open.
 func (p *planner) outputWidth() int {
 	if p.task.SqueezesRow() {
 		return 1
 	}
-	return dataset.Width(p.task.Output)
+	return data.Width(p.task.Output)
 }
 
 // mirrorsInput reports whether the output is shaped like the only input, as an autoencoder's is.
 func (p *planner) mirrorsInput() bool {
 	inputs := p.task.Inputs
-	return len(inputs) == 1 && inputs[0].DType.IsFloat() && p.outputWidth() > 1 && p.outputWidth() == dataset.Width(inputs[0])
+	return len(inputs) == 1 && inputs[0].DType.IsFloat() && p.outputWidth() > 1 && p.outputWidth() == data.Width(inputs[0])
 }

@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -46,10 +49,15 @@ func writeTable(t *testing.T, header, row string) string {
 	return path
 }
 
+func run(t *testing.T, request Request) (Result, error) {
+	request.OpenRuntime = func(context.Context, config.Runtime) (*onnxrt.Runtime, error) { return orttest.Runtime(t), nil }
+	return Init(t.Context(), request)
+}
+
 func initAndLoad(t *testing.T, request Request) (*config.Config, Result) {
 	t.Helper()
 	request.Out = filepath.Join(t.TempDir(), "new", "config.yaml")
-	result, err := Init(t.Context(), request)
+	result, err := run(t, request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,24 +107,24 @@ func TestInitOnTables(t *testing.T) {
 		want               string
 		doubts             int
 	}{
-		"named":             {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] [] error false", 0},
-		"last, large":       {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] [] error true", 1},
-		"two labels":        {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] [] error false", 0},
-		"class as an input": {"linear", "a,class,c,d,e,survived", "%f,1|2|3,%f,%f,%f,0|1", "bce_with_logits [survived] [] error false", 0},
-		"y in the middle":   {"linear", "x,y,c,d,e,height", fiveNumbers + ",%f", "mse [y] [] error false", 1},
-		"several answers":   {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",yes|no,No|No|Yes,Y|N,1|0", "bce_with_logits [p q r s] [] error false", 1},
-		"by its labels":     {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] [] error false", 1},
-		"no header":         {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] [] error false", 1},
-		"numbers as names":  {"linear", "400,410,420,430,440,label", fiveNumbers + ",%f", "mse [label] [] error false", 0},
-		"one-hot":           {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] [] error false", 0},
-		"four values":       {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] [] error false", 1},
+		"named":             {"linear", "Target," + fiveNames, "%f," + fiveNumbers, "mse [Target] []  false", 0},
+		"last, large":       {"linear", fiveNames + ",yes", fiveNumbers + ",%d000", "mse [yes] []  true", 1},
+		"two labels":        {"linear", fiveNames + ",label", fiveNumbers + ",spam|ham", "bce_with_logits [label] []  false", 0},
+		"class as an input": {"linear", "a,class,c,d,e,survived", "%f,1|2|3,%f,%f,%f,0|1", "bce_with_logits [survived] []  false", 0},
+		"y in the middle":   {"linear", "x,y,c,d,e,height", fiveNumbers + ",%f", "mse [y] []  false", 1},
+		"several answers":   {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",yes|no,No|No|Yes,Y|N,1|0", "bce_with_logits [p q r s] []  false", 1},
+		"by its labels":     {"mlp", "kind," + tenNames, "p|q|r|s," + tenNumbers, "cross_entropy [kind] []  false", 1},
+		"no header":         {"mlp", "", "0|1|2|3," + tenNumbers, "cross_entropy [1] []  false", 1},
+		"numbers as names":  {"linear", "400,410,420,430,440,label", fiveNumbers + ",%f", "mse [label] []  false", 0},
+		"one-hot":           {"mlp", tenNames + ",y0,y1,y2,y3", tenNumbers + ",1|0,0|1,0,0", "cross_entropy [y0 y1 y2 y3] []  false", 0},
+		"four values":       {"mlp", tenNames + ",p,q,r,s", tenNumbers + ",%f,%f,%f,%f", "mse [p q r s] []  false", 1},
 		"a spreadsheet":     {"linear", ",OrderID,Day,a,b,c,Size,Note,y", "%d,7%03d,2024-01-%02d,%f,%f|,%f,S|L,note %d,%f", "mse [y] [OrderID Day Note] fill false", 2},
-		"reconstructed":     {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] [] error false", 0},
+		"reconstructed":     {"autoencoder", "", strings.Repeat("%f,", 63) + "%f", "mse [input] []  false", 0},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			cfg, result := initAndLoad(t, Request{Model: model(test.model), Data: writeTable(t, test.header, test.row)})
-			got := fmt.Sprint(cfg.Loss.Kind, " ", cfg.Data.Target, " ", cfg.Data.Drop, " ", cfg.Data.Missing, " ", cfg.Data.Standardize)
+			got := fmt.Sprint(cfg.Loss.Kind, " ", cfg.Data.Target, " ", cfg.Data.Drop, " ", cfg.Data.Options().Missing, " ", cfg.Data.Standardize)
 			if got != test.want || len(result.Doubts) != test.doubts {
 				t.Errorf("got %q with the doubts %q, want %q", got, result.Doubts, test.want)
 			}
@@ -144,7 +152,7 @@ func TestInitNamesTheFlagWhereItCannotTell(t *testing.T) {
 		"line 4, column 1":              {Model: model("linear"), Data: writeTable(t, fiveNames+",y", "1|2|oops,"+fiveNumbers)},
 	} {
 		request.Out = filepath.Join(t.TempDir(), "config.yaml")
-		_, err := Init(t.Context(), request)
+		_, err := run(t, request)
 		if !usererr.Is(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want bad input that says %q", err, want)
 		}
@@ -195,7 +203,7 @@ func TestExampleIsTheDefaultRunAndReplacesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, errExample := Example(out, false)
-	_, errInit := Init(t.Context(), Request{Model: model("mlp"), Out: out})
+	_, errInit := run(t, Request{Model: model("mlp"), Out: out})
 	if kept, _ := os.ReadFile(out); !usererr.Is(errExample) || !usererr.Is(errInit) || string(kept) != "mine" {
 		t.Errorf("got %v and %v, and the file holds %q", errExample, errInit, kept)
 	}

@@ -1,15 +1,13 @@
 package scaffold
 
 import (
-	"context"
 	"math"
 	"regexp"
 	"slices"
 
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
-	cells "github.com/onnxtrain/onnxtrain/internal/cell"
-	"github.com/onnxtrain/onnxtrain/internal/fault"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
@@ -20,209 +18,141 @@ var (
 	targetRun = regexp.MustCompile(`^((target|label|class|output|out)s?.*|y\d+)$`)
 )
 
-// chooseTarget returns nil for a model that computes its own loss.
-func (p *planner) chooseTarget(ctx context.Context) (*targetFacts, error) {
-	switch {
-	case p.computesLoss():
-		if len(p.options.Target) == 0 && p.survey != nil && len(p.task.Inputs) > 1 {
-			p.options.Target = p.names(p.columnsWhere(func(c dataset.ColumnSurvey) bool { return dataset.IsTargetName(c.Name) }))
+// chooseTargets returns no columns if the input is its own target, or if the model needs none.
+func (t table) chooseTargets() (columns, error) {
+	if given := t.given.Data.Target; len(given) > 0 {
+		_, err := t.survey.Find(given)
+		switch {
+		case err == nil || t.mirrorsInput() && given[0] == t.task.Inputs[0].Name:
+			return t.find(given...), nil
+		case !t.survey.Named:
+			return nil, usererr.Errorf("%s has no header, so give --target as first, last or a position from 1", t.given.Data.Train)
 		}
-		if len(p.options.Target) > 0 {
-			p.setTarget(p.options.Target, "What the model's own loss takes as its labels.")
-		}
-		return nil, nil
-	case p.survey == nil:
-		return p.probeTarget(ctx)
+		return nil, usererr.Errorf("--target %w", err)
 	}
-	why, err := p.findTargetColumns()
-	if err != nil {
-		return nil, err
+	targets, why, err := t.findTargets()
+	if len(targets) > 0 {
+		t.set("data.target", targets.names(), "%s", why)
 	}
-	if len(p.targets) == 0 {
-		return p.reconstruct(), nil
-	}
-	if len(p.request.Target) == 0 || !p.survey.Named {
-		p.options.Target = p.names(p.targets)
-	}
-	p.setTarget(p.options.Target, why)
-	return p.tableFacts(), nil
+	return targets, err
 }
 
-func (p *planner) setTarget(names []string, why string) {
-	p.options.Target, p.result.Target = names, names
-	p.doc.set("data.target", names, "%s", why)
-}
-
-func (p *planner) reconstruct() *targetFacts {
-	p.setTarget([]string{p.task.Inputs[0].Name}, "The model's output is shaped like its input, so it learns to reconstruct that.")
-	return &targetFacts{width: p.outputWidth()}
-}
-
-// findTargetColumns leaves p.targets empty if the input is its own target.
-func (p *planner) findTargetColumns() (why string, err error) {
-	if given := p.options.Target; len(given) > 0 {
-		if p.mirrorsInput() && given[0] == p.task.Inputs[0].Name {
-			return "", nil
+func (t table) findTargets() (targets columns, why string, err error) {
+	if t.computesLoss() {
+		if len(t.task.Inputs) > 1 {
+			targets = t.free.named(data.IsTargetName)
 		}
-		if p.targets, err = p.survey.Find(given); err == nil || p.survey.Named {
-			return "As given by --target.", usererr.Mark(err)
+		return targets, "What the model's own loss takes as its labels.", nil
+	}
+	candidates := t.free.without(t.claimed(), t.find(t.given.Data.Columns...))
+	if earlier := t.task.Schema; earlier != nil && t.survey.Named && !earlier.Unnamed && !t.model.HasNewHead() {
+		if same := t.find(earlier.Targets...); len(same) > 0 && len(same.without(candidates)) == 0 {
+			return same, "The model was trained to predict it.", nil
 		}
-		return "", usererr.Errorf("%s has no header, so give --target as first, last or a position from 1", p.request.Data)
 	}
-	usable := without(p.columnsWhere(func(dataset.ColumnSurvey) bool { return true }), p.unusable(), p.identifiers(), p.padding())
-	if p.mirrorsInput() && p.givenLoss() != graph.LossCrossEntropy && len(usable) == p.outputWidth() {
-		return "", nil
+	usable := candidates.without(candidates.where(t.isUnusable), candidates.where(t.isIdentifier))
+	if t.mirrorsInput() && !t.wantsLabels() && len(usable) == t.outputWidth() {
+		t.reconstruct()
+		return nil, "", nil
 	}
-	if run := p.columnsNamed(targetRun.MatchString); len(run) > 1 && len(run) == p.outputWidth() {
-		p.targets = run
-		return "The names mark them as what to predict.", nil
+	if run := candidates.named(targetRun.MatchString); len(run) > 1 && len(run) == t.outputWidth() {
+		return run, "The names mark them as what to predict.", nil
 	}
-	if named := p.namedLikeTargets(); len(named) > 0 {
-		return p.targetByName(named, usable), nil
+	if named := t.namedLikeTargets(candidates); len(named) > 0 {
+		targets, why = t.targetByName(named, usable)
+		return targets, why, nil
 	}
-	if len(usable) < 2 {
-		return "", p.askForTarget(usable)
+	if len(usable) == 0 || len(t.free) < 2 {
+		return nil, "", t.askForTarget(candidates)
 	}
-	return p.targetsByContent(usable)
+	return t.targetsByContent(usable)
 }
 
-func (p *planner) columnsNamed(matches func(folded string) bool) []int {
-	return p.columnsWhere(func(c dataset.ColumnSurvey) bool { return matches(cells.Fold(c.Name)) })
-}
+// isPlainly marks a column that stays the target whatever it holds, so that a fault in its values is reported.
+func isPlainly(name string) bool { return name == "target" || name == "label" }
 
 // namedLikeTargets returns the columns whose names mark a target, the plainest first.
-func (p *planner) namedLikeTargets() []int {
-	var columns []int
-	hasZ := len(p.columnsNamed(func(name string) bool { return name == "z" })) > 0
+func (t table) namedLikeTargets(candidates columns) (named columns) {
+	hasZ := len(t.free.named(func(name string) bool { return name == "z" })) > 0
 	for _, matches := range []func(string) bool{
-		func(name string) bool { return name == "target" || name == "label" },
-		func(name string) bool { return name != "y" && dataset.IsTargetName(name) },
+		isPlainly,
+		func(name string) bool { return name != "y" && data.IsTargetName(name) },
 		func(name string) bool { return name == "y" && !hasZ }, // not a coordinate
 		targetLike.MatchString,
 	} {
-		if found := p.columnsNamed(matches); len(found) == 1 && (p.outputWidth() == 1 || p.holdsLabels(found[0]) || p.isNamedOutright(found[0])) {
-			columns = append(columns, found[0])
+		if found := candidates.named(matches); len(found) == 1 && (t.outputWidth() == 1 || t.holdsLabels(found[0]) || isPlainly(cell.Fold(found[0].Name))) {
+			named = append(named, found[0])
 		}
 	}
-	return columns
+	return named
 }
 
 // targetByName prefers a column at either end. One in the middle, such as a passenger's class, may well be an input.
-func (p *planner) targetByName(named, usable []int) (why string) {
-	atEnds := slices.DeleteFunc(slices.Clone(named), func(column int) bool {
-		return len(usable) > 0 && usable[0] < column && column < usable[len(usable)-1]
-	})
-	p.targets = named[:1]
-	if p.isNamedOutright(named[0]) {
-		return "The name marks it as what to predict."
+func (t table) targetByName(named, usable columns) (target columns, why string) {
+	if isPlainly(cell.Fold(named[0].Name)) {
+		return named[:1], "The name marks it as what to predict."
 	}
-	if len(atEnds) > 0 {
-		p.targets = atEnds[:1]
+	atEnds := named
+	if len(usable) > 2 {
+		atEnds = named.without(usable[1 : len(usable)-1])
 	}
-	if len(atEnds) == 1 {
-		return "Its name and place mark it as what to predict."
+	if target = slices.Concat(atEnds, named)[:1]; len(atEnds) == 1 {
+		return target, "Its name and place mark it as what to predict."
 	}
-	return p.doubt("%s is taken for the target by its name alone; give --target for another.", fault.List(p.names(p.targets)))
+	return target, t.doubt("%v is taken for the target by its name alone; give --target for another.", target)
 }
 
-// isNamedOutright keeps a column that is plainly the target, so that the fault in its values is reported.
-func (p *planner) isNamedOutright(column int) bool {
-	name := cells.Fold(p.survey.Columns[column].Name)
-	return name == "target" || name == "label"
-}
-
-func (p *planner) targetsByContent(usable []int) (why string, err error) {
-	last, outputs := usable[len(usable)-1], p.outputWidth()
-	labels := slices.DeleteFunc(slices.Clone(usable), func(column int) bool { return !p.holdsLabels(column) })
-	exact := slices.DeleteFunc(slices.Clone(labels), func(column int) bool { return p.survey.Columns[column].Distinct != p.classes() })
-	wantsLabels := p.givenLoss() == graph.LossCrossEntropy || p.givenLoss() == graph.LossBCE && outputs == 1 || p.activation() != ""
+func (t table) targetsByContent(usable columns) (targets columns, why string, err error) {
+	last, outputs := usable[len(usable)-1], t.outputWidth()
+	labels := usable.where(t.holdsLabels)
+	exact := labels.where(func(c data.ColumnSurvey) bool { return c.Distinct == t.classes() })
+	lastFew, wantsLabels := usable[max(len(usable)-outputs, 0):], t.wantsLabels() || t.activation() != ""
 	switch {
-	case outputs > 1 && len(usable) == p.inputWidth()+outputs:
-		p.targets = usable[len(usable)-outputs:]
-		return p.doubt("The last %d columns are taken for the targets, one for each output; give --target for others.", outputs), nil
-	case slices.Contains(exact, last), slices.Contains(labels, last) && len(exact) == 0, outputs == 1 && !wantsLabels && !p.survey.Columns[last].Text:
-		p.targets = []int{last}
-		return p.doubt("No name marks the target, so the last column, %s, is taken; give --target for another.", fault.List(p.names(p.targets))), nil
+	case outputs > 1 && len(usable) == t.inputWidth()+outputs && len(t.model.Labels(t.task.Output.Name)) == 0:
+		return lastFew, t.doubt("The last %d columns are taken for the targets, one for each output; give --target for others.", outputs), nil
+	case slices.Contains(exact, last), slices.Contains(labels, last) && len(exact) == 0, outputs == 1 && !wantsLabels && !last.Text:
+		return columns{last}, t.doubt("No name marks the target, so the last column, %v, is taken; give --target for another.", columns{last}), nil
 	case len(exact) == 1:
-		p.targets = exact
-		return p.doubt("%s is taken for the target, as the only column with %d labels; give --target for another.", fault.List(p.names(exact)), p.classes()), nil
-	case len(exact) == 0 && len(labels) == 0 && outputs > 1 && outputs < len(usable) && !wantsLabels:
-		p.targets = usable[len(usable)-outputs:]
-		return p.doubt("No column holds labels, so the last %d are taken for the targets; give --target for others.", outputs), nil
+		return exact, t.doubt("%v is taken for the target, as the only column with %d labels; give --target for another.", exact, t.classes()), nil
+	case len(labels) == 0 && outputs > 1 && outputs < len(usable) && !wantsLabels:
+		return lastFew, t.doubt("No column holds labels, so the last %d are taken for the targets; give --target for others.", outputs), nil
 	case len(exact) > 1:
-		return "", p.askForTarget(exact)
+		return nil, "", t.askForTarget(exact)
 	}
-	return "", p.askForTarget(usable)
+	return nil, "", t.askForTarget(usable)
 }
 
-func (p *planner) askForTarget(candidates []int) error {
-	return usererr.Errorf("cannot tell which column of %s the output %v predicts; give --target with one of %s",
-		p.request.Data, p.task.Output, fault.List(p.names(candidates)))
+func (t table) askForTarget(candidates columns) error {
+	return usererr.Errorf("cannot tell which column of %s the output %v predicts; give --target with one of %v", t.given.Data.Train, t.task.Output, candidates)
 }
 
 // classes returns the number of labels that the model could tell apart, or 0 if that is unknown.
-func (p *planner) classes() int {
-	task := p.task
-	if task.Kind = graph.TargetClasses; p.outputWidth() == 1 {
+func (t table) classes() int {
+	task := t.task
+	if task.Kind = graph.TargetClasses; t.outputWidth() == 1 {
 		task.Kind = graph.TargetBinary
 	}
 	return task.Classes()
 }
 
-func (p *planner) holdsLabels(column int) bool {
-	c, classes := p.survey.Columns[column], p.classes()
+func (t table) holdsLabels(c data.ColumnSurvey) bool {
+	classes := t.classes()
 	if c.Distinct < 2 || classes > 0 && c.Distinct > classes {
 		return false
 	}
 	return c.Text || c.Whole && (classes == 0 || c.Distinct == classes || c.Low >= 0 && c.High < float64(classes))
 }
 
-func (p *planner) tableFacts() *targetFacts {
-	facts, total := &targetFacts{width: len(p.targets), labels: true, zeroOrOne: true}, 0.0
-	for _, column := range p.targets {
-		c := p.survey.Columns[column]
+func (t table) factsOf(targets columns) *targetFacts {
+	if len(targets) == 0 {
+		return &targetFacts{width: t.outputWidth()}
+	}
+	facts, total := &targetFacts{width: len(targets), labels: true, zeroOrOne: true}, 0.0
+	for _, c := range targets {
 		facts.labels = facts.labels && (c.Text || c.Whole)
 		facts.zeroOrOne = facts.zeroOrOne && (c.Whole && c.Low >= 0 && c.High <= 1 || c.Text && c.Distinct <= 2)
 		facts.pair, total = c.Distinct == 2 || c.Text, total+c.Mean
 	}
 	facts.sumsToOne = math.Abs(total-1) < 1e-3
-	return facts
-}
-
-// probeTarget reads the target of arrays or pictures as plain numbers, to see what kind it is.
-func (p *planner) probeTarget(ctx context.Context) (*targetFacts, error) {
-	const sampleRows = 256
-	if len(p.options.Target) > 0 {
-		p.setTarget(p.options.Target, "As given by --target.")
-	}
-	set, err := dataset.Load(ctx, p.source(p.request.Data), dataset.Task{Inputs: p.task.Inputs, Kind: graph.TargetValues}, nil, p.options)
-	if err != nil && p.mirrorsInput() && len(p.options.Target) == 0 {
-		return p.reconstruct(), nil
-	} else if err != nil { // words or folders; any other fault comes up again when the data is read in earnest
-		return &targetFacts{width: 1, labels: true, pair: true}, ctx.Err()
-	}
-	defer set.Close()
-	rows := min(set.Len(), sampleRows)
-	epoch := set.Epoch(dataset.Order{BatchSize: rows, Shuffle: true})
-	defer epoch.Close()
-	batch, err := epoch.Next()
-	if err != nil {
-		return nil, err
-	}
-	return sampleFacts(batch[dataset.Target].Float32s(), rows), nil
-}
-
-func sampleFacts(values []float32, rows int) *targetFacts {
-	facts := &targetFacts{width: len(values) / rows, labels: true, zeroOrOne: true, sumsToOne: true}
-	for row := range slices.Chunk(values, facts.width) {
-		total := 0.0
-		for _, value := range row {
-			facts.labels = facts.labels && float64(value) == math.Trunc(float64(value))
-			facts.zeroOrOne = facts.zeroOrOne && (value == 0 || value == 1)
-			total += float64(value)
-		}
-		facts.sumsToOne = facts.sumsToOne && math.Abs(total-1) < 1e-3
-	}
-	facts.pair = len(slices.Compact(slices.Sorted(slices.Values(values)))) == 2
 	return facts
 }
