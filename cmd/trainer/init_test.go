@@ -72,7 +72,7 @@ func TestTheExampleRunsInAnEmptyFolder(t *testing.T) {
 	if accuracy := w.succeeds("train run.epochs=2").Validation["accuracy"]; !(accuracy > 0.8) {
 		t.Errorf("the accuracy is %v", accuracy)
 	}
-	if p := w.streams("stream models/drift.yaml"); !(*p.Accuracy > 0.82) {
+	if p := w.streams("stream models/drift.yaml"); !(p.Accuracy > 0.82) {
 		t.Errorf("on the drifting digits: %v", p)
 	}
 }

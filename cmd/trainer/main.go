@@ -12,9 +12,16 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	stopping := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup, the run goes on without its terminal.
+		stopping = append(stopping, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), stopping...)
 	// The first signal asks the command to save and stop, and a later one ends the process at once.
 	// The delay is for tools such as timeout(1), which deliver one signal twice.
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	context.AfterFunc(ctx, func() {
+		signal.Ignore(syscall.SIGHUP) // A terminal that closes while the run saves must not cut that short.
+		time.AfterFunc(time.Second, stop)
+	})
 	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -49,7 +49,7 @@ run: {dir: run, epochs: 3}
 // animals would run as a formula in a spreadsheet, or need quotes in a table.
 var animals = []string{"cat", "=dog()", "Émeu", `"fox, red"`}
 
-// classifier is an MLP of 4 classes. It trains on 200 rows, in 13 steps an epoch.
+// classifier is an MLP of 4 classes. It trains on 204 rows, in 13 steps an epoch.
 func classifier(t *testing.T) *workspace {
 	t.Helper()
 	return project(t, corpus("mlp-legacy", "model.onnx"), "cross_entropy", table(250, 10, func(x []float64) any {

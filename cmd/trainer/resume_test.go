@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
 	"github.com/onnxtrain/onnxtrain/internal/checkpoint"
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
 
 func TestResumingIsBitIdentical(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAConfigThatDoesNotFitIsNamed(t *testing.T) {
 	w.write("moved.csv", data)
 	w.succeeds("train data.train=moved.csv run.max_steps=20")
 	w.write("data.csv", data+strings.SplitAfter(data, "\n")[1])
-	w.fails("train", 2, "data.train had 200 rows", "now has 201 rows")
+	w.fails("train", 2, "data.train had 204 rows", "now has 205 rows")
 	if summary := w.succeeds("train --allow-changes"); summary.Steps != 20+2*13 {
 		t.Errorf("got %d steps, want the second epoch to start over on the new data", summary.Steps)
 	}
@@ -124,7 +124,7 @@ func TestADamagedCheckpointFallsBackLoudly(t *testing.T) {
 	w.fails(train, 2, "damaged", "--fresh")
 }
 
-func steps(points []report.Point) []int64 {
+func steps(points []runlog.Point) []int64 {
 	var steps []int64
 	for _, point := range points {
 		steps = append(steps, point.Step)

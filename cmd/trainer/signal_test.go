@@ -16,7 +16,7 @@ import (
 const endless = "train run.epochs=1e6 optimizer.schedule.kind=step optimizer.schedule.every=20 optimizer.schedule.factor=0.99"
 
 func TestASignalSavesAndTheRunContinues(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		w := randomized(t)
 		p := w.start(endless + " --json run.checkpoint_every=7")
 		p.untilItSaves()

@@ -25,5 +25,5 @@ func TestVersion1RunsContinue(t *testing.T) {
 	wantNear("the validation loss", trained.Validation["loss"], 0.26931)
 
 	streamed := w.streams("stream stream.yaml", "after row 15")
-	wantNear("the prequential loss", *streamed.Loss, 0.40572)
+	wantNear("the prequential loss", streamed.Loss, 0.40572)
 }

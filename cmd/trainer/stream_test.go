@@ -7,22 +7,37 @@ import (
 	"io"
 	"math"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
+	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 
-func (p *process) prequential() job.Prequential {
+// prequential is a stream's result under --json.
+type prequential struct {
+	streamScores
+	Recent streamScores
+	fit.RowCounts
+}
+
+type streamScores struct {
+	Loss, Accuracy, MAE, RMSE, AUC float64
+	MacroF1                        float64 `json:"macro_f1"`
+	Scored                         int64
+	Baselines                      map[string]float64
+}
+
+func (p *process) prequential() prequential {
 	p.w.Helper()
-	var summary struct{ Prequential job.Prequential }
+	var summary struct{ Prequential prequential }
 	p.w.check(json.Unmarshal([]byte(p.stdout.String()), &summary))
 	return summary.Prequential
 }
 
-func (w *workspace) streams(line string, phrases ...string) job.Prequential {
+func (w *workspace) streams(line string, phrases ...string) prequential {
 	w.Helper()
 	return w.start(line+" --json").ends(0, phrases...).prequential()
 }
@@ -34,7 +49,7 @@ const untuned = "stream stream.batch_size=1 optimizer.name=vekf data.standardize
 func TestAStreamLearnsInRawUnits(t *testing.T) {
 	w := regression(t)
 	p := w.streams(untuned + "stream.window=100")
-	if p.Scored != 220 || !(*p.Recent.MAE < 15) || !(p.Baselines["previous"] > 300) || !(p.Baselines["mean"] > 200) {
+	if p.Scored != 220 || !(p.Recent.MAE < 15) || !(p.Baselines["previous"] > 300) || !(p.Baselines["mean"] > 200) {
 		t.Errorf("got %v", p)
 	}
 	if mae := w.succeeds("eval run/model.onnx --data data.csv").Validation["mae"]; !(mae < 15) {
@@ -51,7 +66,7 @@ func TestBadAndUnlabelledRowsLeaveNoTrace(t *testing.T) {
 		clean := w.streams(run + "run.dir=clean")
 		dirty := w.streams(run+"data.train=dirty.csv stream.predictions=out.csv", "line 51, column 3", "line 52", "line 53", "line 54", "line 55")
 		w.sameFiles("clean/model.onnx", "run/model.onnx")
-		if dirty.Bad != 5 || dirty.Unlabelled != 1 || dirty.Rows != 256 || *dirty.MAE != *clean.MAE {
+		if dirty.Bad != 5 || dirty.Unlabelled != 1 || dirty.Rows != 256 || dirty.MAE != clean.MAE {
 			t.Errorf("got %v, against %v", dirty, clean)
 		}
 		if out := w.lines("out.csv"); len(out) != 253 || !strings.HasPrefix(out[50], "56,") {
@@ -68,7 +83,7 @@ func TestAFileContinuesAtItsSavedRow(t *testing.T) {
 	run := untuned + "stream.replay=10 stream.batch_size=3 stream.report_every=10 "
 	straight := w.streams(run + "run.dir=straight stream.predictions=straight.csv")
 	w.streams(run + "stream.predictions=out.csv run.max_steps=10")
-	if resumed := w.streams(run+"stream.predictions=out.csv", "after row 30"); resumed.String() != straight.String() {
+	if resumed := w.streams(run+"stream.predictions=out.csv", "after row 30"); !reflect.DeepEqual(resumed, straight) {
 		t.Errorf("got %v, want %v", resumed, straight)
 	}
 	w.sameFiles("straight/model.onnx", "run/model.onnx")
@@ -99,8 +114,8 @@ func TestTimestampsDriveTheClock(t *testing.T) {
 	w.write("data.csv", stamped)
 	minutes := w.streams(untuned + "data.time=at stream.time_unit=60 run.dir=minutes")
 	seconds := w.streams(untuned + "data.time=at run.dir=seconds")
-	if math.Abs(*minutes.MAE / *plain.MAE - 1) > 1e-4 || math.Abs(*seconds.MAE / *plain.MAE - 1) < 0.01 {
-		t.Errorf("the errors are %v without times, %v in minutes and %v in seconds", *plain.MAE, *minutes.MAE, *seconds.MAE)
+	if math.Abs(minutes.MAE/plain.MAE-1) > 1e-4 || math.Abs(seconds.MAE/plain.MAE-1) < 0.01 {
+		t.Errorf("the errors are %v without times, %v in minutes and %v in seconds", plain.MAE, minutes.MAE, seconds.MAE)
 	}
 }
 
@@ -146,7 +161,7 @@ func TestTrumpApprovalUnscaledAndWithANaN(t *testing.T) {
 func TestTrumpApprovalAsItIs(t *testing.T) {
 	w := regression(t)
 	run := untuned + "data.target=five_thirty_eight data.drop=you_gov data.train=" + orttest.ThirdParty(t, "data", "trump_approval.csv.gz")
-	if p := w.streams(run); p.Rows != 1001 || !(*p.MAE < 0.3) || math.Abs(p.Baselines["previous"]-0.15) > 0.005 {
+	if p := w.streams(run); p.Rows != 1001 || !(p.MAE < 0.3) || math.Abs(p.Baselines["previous"]-0.15) > 0.005 {
 		t.Errorf("got %v", p)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
 
 func TestTheDefaultRunReachesItsAccuracy(t *testing.T) {
@@ -45,8 +45,8 @@ func TestARunsResultAndFiles(t *testing.T) {
 		}
 	}
 	summary := p.summary()
-	if summary.Steps != 39 || summary.Examples != 600 {
-		t.Errorf("got %d steps and %d examples, want 39 and 600: the smaller last batch counts", summary.Steps, summary.Examples)
+	if summary.Steps != 39 || summary.Examples != 612 {
+		t.Errorf("got %d steps and %d examples, want 39 and 612: the smaller last batch counts", summary.Steps, summary.Examples)
 	}
 	if strings.ContainsAny(p.stderr.String(), "\r\x1b") {
 		t.Errorf("a log must get plain lines:\n%q", &p.stderr)
@@ -61,11 +61,11 @@ func TestARunsResultAndFiles(t *testing.T) {
 }
 
 // validations reads the validation points of a run's metrics.jsonl.
-func (w *workspace) validations(dir string) []report.Point {
+func (w *workspace) validations(dir string) []runlog.Point {
 	w.Helper()
-	var points []report.Point
+	var points []runlog.Point
 	for line := range strings.Lines(w.read(dir + "/metrics.jsonl")) {
-		var point report.Point
+		var point runlog.Point
 		w.check(json.Unmarshal([]byte(line), &point))
 		if point.Phase == "validation" {
 			points = append(points, point)

@@ -29,8 +29,8 @@ func (w *workspace) number(text string) float64 {
 func TestEvalAndExportNeedNoneOfTheFlagsThatTrainHad(t *testing.T) {
 	w := classifier(t)
 	trained := w.succeeds("train optimizer.name=vekf run.seed=9 data.standardize=yes model.lora.rank=2")
-	if got := w.succeeds("eval"); !reflect.DeepEqual(got.Validation, trained.Validation) || got.Examples != 50 {
-		t.Errorf("eval gives %+v, want %v on 50 rows", got, trained.Validation)
+	if got := w.succeeds("eval"); !reflect.DeepEqual(got.Validation, trained.Validation) || got.Examples != 250-trained.Examples/3 {
+		t.Errorf("eval gives %+v, want %v on the rows that it did not learn", got, trained.Validation)
 	}
 	w.succeeds("export --out new/copy.onnx")
 	w.sameFiles("new/copy.onnx", "run/model.onnx")

@@ -37,11 +37,13 @@ func Runtime(t testing.TB) *onnxrt.Runtime {
 }
 
 // ThirdParty returns a path under the folder that ONNXTRAIN_THIRD_PARTY names. Without that
-// variable it skips the test, because those files are not ours to distribute.
+// variable it skips the test, because those files are not ours to distribute. In CI it fails instead.
 func ThirdParty(t testing.TB, elem ...string) string {
 	t.Helper()
 	root := os.Getenv("ONNXTRAIN_THIRD_PARTY")
-	if root == "" {
+	if root == "" && os.Getenv("CI") != "" {
+		t.Fatal("CI must run this test: set ONNXTRAIN_THIRD_PARTY to a folder of third-party models and data")
+	} else if root == "" {
 		t.Skip("set ONNXTRAIN_THIRD_PARTY to a folder of third-party models and data to run this test")
 	}
 	return filepath.Join(append([]string{root}, elem...)...)

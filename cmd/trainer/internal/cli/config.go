@@ -1,16 +1,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
 const defaultConfig = "config.yaml"
@@ -33,6 +37,14 @@ func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Config)
 		return run(command, cfg)
 	}
 	return command
+}
+
+// job returns the job for a config. It opens ONNX Runtime only if it needs it.
+func (a *app) job(ctx context.Context, cfg *config.Config) *job.Job {
+	return &job.Job{
+		Config: cfg, Console: a.console, Stdin: a.stdin, Stdout: a.stdout, Version: version(), JSON: a.json,
+		Runtime: sync.OnceValues(func() (*onnxrt.Runtime, error) { return a.openRuntime(ctx, cfg.Runtime) }),
+	}
 }
 
 // takesModel is the annotation of a command that accepts a model in place of CONFIG.

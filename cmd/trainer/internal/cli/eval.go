@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 )
 
 func (a *app) evalCommand() *cobra.Command {
@@ -21,11 +20,7 @@ Given an .onnx file in place of a config, it scores that model as it is.`,
 	}
 	data := command.Flags().String("data", "", "the `FILE` or folder to score (default: the run's validation data)")
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
-		options, err := a.jobOptions(command.Context(), cfg)
-		if err != nil {
-			return err
-		}
-		summary, err := job.Eval(command.Context(), cfg, options, *data)
+		summary, err := a.job(command.Context(), cfg).Eval(command.Context(), *data)
 		if err != nil {
 			return err
 		}

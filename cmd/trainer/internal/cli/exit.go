@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/goengine"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/mpi"
-	dataset "github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
@@ -81,7 +81,7 @@ func (a *app) exit(err error) int {
 		a.console.Printf("trainer: interrupted")
 	default:
 		// Library code branches on this prefix's error, but it tells a person nothing.
-		a.console.Printf("trainer: %s", strings.ReplaceAll(config.Respell(err.Error()), graph.ErrInvalidInput.Error()+": ", ""))
+		a.console.Printf("trainer: %s", strings.ReplaceAll(job.Respell(err.Error()), graph.ErrInvalidInput.Error()+": ", ""))
 	}
 	if a.ranks != nil {
 		a.ranks.Abort(code) // The others may be waiting for this rank.
@@ -97,7 +97,7 @@ func exitCode(err error) int {
 	case is(context.Canceled):
 		return exitInterrupted
 	case usererr.Is(err), slices.ContainsFunc(badInput, is),
-		errors.As(err, new(*dataset.Error)), errors.As(err, new(*graph.UnsupportedError)):
+		errors.As(err, new(*data.Error)), errors.As(err, new(*graph.UnsupportedError)):
 		return exitBadInput
 	default:
 		return exitFailed

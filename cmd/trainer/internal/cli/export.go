@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
-	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -21,10 +19,7 @@ It reads the newest checkpoint, so it works during a run and after one was kille
 	}
 	out := command.Flags().StringP("out", "o", "", "the `FILE` to write (default: model.onnx in run.dir)")
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
-		options := job.Options{Console: a.console, OpenRuntime: func() (*onnxrt.Runtime, error) {
-			return a.openRuntime(command.Context(), cfg.Runtime)
-		}}
-		summary, err := job.Export(command.Context(), cfg, options, *out)
+		summary, err := a.job(command.Context(), cfg).Export(command.Context(), *out)
 		if err != nil {
 			return err
 		}

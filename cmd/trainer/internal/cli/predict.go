@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -25,37 +24,32 @@ config, it uses that model as it is.`,
 		Example:     "  trainer predict --data new.csv --out answers.csv",
 		Annotations: map[string]string{takesModel: ""},
 	}
-	request := job.PredictOptions{Stdout: a.stdout}
+	var request job.PredictOptions
 	flags := command.Flags()
 	flags.StringVar(&request.Data, "data", "", "the `FILE` or folder to answer for")
 	flags.StringVarP(&request.Out, "out", "o", "", "the `FILE` to write (default: standard output)")
 	flags.BoolVar(&request.Style.Probabilities, "probabilities", false, "add every class's probability")
-	flags.BoolVar(&request.Style.Raw, "raw", false, "write the model's outputs as they are")
+	flags.BoolVar(&request.Raw, "raw", false, "write the model's outputs as they are")
 	format := choiceFlag(command, "format", "the output's format (default: by --out, else csv)", "", "csv", "tsv", "jsonl", "json")
 	engine := choiceFlag(command, "engine", "go runs dense models without ONNX Runtime", "ort", "ort", "go")
 	_ = command.MarkFlagRequired("data") // Fails only for an unknown flag.
-	return withConfig(command, func(command *cobra.Command, cfg *config.Config) (err error) {
-		options := job.Options{Console: a.console}
-		if *engine != "go" {
-			if options, err = a.jobOptions(command.Context(), cfg); err != nil {
-				return fmt.Errorf("%w\nA dense model can do without ONNX Runtime: add --engine go", err)
-			}
-		}
+	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
+		request.GoEngine = *engine == "go"
 		if request.Out == "-" {
 			request.Out = ""
 		}
 		request.Style.Format = cmp.Or(prediction.Format(*format), prediction.FormatOf(request.Out))
-		return a.predict(command.Context(), cfg, options, request)
+		return a.predict(command.Context(), a.job(command.Context(), cfg), request)
 	})
 }
 
 // predict keeps standard output to one object under --json, by putting the answers inside it.
-func (a *app) predict(ctx context.Context, cfg *config.Config, options job.Options, request job.PredictOptions) error {
+func (a *app) predict(ctx context.Context, j *job.Job, request job.PredictOptions) error {
 	var answers bytes.Buffer
 	if a.json && request.Out == "" {
-		request.Stdout, request.Style.Format = &answers, prediction.JSON
+		j.Stdout, request.Style.Format = &answers, prediction.JSON
 	}
-	summary, err := job.Predict(ctx, cfg, options, request)
+	summary, err := j.Predict(ctx, request)
 	if err != nil {
 		return err
 	}

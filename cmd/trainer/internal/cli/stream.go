@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"os/signal"
-	"syscall"
-
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/data/files"
 )
 
@@ -23,15 +19,9 @@ in run.dir if there is one, and a file from the row that it had reached. Ctrl-C 
 		Example: `  trainer stream models/drift.yaml
   sensor | trainer stream --set data.train=- --set stream.predictions=-`,
 	}
-	flags := a.runFlags(command)
+	learningJob := a.learningFlags(command)
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
-		options, err := flags.options(command.Context(), cfg, job.CommandStream)
-		if err != nil {
-			return err
-		}
-		options.JSON = a.json
-		signal.Ignore(syscall.SIGPIPE) // a reader that leaves is then an error, after which the run is saved
-		summary, err := job.Stream(command.Context(), cfg, options, a.stdin, a.stdout)
+		summary, err := learningJob(cfg).Stream(command.Context())
 		if err != nil {
 			return err
 		}

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
@@ -11,7 +9,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
-	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -44,18 +41,22 @@ func (a *app) openSubject(command *cobra.Command, args []string, f *subjectFlags
 	if command.Flags().Changed("class-axis") {
 		s.Loss.ClassAxis = &f.classAxis
 	}
-	var weights map[string]*tensor.Tensor
-	if f.weights != "" {
-		var trainable []string
-		if weights, trainable, err = job.ReadWeights(f.weights); err != nil {
-			return s, nil, fmt.Errorf("--weights: %w", err)
-		}
-		if len(s.Train) == 0 {
-			s.Train = trainable
-		}
+	if len(args) == 0 && f.gradient == "" {
+		return s, nil, usererr.Errorf("name an ONNX model, or a gradient graph with --gradient")
 	}
-	if s.Model, err = f.openModel(args, weights); err != nil {
+	files := job.ModelFiles{
+		Gradient: job.ModelFile{Path: f.gradient, GivenBy: "--gradient"}, Weights: job.ModelFile{Path: f.weights, GivenBy: "--weights"},
+		Names: graph.GradientNames{Loss: f.output},
+	}
+	if len(args) > 0 {
+		files.Graph.Path = args[0]
+	}
+	var trainable []string
+	if s.Model, trainable, err = files.Open(); err != nil {
 		return s, nil, err
+	}
+	if len(s.Train) == 0 {
+		s.Train = trainable
 	}
 	if s.Exported {
 		s.Loss = graph.Loss{}
@@ -69,28 +70,4 @@ func (a *app) openSubject(command *cobra.Command, args []string, f *subjectFlags
 	}
 	s.Runtime, err = a.openRuntime(command.Context(), config.Runtime{})
 	return s, batch, err
-}
-
-func (f *subjectFlags) openModel(args []string, weights map[string]*tensor.Tensor) (*graph.Model, error) {
-	if len(args) == 0 && f.gradient == "" {
-		return nil, usererr.Errorf("name an ONNX model, or a gradient graph with --gradient")
-	}
-	var model, joint *graph.Model
-	var err error
-	if f.gradient != "" {
-		if joint, err = graph.Open(f.gradient); err != nil {
-			return nil, fmt.Errorf("--gradient: %w", err)
-		}
-	}
-	names := graph.GradientNames{Loss: f.output}
-	if len(args) == 0 {
-		return graph.FromGradientGraph(joint, weights, names)
-	}
-	if model, err = graph.Open(args[0]); err == nil && weights != nil {
-		model, err = model.WithValues(weights)
-	}
-	if err != nil || joint == nil {
-		return model, err
-	}
-	return model.WithGradientGraph(joint, names)
 }

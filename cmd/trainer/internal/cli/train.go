@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -22,16 +24,16 @@ func (a *app) trainCommand() *cobra.Command {
 A run continues from the checkpoint in run.dir if there is one. Ctrl-C saves and stops.`,
 		Example: "  trainer train --set optimizer.name=vekf --set run.dir=runs/vekf",
 	}
-	flags := a.runFlags(command)
+	learningJob := a.learningFlags(command)
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
 		if err := a.joinRanks(); err != nil {
 			return err
 		}
-		options, err := flags.options(command.Context(), cfg, job.CommandTrain)
-		if err != nil {
-			return err
+		j := learningJob(cfg)
+		if a.ranks != nil && a.ranks.Rank() > 0 {
+			j.Console = console.New(io.Discard)
 		}
-		summary, err := job.Train(command.Context(), cfg, options)
+		summary, err := j.Train(command.Context(), a.ranks)
 		if err != nil {
 			return err
 		}
@@ -61,31 +63,16 @@ func (a *app) leaveRanks() (follower bool, err error) {
 	return ranks.Rank() > 0, ranks.Close()
 }
 
-// runFlags holds the flags of the commands that learn.
-type runFlags struct {
-	app                 *app
-	fresh, allowChanges bool
-}
-
-func (a *app) runFlags(command *cobra.Command) *runFlags {
-	f := &runFlags{app: a}
-	command.Flags().BoolVar(&f.fresh, "fresh", false, "start again, and move the old run aside")
-	command.Flags().BoolVar(&f.allowChanges, "allow-changes", false, "continue although the rate, schedule, batch size or data changed")
-	return f
-}
-
-func (f *runFlags) options(ctx context.Context, cfg *config.Config, command job.Command) (job.Options, error) {
-	options, err := f.app.jobOptions(ctx, cfg)
-	options.Command, options.Fresh, options.AllowChanges = command, f.fresh, f.allowChanges
-	if options.Group = f.app.ranks; options.Group != nil && options.Group.Rank() > 0 {
-		options.Console = console.New(io.Discard)
+// learningFlags adds the flags of the commands that learn, and returns what makes their job.
+func (a *app) learningFlags(command *cobra.Command) func(*config.Config) *job.Job {
+	fresh := command.Flags().Bool("fresh", false, "start again, and move the old run aside")
+	allowChanges := command.Flags().Bool("allow-changes", false, "continue although the rate, schedule, batch size or data changed")
+	return func(cfg *config.Config) *job.Job {
+		signal.Ignore(syscall.SIGPIPE) // A reader that leaves would otherwise end the process before it saves.
+		j := a.job(command.Context(), cfg)
+		j.Fresh, j.AllowChanges = *fresh, *allowChanges
+		return j
 	}
-	return options, err
-}
-
-func (a *app) jobOptions(ctx context.Context, cfg *config.Config) (job.Options, error) {
-	rt, err := a.openRuntime(ctx, cfg.Runtime)
-	return job.Options{Console: a.console, Runtime: rt, Version: version()}, err
 }
 
 // printSummary prints a result. For an interrupted run it then returns the error that exits with 130.

@@ -21,6 +21,26 @@ var keyOf = map[string]string{
 	"data.Options.ImageMean": "data.image.mean",
 	"data.Options.ImageStd":  "data.image.std",
 
+	"fit.Config":                      "run",
+	"fit.Config.Loss":                 "loss",
+	"fit.Config.Data":                 "data",
+	"fit.Config.Stream":               "stream",
+	"fit.Config.Optimizer":            "optimizer",
+	"fit.Config.Epochs.EarlyStopping": "run.early_stopping",
+
+	"fit.Config.Fresh":                  "--fresh",
+	"fit.Config.AllowChanges":           "--allow-changes",
+	"fit.Config.Standardize":            "data.standardize",
+	"fit.Config.BatchSize":              "data.batch_size",
+	"fit.Config.Schedule":               "optimizer.schedule",
+	"fit.Config.ClipNorm":               "optimizer.clip_norm",
+	"fit.Config.Epochs.Count":           "run.epochs",
+	"fit.Config.Epochs.Accumulate":      "optimizer.accumulate",
+	"fit.Config.Epochs.Validation":      "data.validation",
+	"fit.Config.Epochs.ValidationSplit": "data.validation_split",
+
+	"graph.Model.WithGradientGraph": "model.gradient",
+
 	"train.Config.Train":  "model.train",
 	"train.Config.Freeze": "model.freeze",
 }

@@ -2,87 +2,90 @@ package job
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 	"time"
+
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/fit"
 )
 
 const (
-	redrawInterval = 100 * time.Millisecond
 	// A run of more than allEpochsShown epochs prints at most one of them a second.
 	allEpochsShown = 100
+	// After allBadRowsShown bad rows, one in badRowsThenEvery is shown.
+	allBadRowsShown, badRowsThenEvery = 100, 1000
 )
 
-// display remembers when the user was last told something, as time since the run's clock started.
+// display prints a run's events.
 type display struct {
-	drawn, epochShown time.Duration
-	// firstStep is the step that this process started from.
-	firstStep int64
+	job *Job
+	// first is the first progress of this process, from which the time left is estimated.
+	first            fit.Progress
+	firstAt, shownAt time.Time
+	badRows          int
 }
 
-func (e *epochs) announce(resumed bool) {
-	cfg := e.Config
-	held, ranks := "", ""
-	if e.validationSet != nil {
-		held = fmt.Sprintf(" (%d more for validation)", e.validationSet.Len())
-	}
-	if e.Group != nil {
-		ranks = fmt.Sprintf(", over %d ranks", e.Group.Size())
-	}
-	e.Console.Printf("training %d weights with %s on %s%s: %s of %s%s", e.trainedWeights(), cfg.Optimizer.Name,
-		counted(e.trainSet.Len(), "row"), held, counted(cfg.Run.Epochs, "epoch"), counted(e.updates, "step"), ranks)
-	if resumed && cfg.Optimizer.Schedule.SpansRun() && e.Planned != cfg.Run.Epochs {
-		e.Console.Printf("note: the %s schedule now spans %d epochs instead of %d", cfg.Optimizer.Schedule.Kind, cfg.Run.Epochs, e.Planned)
-	}
-	e.Planned, e.display.firstStep = cfg.Run.Epochs, e.steps
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func (s *Setup) trainedWeights() int {
-	total := 0
-	for _, weight := range s.Model.Weights() {
-		if slices.Contains(s.parameters, weight.Name) {
-			elements := 1
-			for _, size := range weight.Shape {
-				elements *= size
-			}
-			total += elements
+func (d *display) show(event fit.Event) {
+	out := d.job.Console
+	say := func(prefix string) { out.Printf("%s%s", prefix, Respell(event.String())) }
+	switch event := event.(type) {
+	case fit.Saved:
+	case fit.Note:
+		say("note: ")
+	case fit.Warning:
+		say("warning: ")
+	case fit.Worsened:
+		out.Warnf("%v. %s", event, d.job.remedies())
+	case fit.Started, fit.Following:
+		d.shownAt = time.Now()
+		out.Printf("%v, with %s", event, d.job.Config.Optimizer.Name)
+	case fit.Progress:
+		out.Progress(event.Step, event.Steps, d.status(event))
+	case fit.EpochEnded:
+		if event.Epochs <= allEpochsShown || event.Epoch == event.Epochs || d.secondHasPassed() {
+			out.Printf("%v", event)
 		}
+	case fit.Scored:
+		if d.secondHasPassed() {
+			out.Printf("%v", event)
+		}
+	case fit.BadRow:
+		if d.badRows++; d.badRows <= allBadRowsShown {
+			say("warning: ")
+		} else if d.badRows == allBadRowsShown+1 || d.badRows%badRowsThenEvery == 0 {
+			say(fmt.Sprintf("warning: of %d bad rows, one in %d is now shown: ", d.badRows, badRowsThenEvery))
+		}
+	default:
+		say("")
 	}
-	return total
 }
 
-func (e *epochs) showProgress() {
-	now := time.Since(e.started)
-	if now-e.display.drawn < redrawInterval {
-		return
+func (d *display) secondHasPassed() bool {
+	if time.Since(d.shownAt) < time.Second {
+		return false
 	}
-	e.display.drawn = now
-	limits := e.Config.Run
-	stepsLeft := int64(limits.Epochs-e.Epoch-1)*int64(e.updates) + int64(divideUp(e.batches-e.Batch+1, e.Config.Optimizer.Accumulate)) - 1
-	total := e.steps + stepsLeft
-	if limits.MaxSteps > 0 {
-		total = min(total, limits.MaxSteps)
-	}
-	left := time.Duration(float64(now) * float64(total-e.steps) / float64(e.steps-e.display.firstStep))
-	e.Console.Progress(e.steps, total, fmt.Sprintf("epoch %d/%d  %v left  %v", e.Epoch+1, limits.Epochs, left.Round(time.Second), e.Totals.Scores()))
+	d.shownAt = time.Now()
+	return true
 }
 
-func (e *epochs) showEpoch() {
-	total, now := e.Config.Run.Epochs, time.Since(e.started)
-	if total > allEpochsShown && now-e.display.epochShown < time.Second && e.finished() == "" {
-		return
+func (d *display) status(now fit.Progress) string {
+	if now.Epoch == 0 {
+		return fmt.Sprintf("recent  %v", now.Scores)
 	}
-	e.display.epochShown = now
-	line := fmt.Sprintf("epoch %*d/%d  %v", len(fmt.Sprint(total)), e.Epoch, total, e.Train)
-	if e.validationSet != nil {
-		line += fmt.Sprintf("  | validation  %v", e.Validation.Scores)
+	left := ""
+	if d.firstAt.IsZero() {
+		d.first, d.firstAt = now, time.Now()
+	} else {
+		perStep := float64(time.Since(d.firstAt)) / float64(now.Step-d.first.Step)
+		left = fmt.Sprintf("  %v left", time.Duration(perStep*float64(now.Steps-now.Step)).Round(time.Second))
 	}
-	e.Console.Printf("%s  | %.1f s", line, e.Seconds())
-	e.ShowWarnings()
+	return fmt.Sprintf("epoch %d/%d%s  %v", now.Epoch, d.job.Config.Run.Epochs, left, now.Scores)
 }
+
+func (j *Job) note(text string) { j.Console.Printf("note: %s", text) }
+
+// A source is an argument in the library, not a field, so its messages call it by these words.
+var sourceKeys = strings.NewReplacer("the training data:", "data.train:", "the training data had", "data.train had")
+
+// Respell puts a message of the library in the command's terms: keys and flags for Go fields.
+func Respell(text string) string { return config.Respell(sourceKeys.Replace(text)) }

@@ -6,110 +6,117 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
-	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// OpenModel returns the config's model, with its weights, head and adapters in place.
-func OpenModel(ctx context.Context, cfg *config.Config, runtime *onnxrt.Runtime) (*graph.Model, error) {
-	s := &Setup{Options: Options{Runtime: runtime}, Config: cfg}
-	err := s.openModel(ctx)
-	return s.Model, err
+// ModelFile is a path, and the key or flag that gave it.
+type ModelFile struct{ Path, GivenBy string }
+
+// blame says which key or flag an error concerns. It returns nil for nil.
+func (f ModelFile) blame(err error) error {
+	if err == nil || f.GivenBy == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", f.GivenBy, err)
 }
 
-// openModel sets s.Model.
-func (s *Setup) openModel(ctx context.Context) (err error) {
-	var joint *graph.Model
-	settings := s.Config.Model
+// ModelFiles names what a model is put together from. It needs a graph or a gradient graph.
+type ModelFiles struct {
+	Graph, Gradient, Weights ModelFile
+	Names                    graph.GradientNames
+}
+
+// Open returns the model, and the weights that its file of weights marks for training, if any.
+func (f ModelFiles) Open() (model *graph.Model, trainable []string, err error) {
 	var weights map[string]*tensor.Tensor
-	if settings.Weights != "" {
-		if weights, s.trainable, err = ReadWeights(string(settings.Weights)); err != nil {
-			return fmt.Errorf("model.weights: %w", err)
+	if f.Weights.Path != "" {
+		if weights, trainable, err = readWeights(f.Weights.Path); err != nil {
+			return nil, nil, f.Weights.blame(usererr.Mark(err))
 		}
 	}
-	if settings.Gradient != "" {
-		if joint, err = graph.Open(string(settings.Gradient)); err != nil {
-			return fmt.Errorf("model.gradient: %w", err)
+	if f.Graph.Path != "" {
+		if model, err = graph.Open(f.Graph.Path); err != nil {
+			return nil, nil, f.Graph.blame(err)
 		}
-	}
-	names := graph.GradientNames(settings.GradientNames)
-	if settings.Path == "" {
-		s.Model, err = graph.FromGradientGraph(joint, weights, names)
-		return inKey("model.gradient", err)
-	}
-	if s.Model, err = graph.Open(string(settings.Path)); err != nil {
-		return fmt.Errorf("model.path: %w", err)
-	}
-	if weights != nil {
-		if s.Model, err = s.Model.WithValues(weights); err != nil {
-			return fmt.Errorf("model.weights: %w", err)
-		}
-	}
-	if joint != nil {
-		s.Model, err = s.Model.WithGradientGraph(joint, names)
-		return inKey("model.gradient", err)
-	}
-	return s.adaptModel(ctx)
-}
-
-// adaptModel attaches the new head and the LoRA adapters.
-func (s *Setup) adaptModel(ctx context.Context) (err error) {
-	seed := s.Config.Run.Seed
-	if head := s.Config.Model.Head; head.Outputs > 0 {
-		if s.Runtime == nil && s.OpenRuntime != nil {
-			if s.Runtime, err = s.OpenRuntime(); err != nil {
-				return err
+		if weights != nil {
+			if model, err = model.WithValues(weights); err != nil {
+				return nil, nil, f.Weights.blame(err)
 			}
 		}
-		if _, replaced := findSpec(s.Model.Outputs(), s.Config.Loss.Output); replaced {
-			s.Config.Loss.Output = "" // the head's output takes its place
-		}
-		s.Model, err = s.Model.WithHead(ctx, s.Runtime, graph.Head{
-			Value: head.Value, Pool: graph.Pool(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: seed,
-		})
-		if err != nil {
-			return fmt.Errorf("model.head: %w", err)
-		}
 	}
-	if lora := s.Config.Model.LoRA; lora.Rank > 0 {
-		alpha := float64(lora.Rank)
-		if lora.Alpha != nil {
-			alpha = *lora.Alpha
-		}
-		s.Model, err = s.Model.WithLoRA(graph.LoRA{Rank: lora.Rank, Alpha: alpha, Patterns: lora.Patterns, Seed: seed})
+	if f.Gradient.Path == "" {
+		return model, trainable, nil
 	}
-	return inKey("model.lora", err)
+	joint, err := graph.Open(f.Gradient.Path)
+	if err == nil && model == nil {
+		model, err = graph.FromGradientGraph(joint, weights, f.Names)
+	} else if err == nil {
+		model, err = model.WithGradientGraph(joint, f.Names)
+	}
+	return model, trainable, f.Gradient.blame(err)
 }
 
-// ReadWeights reads a safetensors file, or a checkpoint of ONNX Runtime's training API. The latter
+// readWeights reads a safetensors file, or a checkpoint of ONNX Runtime's training API. The latter
 // also says which weights train.
-func ReadWeights(path string) (weights map[string]*tensor.Tensor, trainable []string, err error) {
+func readWeights(path string) (weights map[string]*tensor.Tensor, trainable []string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, nil, usererr.Mark(err)
+		return nil, nil, err
 	}
 	defer file.Close()
 	var start [8]byte
 	if _, err := io.ReadFull(file, start[:]); err == nil && string(start[4:]) == "ODTC" {
-		weights, trainable, err = graph.ReadORTCheckpoint(path)
-		return weights, trainable, usererr.Mark(err)
+		return graph.ReadORTCheckpoint(path)
 	}
 	read, err := safetensors.Read(path)
 	// A PyTorch state_dict has this counter for each BatchNorm. No export does.
 	maps.DeleteFunc(read.Tensors, func(name string, _ *tensor.Tensor) bool { return strings.HasSuffix(name, "num_batches_tracked") })
-	return read.Tensors, nil, usererr.Mark(err)
+	return read.Tensors, nil, err
 }
 
-// inKey says which key of the config an error concerns. It returns nil for nil.
-func inKey(key string, err error) error {
-	if err == nil {
-		return nil
+// OpenModel returns the config's model, with its new head and LoRA adapters in place.
+func (j *Job) OpenModel(ctx context.Context) (model *graph.Model, trainable []string, err error) {
+	m, seed := j.Config.Model, j.Config.Run.Seed
+	model, trainable, err = ModelFiles{
+		Graph:    ModelFile{string(m.Path), "model.path"},
+		Gradient: ModelFile{string(m.Gradient), "model.gradient"},
+		Weights:  ModelFile{string(m.Weights), "model.weights"},
+		Names:    graph.GradientNames(m.GradientNames),
+	}.Open()
+	if err == nil && m.Head.Outputs > 0 {
+		model, err = j.attachHead(ctx, model, graph.Head{
+			Value: m.Head.Value, Pool: graph.Pool(m.Head.Pool), Mask: m.Head.Mask, Outputs: m.Head.Outputs, Seed: seed,
+		})
 	}
-	return fmt.Errorf("%s: %w", key, err)
+	if err != nil || m.LoRA.Rank == 0 {
+		return model, trainable, err
+	}
+	lora := graph.LoRA{Rank: m.LoRA.Rank, Alpha: float64(m.LoRA.Rank), Patterns: j.loraPatterns(), Seed: seed}
+	if m.LoRA.Alpha != nil {
+		lora.Alpha = *m.LoRA.Alpha
+	}
+	if model, err = model.WithLoRA(lora); err != nil {
+		return nil, nil, fmt.Errorf("model.lora: %w", err)
+	}
+	return model, trainable, nil
+}
+
+func (j *Job) attachHead(ctx context.Context, model *graph.Model, head graph.Head) (*graph.Model, error) {
+	runtime, err := j.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(model.Outputs(), func(output tensor.Spec) bool { return output.Name == j.Config.Loss.Output }) {
+		j.Config.Loss.Output = "" // The head's output takes its place.
+	}
+	if model, err = model.WithHead(ctx, runtime, head); err != nil {
+		return nil, fmt.Errorf("model.head: %w", err)
+	}
+	return model, nil
 }

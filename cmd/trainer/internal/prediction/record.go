@@ -1,7 +1,11 @@
 package prediction
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
+
+	"github.com/onnxtrain/onnxtrain/data"
 )
 
 // cell is one value of a record, under the name "column" or "column_part".
@@ -11,24 +15,43 @@ type cell struct {
 	number       bool
 }
 
-func (c cell) name() string {
-	if c.part == "" {
-		return c.column
+func (c cell) name() string { return joinNames(c.column, c.part) }
+
+func joinNames(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
 	}
-	return c.column + "_" + c.part
+	return first + "_" + second
 }
 
 // record is the answer for one example.
 type record []cell
 
-func (r *record) addText(column, part, text string) {
-	*r = append(*r, cell{column: column, part: part, text: text})
-}
-
-func (r *record) addNumber(column, part, text string) {
-	*r = append(*r, cell{column: column, part: part, text: text, number: true})
+func (r *record) add(answer data.Answer, everyProbability bool) {
+	for _, part := range answer.Parts {
+		*r = append(*r, cell{cmp.Or(part.Output, "prediction"), part.Name, part.Label, part.Number})
+		if part.Probabilities == nil {
+			continue
+		}
+		r.addProbability(part.Name, part.Probability)
+		for class := 0; everyProbability && class < len(part.Classes); class++ {
+			r.addProbability(joinNames(part.Name, part.Classes[class]), part.Probabilities[class])
+		}
+	}
 }
 
 func (r *record) addProbability(part string, p float64) {
-	r.addNumber("probability", part, strconv.FormatFloat(p, 'g', 6, 64))
+	*r = append(*r, cell{"probability", part, strconv.FormatFloat(p, 'g', 6, 64), true})
+}
+
+// safeCell returns text in a form that a spreadsheet shows and does not run as a formula.
+func safeCell(text string) string {
+	start := strings.TrimLeft(text, " \t\r\n")
+	if start == "" || !strings.ContainsRune("=+-@", rune(start[0])) {
+		return text
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return text
+	}
+	return "'" + text
 }

@@ -1,17 +1,15 @@
-// Package prediction writes a model's outputs as answers in the user's own labels and units.
+// Package prediction writes answers as CSV or JSON, and never over earlier ones.
 package prediction
 
 import (
 	"bufio"
 	"encoding/csv"
 	"encoding/json"
-	"errors"
 	"io"
 	"path/filepath"
-	"strconv"
 	"strings"
 
-	"github.com/onnxtrain/onnxtrain/tensor"
+	"github.com/onnxtrain/onnxtrain/data"
 )
 
 // Format is a kind of file.
@@ -41,28 +39,27 @@ func FormatOf(path string) Format {
 // Style says what to write.
 type Style struct {
 	Format Format
-	// Probabilities adds every class's probability. Raw gives the model's outputs as they are instead.
-	Probabilities, Raw bool
-	// Continued leaves out a table's header, which an earlier writer gave.
-	Continued bool
+	// Probabilities adds every class's probability.
+	Probabilities bool
+	// continued leaves out a table's header, which an earlier writer gave.
+	continued bool
 }
 
-// Writer writes one record for each example.
+// Writer writes one record for each answer.
 type Writer struct {
 	style Style
-	model Model
 	out   *bufio.Writer
+	// table is nil for JSON.
 	table *csv.Writer
-	// written counts records.
-	written int
-	skipped []int
-	record  record
-	texts   []string
+	// written counts records, and gaps the rows without an answer that wait for the columns' names.
+	written, gaps int
+	record        record
+	texts         []string
 }
 
-// NewWriter returns a writer that buffers until Flush or Close.
-func NewWriter(out io.Writer, style Style, model Model) *Writer {
-	w := &Writer{style: style, model: model, out: bufio.NewWriter(out)}
+// NewWriter returns a writer that buffers until Close.
+func NewWriter(out io.Writer, style Style) *Writer {
+	w := &Writer{style: style, out: bufio.NewWriter(out)}
 	if style.Format != JSON && style.Format != JSONLines {
 		w.table = csv.NewWriter(w.out)
 		if style.Format == TSV {
@@ -72,46 +69,37 @@ func NewWriter(out io.Writer, style Style, model Model) *Writer {
 	return w
 }
 
-// Write adds the records of a batch of rows examples. Files is empty, or names each one's picture.
-func (w *Writer) Write(outputs map[string]*tensor.Tensor, rows int, files []string) error {
-	return w.write(outputs, rows, func(row int) {
-		if len(files) > 0 {
-			w.record.addText("file", "", files[row])
-		}
-	})
+// Write adds an answer, after the name of its picture if it has one. An answer with no parts
+// becomes a record of NA or null, so that records and rows still line up.
+func (w *Writer) Write(file string, answer data.Answer) error {
+	if len(answer.Parts) == 0 {
+		w.gaps++
+		return nil
+	}
+	if file == "" {
+		return w.write(answer)
+	}
+	return w.write(answer, cell{column: "file", text: file})
 }
 
-// WriteLine adds the record of one example of a stream, with the line that it came from.
-func (w *Writer) WriteLine(outputs map[string]*tensor.Tensor, line int) error {
-	return w.write(outputs, 1, func(int) { w.record.addNumber("line", "", strconv.Itoa(line)) })
-}
-
-func (w *Writer) write(outputs map[string]*tensor.Tensor, rows int, identify func(row int)) error {
-	answers, err := w.model.answers(outputs, rows, w.style)
-	if err != nil {
+func (w *Writer) write(answer data.Answer, first ...cell) error {
+	w.record = append(w.record[:0], first...)
+	w.record.add(answer, w.style.Probabilities)
+	if err := w.fillGaps(); err != nil {
 		return err
 	}
-	for row := range rows {
-		w.record = w.record[:0]
-		identify(row)
-		w.record.addAnswer(answers[row], w.style)
-		if err := errors.Join(w.fillGaps(), w.writeRecord(w.record)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return w.writeRecord(w.record)
 }
 
-// Skip names, in rising order and counted from 0, the rows of the input that will get no answer.
-// Each gets a record of NA or null, so that records and rows still line up.
-func (w *Writer) Skip(rows []int) { w.skipped = rows }
-
-// fillGaps writes the records of skipped rows that come next, under the latest answer's names.
+// fillGaps writes the records of the rows without an answer, under the latest answer's names.
 func (w *Writer) fillGaps() error {
-	for ; len(w.skipped) > 0 && w.skipped[0] == w.written; w.skipped = w.skipped[1:] {
+	for ; w.gaps > 0; w.gaps-- {
 		var gap record
 		for _, c := range w.record {
-			gap.addNumber(c.column, c.part, "NA")
+			gap = append(gap, cell{column: c.column, part: c.part, text: "NA", number: true})
+		}
+		if len(gap) == 0 {
+			gap = record{{column: "prediction", text: "NA", number: true}}
 		}
 		if err := w.writeRecord(gap); err != nil {
 			return err
@@ -131,7 +119,7 @@ func (w *Writer) writeRecord(r record) (err error) {
 }
 
 func (w *Writer) writeRow(r record) error {
-	if w.written == 0 && !w.style.Continued {
+	if w.written == 0 && !w.style.continued {
 		if err := w.writeCells(r, cell.name); err != nil {
 			return err
 		}
@@ -142,7 +130,7 @@ func (w *Writer) writeRow(r record) error {
 func (w *Writer) writeCells(r record, text func(cell) string) error {
 	w.texts = w.texts[:0]
 	for _, c := range r {
-		w.texts = append(w.texts, SafeCell(text(c)))
+		w.texts = append(w.texts, safeCell(text(c)))
 	}
 	return w.table.Write(w.texts)
 }
@@ -182,12 +170,9 @@ func appendString(line []byte, text string) []byte {
 	return append(line, quoted...)
 }
 
-// Flush passes on what has been written so far.
-func (w *Writer) Flush() error {
+func (w *Writer) flush() error {
 	if w.table != nil {
-		if w.table.Flush(); w.table.Error() != nil {
-			return w.table.Error()
-		}
+		w.table.Flush()
 	}
 	return w.out.Flush()
 }
@@ -206,5 +191,5 @@ func (w *Writer) Close() error {
 			return err
 		}
 	}
-	return w.Flush()
+	return w.flush()
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
 
 // maxPoints bounds a curve, so that the page of a run of months is as small as one of minutes.
@@ -59,7 +61,7 @@ func (cs charts) add(chart, name string, p xy) {
 // history is a log, arranged for drawing.
 type history struct {
 	metrics, optimizer charts
-	last               Point
+	last               runlog.Point
 }
 
 func readHistory(path string) (*history, error) {
@@ -71,11 +73,11 @@ func readHistory(path string) (*history, error) {
 		return nil, err
 	}
 	defer file.Close()
-	_, err = readPoints(file, h.add)
+	_, err = runlog.Read(file, h.add)
 	return h, err
 }
 
-func (h *history) add(p Point) bool {
+func (h *history) add(p runlog.Point) bool {
 	h.last = p
 	for key, value := range p.Metrics {
 		name, chart := p.Phase, key

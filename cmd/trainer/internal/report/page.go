@@ -1,3 +1,4 @@
+// Package report draws a run's metrics.jsonl in a page that needs no other file, no network and no script.
 package report
 
 import (
@@ -10,7 +11,11 @@ import (
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
+
+// PageName is the page's name in a run's folder.
+const PageName = "report.html"
 
 // Run is what the page shows beside the log.
 type Run struct {
@@ -31,7 +36,7 @@ var pageTemplate = sync.OnceValue(func() *template.Template { return template.Mu
 
 type page struct {
 	Run
-	Last               Point
+	Last               runlog.Point
 	Duration           time.Duration
 	Metrics, Optimizer []chart
 	Matrix             *matrix
@@ -39,7 +44,7 @@ type page struct {
 
 // Write draws the folder's metrics.jsonl into its report.html.
 func Write(folder string, run Run) error {
-	h, err := readHistory(filepath.Join(folder, LogName))
+	h, err := readHistory(filepath.Join(folder, runlog.Name))
 	if err != nil {
 		return fmt.Errorf("reading the metrics log: %w", err)
 	}

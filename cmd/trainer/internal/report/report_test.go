@@ -1,13 +1,14 @@
 package report
 
 import (
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
 
 func check(t *testing.T, err error) {
@@ -17,20 +18,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func logPoints(t *testing.T, folder string, resumed int64, points ...Point) {
-	t.Helper()
-	log, err := OpenLog(folder, resumed)
-	check(t, err)
-	for _, p := range points {
-		check(t, log.Add(p))
-	}
-	check(t, log.Close())
-}
-
-func loss(phase string, step int64, value float64) Point {
-	return Point{Phase: phase, Step: step, Metrics: map[string]float64{"loss": value}}
-}
-
 func read(t *testing.T, folder, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(folder, name))
@@ -38,33 +25,13 @@ func read(t *testing.T, folder, name string) string {
 	return string(text)
 }
 
-func TestAResumedLogEqualsAnUnbrokenOne(t *testing.T) {
-	points := []Point{loss("train", 10, 3), loss("train", 20, 2), loss("validation", 20, 2.5), loss("train", 30, 1)}
-	straight := t.TempDir()
-	logPoints(t, straight, 0, points...)
-	whole := read(t, straight, LogName)
-	for cut := strings.Index(whole, "\n") + 1; cut <= len(whole); cut += 9 {
-		folder := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(folder, LogName), []byte(whole[:cut]), 0o600))
-		logPoints(t, folder, 20, points[1:]...)
-		if got := read(t, folder, LogName); got != whole {
-			t.Fatalf("cut at byte %d, the log became\n%s", cut, got)
-		}
-	}
-}
-
-func TestValuesThatJSONLacksAreLeftOut(t *testing.T) {
-	folder := t.TempDir()
-	logPoints(t, folder, 0, Point{Phase: "train", Step: 1, Metrics: map[string]float64{"loss": math.NaN(), "mae": 2}})
-	if got := read(t, folder, LogName); !strings.Contains(got, `"metrics":{"mae":2}`) {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestNamesStayText(t *testing.T) {
 	const name = `</title></svg><script>alert(1)</script>"><img src=x>`
 	folder := t.TempDir()
-	logPoints(t, folder, 0, Point{Phase: name, Step: 1, Metrics: map[string]float64{name: 1}, Optimizer: map[string]float64{"beta2/" + name: 0.99}})
+	log, err := runlog.Open(filepath.Join(folder, runlog.Name), 0)
+	check(t, err)
+	defer log.Close()
+	check(t, log.Add(runlog.Point{Phase: name, Step: 1, Metrics: map[string]float64{name: 1}, Optimizer: map[string]float64{"beta2/" + name: 0.99}}))
 	check(t, Write(folder, Run{Title: name, Config: name, Versions: map[string]string{name: name}, Labels: []string{name}, Confusion: [][]int64{{3, 1}, {0, 0}}}))
 	page := read(t, folder, PageName)
 	if regexp.MustCompile(`<script|<img|https?:|ZgotmplZ`).MatchString(page) || !strings.Contains(page, "&lt;script&gt;alert(1)") {

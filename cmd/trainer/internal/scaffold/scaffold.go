@@ -104,7 +104,8 @@ func newPlanner(ctx context.Context, request Request) (p *planner, err error) {
 	if p.runtime, err = request.OpenRuntime(ctx, p.given.Runtime); err != nil {
 		return nil, err
 	}
-	if p.model, err = job.OpenModel(ctx, p.given, p.runtime); err != nil {
+	newRun := job.Job{Config: p.given, Fresh: true, Runtime: func() (*onnxrt.Runtime, error) { return p.runtime, nil }}
+	if p.model, _, err = newRun.OpenModel(ctx); err != nil {
 		return nil, err
 	}
 	p.document = newDocument(request.Out, p.given)

@@ -1,0 +1,55 @@
+package job
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/metric"
+)
+
+// Summary is a command's result, as --json prints it.
+type Summary struct {
+	// Steps, Examples and Seconds cover the whole run, the parts before a resume included.
+	Steps    int64   `json:"steps"`
+	Examples int64   `json:"examples"`
+	Seconds  float64 `json:"seconds"`
+	Epochs   int     `json:"epochs,omitempty"`
+	// Model and Report are the files that were written.
+	Model  string `json:"model,omitempty"`
+	Report string `json:"report,omitempty"`
+
+	Train       metric.Scores `json:"train,omitempty"`
+	Validation  metric.Scores `json:"validation,omitempty"`
+	Prequential any           `json:"prequential,omitempty"`
+
+	// BestEpoch is the epoch whose model and scores these are, under early stopping.
+	BestEpoch   int  `json:"best_epoch,omitempty"`
+	Interrupted bool `json:"interrupted,omitempty"`
+
+	// Ranks and CommunicationSeconds describe a data-parallel run. The time is this process's.
+	Ranks                int     `json:"ranks,omitempty"`
+	CommunicationSeconds float64 `json:"communication_seconds,omitempty"`
+}
+
+// prequential shows a stream's status.
+type prequential fit.Status
+
+// String gives the lines of the command's summary, after the first one's heading.
+func (p prequential) String() string {
+	return fmt.Sprintf("%v\n%-12s%v\n%-12s%d read, %d without a label, %d skipped for missing values, %d bad",
+		p.Total, "recent", p.Recent, "rows", p.Rows, p.Unlabelled, p.Skipped, p.Bad)
+}
+
+func (p prequential) MarshalJSON() ([]byte, error) {
+	fields := p.Total.Fields()
+	counts, err := json.Marshal(p.RowCounts)
+	if err == nil {
+		err = json.Unmarshal(counts, &fields)
+	}
+	if err != nil {
+		return nil, err
+	}
+	fields["recent"] = p.Recent
+	return json.Marshal(fields)
+}

@@ -1,0 +1,245 @@
+package fit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+// Predictor answers from a trained model, in the user's own labels and units. It learns nothing,
+// and is safe for concurrent use.
+type Predictor struct {
+	config  Config
+	model   *graph.Model
+	task    data.Task
+	trainer *train.Trainer
+	// schema and codec are nil for a model that does not say what data it was trained on.
+	schema *data.Schema
+	codec  *data.Codec
+	// run is nil unless the weights are a checkpoint's.
+	run *stored
+}
+
+// Load returns a predictor for a model as it is, such as an export.
+//
+// With [Config.Dir], the model is the one that the run there started from, and gets the weights of
+// the newest checkpoint, or of the best under early stopping. Load takes no lock, so the run may be
+// going on. If the model is nil or the checkpoints are gone, it uses the folder's exported model.
+//
+// With a nil runtime, a predictor can still give its [Predictor.Model].
+func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predictor, err error) {
+	if config.Observe == nil {
+		config.Observe = func(Event) {}
+	}
+	p := &Predictor{config: config, model: model, schema: config.Schema}
+	if config.Dir != "" {
+		if err := p.findRun(); err != nil {
+			return nil, err
+		}
+	} else if model == nil {
+		return nil, explain(train.ErrInvalidConfig, "there is neither a model nor a fit.Config.Dir to load")
+	}
+	c := &p.config
+	c.fillDefaults(byEpochs)
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if p.task, err = data.NewTask(p.model, c.Loss, c.Tracked); err != nil {
+		return nil, err
+	}
+	if err := p.build(runtime); err != nil {
+		return nil, err
+	}
+	if p.schema = cmp.Or(p.schema, p.task.Schema); p.schema != nil {
+		if p.codec, err = codecFor(p.task, p.schema, c.Data, nil); err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+	}
+	return p, nil
+}
+
+func (p *Predictor) findRun() (err error) {
+	c, dir := &p.config, folder(p.config.Dir)
+	if p.model != nil {
+		if p.run, err = dir.latest(c.Observe); err != nil {
+			return err
+		}
+	}
+	if p.run == nil {
+		if !exists(dir.path(ModelName)) {
+			return usererr.Errorf("%w in %s yet", ErrNoRun, dir)
+		}
+		c.Loss, c.Tracked = graph.Loss{}, nil // The export has both built in.
+		c.Observe(Loaded{Path: dir.path(ModelName)})
+		p.model, err = graph.Open(dir.path(ModelName))
+		return err
+	}
+	if p.run.UseBest {
+		if best, err := train.OpenCheckpoint(dir.path(bestName)); err != nil {
+			c.Observe(Warning{bestUnreadable(err)})
+		} else {
+			p.run.checkpoint = best
+		}
+	}
+	c.Observe(Loaded{p.run.checkpoint.Path, p.run.checkpoint.Steps})
+	c.Loss, c.Tracked, p.schema = p.run.Recipe.Loss, p.run.checkpoint.Tracked, p.run.schema
+	if p.run.Loop == byEpochs {
+		c.BatchSize = cmp.Or(c.BatchSize, p.run.Recipe.BatchSize)
+	}
+	return nil
+}
+
+func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
+	training := train.Config{Loss: p.task.Loss, Tracked: p.config.Tracked}
+	if p.run == nil {
+		p.trainer, err = train.New(runtime, p.model, training)
+		return err
+	}
+	checkpoint := p.run.checkpoint
+	training.Train, training.BatchNorm, training.Standardize = checkpoint.Weights, checkpoint.BatchNorm, checkpoint.Standardize
+	training.Standardize.Fixed = true
+	if p.trainer, err = train.New(runtime, p.model, training); err != nil {
+		return explain(train.ErrCheckpointMismatch, "%s belongs to another model: %w", checkpoint.Path, err)
+	}
+	if err := p.trainer.Load(checkpoint); err != nil {
+		return errors.Join(err, p.trainer.Close())
+	}
+	p.task.Loss.ClassAxis = cmp.Or(p.task.Loss.ClassAxis, p.run.ClassAxis)
+	p.run.checkpoint = &train.Checkpoint{Notes: checkpoint.Notes} // The trainer has its own copy of the weights.
+	return nil
+}
+
+// Close releases the model's graphs.
+func (p *Predictor) Close() error { return p.trainer.Close() }
+
+// Progress returns how much the checkpoint had learned from. It is zero for a model as it is.
+func (p *Predictor) Progress() train.Progress { return p.trainer.Progress() }
+
+// Model returns the model with the predictor's weights and schema, ready to be saved.
+func (p *Predictor) Model() (*graph.Model, error) { return describedModel(p.trainer, p.task, p.schema) }
+
+// Predict returns one answer for each record. A record is a [data.Record], a map or a struct.
+func (p *Predictor) Predict(ctx context.Context, records ...any) (_ []data.Answer, err error) {
+	codec := p.codec
+	if codec == nil && len(records) > 0 {
+		if codec, err = codecFor(p.task, nil, p.config.Data, records[0]); err != nil {
+			return nil, err
+		}
+	}
+	if len(records) == 0 {
+		return nil, nil
+	}
+	return answer(ctx, codec, p.trainer.Predict, records...)
+}
+
+// AnswerOptions changes what [Predictor.AnswerAll] does.
+type AnswerOptions struct {
+	// Raw gives the model's outputs as they are.
+	Raw bool
+	// Engine, if set, runs [Predictor.Model] in place of ONNX Runtime.
+	Engine Engine
+}
+
+// AnswerAll passes use one answer for each row of a source, in order. File names the row's picture,
+// or is empty. A row that is skipped for a missing value gets an answer with no parts.
+func (p *Predictor) AnswerAll(ctx context.Context, source data.Source, options AnswerOptions, use func(file string, answer data.Answer) error) error {
+	set, err := p.loadInputs(ctx, source)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	if options.Engine == nil {
+		options.Engine = p.trainer.Predict
+	}
+	row, skipped, files := 0, set.Skipped(), append(slices.Clone(set.Files()), "")
+	passGaps := func() (err error) {
+		for ; err == nil && len(skipped) > 0 && skipped[0] == row; skipped, row = skipped[1:], row+1 {
+			err = use("", data.Answer{})
+		}
+		return err
+	}
+	size := inferenceBatch(p.model, p.task, set, p.config.BatchSize)
+	answered := 0
+	err = eachBatch(ctx, set, data.Order{BatchSize: size}, func(batch train.Batch) error {
+		answers, err := p.answerBatch(ctx, batch, min(size, set.Len()-answered), set.Schema(), options)
+		for i := 0; err == nil && i < len(answers); i++ {
+			if err = passGaps(); err == nil {
+				err = use(files[min(answered, len(files)-1)], answers[i])
+				answered, row = answered+1, row+1
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return passGaps()
+}
+
+// EncodeAll passes use each row of a source as the model is fed it, unscaled and unpadded, or nil
+// for a row that is skipped.
+func (p *Predictor) EncodeAll(ctx context.Context, source data.Source, use func(data.Batch) error) error {
+	set, err := p.loadInputs(ctx, source)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	for row, err := range set.Rows() {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = use(row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Predictor) loadInputs(ctx context.Context, source data.Source) (*data.Set, error) {
+	config := p.config
+	config.Data.Unlabelled = true
+	return load(ctx, source, p.task, p.schema, config)
+}
+
+func (p *Predictor) answerBatch(ctx context.Context, batch train.Batch, rows int, schema *data.Schema, options AnswerOptions) ([]data.Answer, error) {
+	outputs, err := options.Engine(ctx, batch)
+	switch {
+	case err != nil:
+		return nil, err
+	case options.Raw:
+		return p.task.Raw(outputs, rows)
+	}
+	return p.task.Decode(schema, outputs, rows)
+}
+
+// codecFor returns a codec that reads inputs alone. Without a schema, the record's own columns are the inputs.
+func codecFor(task data.Task, schema *data.Schema, options data.Options, record any) (_ *data.Codec, err error) {
+	if options.Unlabelled = true; schema == nil {
+		if schema, _, err = data.FitFirst(record, task, options); err != nil {
+			return nil, err
+		}
+	}
+	return task.Codec(schema, options)
+}
+
+// Engine runs a model on a batch of inputs, and returns its outputs.
+type Engine func(context.Context, train.Batch) (train.Batch, error)
+
+func answer(ctx context.Context, codec *data.Codec, engine Engine, records ...any) ([]data.Answer, error) {
+	batch, err := codec.Encode(records...)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := engine(ctx, batch)
+	if err != nil {
+		return nil, err
+	}
+	return codec.Decode(outputs)
+}

@@ -1,0 +1,114 @@
+package fit
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/onnxtrain/onnxtrain/internal/runlog"
+	"github.com/onnxtrain/onnxtrain/metric"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+// Status says how a [Learner] is doing, over its whole run.
+type Status struct {
+	// Examples counts the labelled rows that were learned, in Steps steps.
+	Steps, Examples int64
+	Seconds         float64
+	RowCounts
+	// Total covers the whole run, and Recent about the last [Stream.Window] rows.
+	Total, Recent StreamScores
+	// Confusion counts rows by [true][predicted] class. It may be nil.
+	Confusion [][]int64
+}
+
+// RowCounts says what became of a learner's rows.
+type RowCounts struct {
+	Rows       int64 `json:"rows"`
+	Unlabelled int64 `json:"unlabelled_rows"`
+	// Skipped counts the rows that were left out for a missing value.
+	Skipped int64 `json:"skipped_rows"`
+	Bad     int64 `json:"bad_rows"`
+}
+
+// StreamScores scores answers that were given before their labels were learned.
+type StreamScores struct {
+	Scores metric.Scores
+	Scored int64
+	// Baselines holds the accuracy of the guesses "previous" and "majority", or for a regression
+	// the mean absolute error of "previous" and "mean". Real streams change slowly, so the previous
+	// label is often hard to beat.
+	Baselines map[string]float64
+}
+
+func streamScores(board train.Scores) StreamScores {
+	scores, typical := StreamScores{Scores: board.ByName, Scored: board.Examples}, "majority"
+	if board.Measure == metric.MAE {
+		typical = "mean"
+	}
+	if !math.IsNaN(board.Previous) {
+		scores.Baselines = map[string]float64{"previous": board.Previous, typical: board.Typical}
+	}
+	return scores
+}
+
+func (s StreamScores) String() string {
+	if s.Scored == 0 {
+		return "nothing scored yet"
+	}
+	var baselines []string
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.Baselines))) {
+		baselines = append(baselines, fmt.Sprintf("%s %.4f", name, s.Baselines[name]))
+	}
+	if baselines == nil {
+		return s.Scores.String()
+	}
+	return fmt.Sprintf("%v  (%s)", s.Scores, strings.Join(baselines, ", "))
+}
+
+// Fields returns each score under its name, beside "scored" and "baselines".
+func (s StreamScores) Fields() map[string]any {
+	fields := map[string]any{"scored": s.Scored}
+	for name, value := range s.Scores {
+		fields[name] = value
+	}
+	if s.Baselines != nil {
+		fields["baselines"] = s.Baselines
+	}
+	return fields
+}
+
+// MarshalJSON returns [StreamScores.Fields] as one object.
+func (s StreamScores) MarshalJSON() ([]byte, error) { return json.Marshal(s.Fields()) }
+
+func (s *stream) status() Status {
+	progress, total := s.run.trainer.Progress(), s.Board.Total()
+	return Status{
+		Steps: progress.Steps, Examples: progress.Examples, Seconds: s.run.seconds(), RowCounts: s.RowCounts,
+		Total: streamScores(total), Recent: streamScores(s.Board.Recent()), Confusion: total.Confusion,
+	}
+}
+
+// report logs the scores and tells the observer, unless no row has come since the last time.
+func (s *stream) report() {
+	status := s.status()
+	if status.Total.Scored == 0 || s.Rows == s.reportedRows {
+		return
+	}
+	s.reportedRows = s.Rows
+	s.run.config.Observe(Scored{status})
+	scores, measure := maps.Clone(status.Total.Scores), metric.Accuracy
+	if _, regression := scores[metric.MAE]; regression {
+		measure = metric.MAE
+	}
+	for name, value := range status.Recent.Scores {
+		scores["recent/"+name] = value
+	}
+	for name, value := range status.Total.Baselines {
+		scores["baseline/"+name+"/"+measure] = value
+	}
+	s.run.log(runlog.Point{Phase: "prequential", Metrics: scores, Optimizer: s.run.trainer.Report()})
+}
