@@ -110,19 +110,17 @@ func (e *encoder) addInput(spec tensor.Spec, schema *Schema, b binding) error {
 	}
 	shape, ok := fitShape(spec, widthOf(columns))
 	key, isList := wholeList(columns, schema.Header)
-	switch inner := e.table.Nested[key]; {
+	if inner := e.table.Nested[key]; isList && inner > 1 && len(columns)%inner == 0 && len(spec.Shape) <= 3 && !schema.firstRelease() {
+		nested := []int{len(columns) / inner, inner}
+		if shape, ok = reshapeRow(spec, nested); !ok {
+			return fmt.Errorf("%s holds lists of the shape %v, which do not fit the model's input %v", fault.Quote(key), nested, spec)
+		}
+	}
+	switch {
 	case e.task.batchAxis(spec) > 0:
 		return fmt.Errorf("the model's input %v does not have its batch first, so its data must be arrays", spec)
 	case !ok || spec.DType == tensor.String && slices.ContainsFunc(columns, Column.categorical):
 		return fmt.Errorf("the training data gave %d values a row, which do not fit the model's input %v", widthOf(columns), spec)
-	case isList && inner > 1 && len(columns)%inner == 0 && !schema.firstRelease():
-		nested := []int{len(columns) / inner, inner}
-		if len(shape) <= 2 {
-			shape, ok = reshapeRow(spec, nested)
-		}
-		if !ok {
-			return fmt.Errorf("%s holds lists of the shape %v, which do not fit the model's input %v", fault.Quote(key), nested, spec)
-		}
 	}
 	field, slots, offset := &store.Field{Name: spec.Name, DType: spec.DType, Shape: shape}, make([]slot, len(columns)), 0
 	for i, c := range columns {

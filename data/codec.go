@@ -12,7 +12,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/graph"
-	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -109,14 +108,14 @@ func (c *Codec) Encode(records ...any) (Batch, error) {
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	e, next, err := c.bind(rows, false)
+	layout := rows.layout()
+	e, err := c.bind(layout, false)
 	if err != nil {
 		return nil, err
 	}
 	batch, err := newBatch(e.fields, len(rows))
 	for row := 0; err == nil && row < len(rows); row++ {
-		line, _ := next() // records in memory always read
-		err = e.encodeInputs(line)
+		err = e.encodeInputs(layout.line(rows, row, len(e.table.Columns)))
 		e.gather(batch, row, false)
 	}
 	if err != nil {
@@ -159,7 +158,8 @@ func (c *Codec) Row(record any) (row Row, err error) {
 func (c *Codec) tableRow(rows flatRecords) (Row, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	e, next, err := c.bind(rows, true)
+	layout := rows.layout()
+	e, err := c.bind(layout, true)
 	if err != nil {
 		return Row{}, err
 	}
@@ -167,43 +167,28 @@ func (c *Codec) tableRow(rows flatRecords) (Row, error) {
 	if err != nil {
 		return Row{}, err
 	}
-	line, _ := next() // records in memory always read
-	return e.row(line, batch)
+	return e.row(layout.line(rows, 0, len(e.table.Columns)), batch)
 }
 
-// bind returns an encoder for the records' columns, and their lines.
-func (c *Codec) bind(rows flatRecords, labelled bool) (*encoder, func() (Line, error), error) {
+// bind returns an encoder for records of a layout. A column that they lack has missing values.
+func (c *Codec) bind(given layout, labelled bool) (*encoder, error) {
 	const kept = 8
-	schema := c.contract.schema
-	t := rows.table(nil)
-	next, _ := t.Start() // records in memory always read
-	same := func(e boundEncoder) bool {
-		return e.labelled == labelled && slices.Equal(e.given, t.Columns) && maps.Equal(e.table.Nested, t.Nested)
-	}
-	i := slices.IndexFunc(c.encoders, same)
-	if i < 0 {
-		full := t
-		if !schema.Unnamed {
-			full = rows.table(slices.Concat(schema.columnNames(), schema.Targets))
-			if here := pick.New(t.Columns); t.Named && len(t.Columns) > 0 && !slices.ContainsFunc(schema.Header, func(name string) bool { return here.Find(name) != absent }) {
-				full = t // no name is right, which is no matter of missing values
-			}
+	for _, e := range c.encoders {
+		if e.labelled == labelled && slices.Equal(e.given, given.columns) && maps.Equal(e.table.Nested, given.nested) {
+			return e.encoder, nil
 		}
-		full.Numbers = cell.NewNumbers(len(full.Columns), ".", true)
-		l := &loader{contract: c.contract, name: recordsName, content: &Content{Table: full}, streamed: labelled}
-		e, err := l.newEncoder(labelled)
-		if err != nil {
-			return nil, nil, err
-		}
-		full.Start = nil // lets the records go
-		c.encoders, i = append([]boundEncoder{{e, t.Columns, labelled}}, c.encoders[:min(len(c.encoders), kept-1)]...), 0
 	}
-	e := c.encoders[i].encoder
-	return e, func() (Line, error) {
-		line, err := next()
-		line.Cells = append(line.Cells, make([]string, len(e.table.Columns)-len(line.Cells))...)
-		return line, err
-	}, nil
+	schema, here := c.contract.schema, pick.New(given.columns)
+	expected := slices.Concat(schema.columnNames(), schema.Targets)
+	if schema.Unnamed || len(given.columns) > 0 && !slices.ContainsFunc(schema.Header, func(name string) bool { return here.Find(name) != absent }) {
+		expected = nil // a record in which no name is right is a mistake
+	}
+	l := &loader{contract: c.contract, name: recordsName, content: &Content{Table: given.table(nil, expected)}, streamed: labelled}
+	e, err := l.newEncoder(labelled)
+	if err == nil {
+		c.encoders = append(c.encoders[max(len(c.encoders)-kept, 0):], boundEncoder{e, given.columns, labelled})
+	}
+	return e, err
 }
 
 func (c *Codec) takesArrays(rows flatRecords) bool {
@@ -234,7 +219,8 @@ func (c *Codec) arrayRow(rows flatRecords) (row Row, err error) {
 			return !isInput && m.key != "" && pick.New(names).Find(m.key) != absent
 		})
 		if i >= 0 {
-			taken, rows[0] = rows[0][i], slices.Delete(rows[0], i, i+1)
+			taken = rows[0][i]
+			rows[0] = slices.Delete(rows[0], i, i+1)
 		}
 		return taken, i >= 0 && !taken.isNil()
 	}
@@ -264,11 +250,10 @@ func (c *Codec) Target(label any) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := rows.table(nil)
-	next, _ := t.Start() // records in memory always read
-	line, _ := next()
-	if targets := c.Schema().Targets; t.Named && len(t.Columns) > 0 {
-		columns, err := pick.New(t.Columns).Pick(Options{Target: targets}.targets())
+	layout := rows.layout()
+	line := layout.line(rows, 0, len(layout.columns))
+	if layout.named {
+		columns, err := pick.New(layout.columns).Pick(Options{Target: c.Schema().Targets}.targets())
 		if err != nil {
 			return nil, fault.Row("", 0, "", "the schema %w", err)
 		}

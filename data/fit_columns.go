@@ -7,6 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -33,14 +34,17 @@ func (f *fitter) describe(column int) (Column, error) {
 	values := c.Present(placeholders)
 	if placeholders && c.Placeholders > 0 {
 		f.notef("column %s: %s counts as a category; with data.Options.Missing set to skip, those %d rows would be left out",
-			f.table.describe(column), fault.List(values.Where(profile.IsGap).Sorted()), c.Placeholders)
+			f.table.describe(column), fault.List(values.Where(cell.IsPlaceholder).Sorted()), c.Placeholders)
+	}
+	if c.CodeNA {
+		f.notef("column %s: NA counts as a category, since it looks like the other codes", f.table.describe(column))
 	}
 	if merged := values.Merged(); !chosen && len(merged) < len(values) {
 		f.notef("column %s: %s are taken for other spellings of its categories; list the column in data.Options.Categorical to keep them apart",
 			f.table.describe(column), fault.List(pick.Without(values.Sorted(), merged.Sorted())))
 		values = merged
 	}
-	if described.Categories = values.Sorted(); rule == MissingFill && c.Gaps(false) > 0 {
+	if described.Categories = values.Sorted(); rule == MissingFill && c.Missing+c.Placeholders > 0 {
 		described.Categories = append(described.Categories, "") // last, as in scikit-learn
 	}
 	switch {
@@ -120,6 +124,9 @@ func (e coding) apply(columns []Column) []Column {
 
 // encodeToFit picks the first encoding that fits. An input of integers, or one that is looked up, takes indices.
 func (f *fitter) encodeToFit(group []Column, spec tensor.Spec) ([]Column, error) {
+	if key, isList := wholeList(group, f.table.Columns); isList && f.table.Nested[key] > 1 && Width(spec) == 0 {
+		return group, nil // the lists' own shape must fit
+	}
 	indices, oneHot := !spec.DType.IsFloat() || f.task.preprocessing[spec.Name].Lookup > 0, codings[0].apply(group)
 	for i, e := range codings {
 		encoded := e.apply(group)
@@ -193,7 +200,11 @@ func (f *fitter) checkPrecision() error {
 
 func (c *contract) blurred(values *profile.Range, dtype tensor.DType) error {
 	bits := map[tensor.DType]int{tensor.Float32: 24, tensor.Float16: 11, tensor.BFloat16: 8}[dtype]
-	if !c.options.Standardize || bits == 0 || !values.Blurred(bits) {
+	fewSteps := 8.0 // a model of 16 bits is coarse by design
+	if dtype == tensor.Float32 {
+		fewSteps = 128
+	}
+	if !c.options.Standardize || bits == 0 || !values.Blurred(bits, fewSteps) {
 		return nil
 	}
 	return fmt.Errorf("the values run from %.15g to %.15g, and the model's %v lacks the precision to tell them apart, even if they are standardised; "+

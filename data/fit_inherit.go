@@ -1,6 +1,8 @@
 package data
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
@@ -13,27 +15,23 @@ func (f *fitter) inherit() bool {
 	if earlier == nil || len(earlier.Inputs) == 0 {
 		return false
 	}
-	names, chosen := earlier.columnNames(), f.names.Of(f.features)
-	if byPosition := earlier.Unnamed || !f.table.Named; byPosition && len(names) == len(chosen) {
-		order := pick.New(pick.Among(earlier.Header, names))
-		for _, input := range earlier.Inputs { // the columns get this table's names, in the earlier table's order
-			input.Columns = slices.Clone(input.Columns)
-			for i, c := range input.Columns {
-				input.Columns[i].Name = chosen[max(order.Exact(c.Name), 0)]
+	names, chosen, notes := earlier.columnNames(), f.names.Of(f.features), len(f.notes)
+	f.schema.Inputs = slices.Clone(earlier.Inputs)
+	if !earlier.Unnamed && f.table.Named {
+		f.schema.Header = earlier.Header
+	} else if order := pick.New(pick.Among(earlier.Header, names)); len(names) == len(chosen) {
+		for i, input := range f.schema.Inputs { // the columns get this table's names, in the earlier table's order
+			f.schema.Inputs[i].Columns = slices.Clone(input.Columns)
+			for j, c := range input.Columns {
+				f.schema.Inputs[i].Columns[j].Name = chosen[max(order.Exact(c.Name), 0)]
 			}
-			f.schema.Inputs = append(f.schema.Inputs, input)
 		}
-	} else if here := pick.New(chosen); !byPosition && !slices.ContainsFunc(names, func(name string) bool {
-		key, _, _ := splitElement(name)
-		return here.Find(name) == absent && !hasElement(here, key, 0)
-	}) {
-		f.schema.Inputs = slices.Clone(earlier.Inputs)
+	} else {
+		f.schema.Inputs = nil
 	}
-	notes := len(f.notes)
 	e, err := f.newEncoder(false)
-	if f.notes = f.notes[:notes]; err == nil {
-		f.keepInputs(e)
-		err = f.agreeOnColumns(f.schema)
+	if f.schema.Header, f.notes = f.table.Columns, f.notes[:notes]; err == nil {
+		err = cmp.Or(f.keepInputs(e), f.agreeOnColumns(f.schema))
 	}
 	if err != nil {
 		f.schema.Inputs, f.notes = nil, f.notes[:notes]
@@ -43,13 +41,15 @@ func (f *fitter) inherit() bool {
 }
 
 // keepInputs takes an earlier schema's inputs as they are bound to this table, and adds the means they lack.
-func (f *fitter) keepInputs(e *encoder) {
+func (f *fitter) keepInputs(e *encoder) error {
 	unused := f.features
 	f.schema.Inputs = nil
 	for i, slots := range e.slots {
 		input, used := Input{Name: e.fields[i].Name}, []int{}
 		for _, s := range slots {
-			if s.column != absent {
+			if slices.Contains(f.targets, s.column) {
+				return errors.New("an input has become the target")
+			} else if s.column != absent {
 				if s.Name = f.table.Columns[s.column]; s.Mean == nil && !s.categorical() {
 					s.Mean = f.mean(s.column, s.model)
 				}
@@ -61,4 +61,5 @@ func (f *fitter) keepInputs(e *encoder) {
 	if len(unused) > 0 {
 		f.guessf("the model was trained without the columns %s, so they are left out", fault.List(f.names.Of(unused)))
 	}
+	return nil
 }

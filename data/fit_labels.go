@@ -15,8 +15,10 @@ import (
 // fitLabels settles the label of each class: as the options, an earlier schema or the model has them,
 // or else from those that were seen. All has those, and also the words for a missing value.
 func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
-	if len(all) == l.task.Classes() && !mostlyNumbers(seen) {
+	if classes := l.task.Classes(); len(all) == classes && !mostlyNumbers(seen) {
 		seen = all // the model has a class for NA or the like
+	} else if len(seen) > classes {
+		seen = seen.Where(func(label string) bool { return label != "NA" })
 	}
 	labels, numbered := l.knownLabels(seen)
 	switch {
@@ -39,7 +41,11 @@ func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 // knownLabels returns the labels that the model was trained with, or reports that they are class numbers.
 func (c *contract) knownLabels(seen profile.Tally) (labels []string, numbered bool) {
 	earlier, own := c.task.Schema, c.task.Labels
-	switch counted := len(own) > 0 && !slices.ContainsFunc(own, func(label string) bool { return label != strconv.Itoa(slices.Index(own, label)) }); {
+	counted := len(own) > 0
+	for class, label := range own {
+		counted = counted && label == strconv.Itoa(class)
+	}
+	switch {
 	case earlier != nil && len(earlier.Labels) > 0:
 		return earlier.Labels, false
 	case len(own) == 0 || counted:

@@ -68,7 +68,7 @@ type fitter struct {
 // many different numbers in the columns to keep. A stream's bad or unfinished rows and its distant end are left out.
 func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []int) error {
 	const streamRows = 200_000
-	t, earlier := f.table, f.profile.Columns
+	t := f.table
 	if t.Numbers == nil {
 		t.Numbers = cell.NewNumbers(len(t.Columns), ".", true)
 	}
@@ -79,18 +79,18 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 	if t.Live {
 		return nil
 	}
-	values := make([]profile.Tally, len(complete))
-	for i, column := range complete {
-		values[i] = earlier[column].Present(false)
+	isGap := func(cells []string) func(int) bool {
+		return func(column int) bool {
+			return profile.IsGap(cells[column]) && (!slices.Contains(f.targets, column) || f.lacksTarget(cells[column]))
+		}
 	}
-	incomplete := func(cells []string) bool {
-		for i, column := range complete {
-			if text := cells[column]; profile.IsGap(text) && values[i][text] == nil && !(slices.Contains(f.targets, column) && !f.lacksTarget(text)) {
-				return true
+	defer func() {
+		for i := range f.profile.Columns {
+			if f.schema.Missing != MissingSkip {
+				f.profile.Columns[i].AdmitNA()
 			}
 		}
-		return false
-	}
+	}()
 	next, err := t.Start()
 	for line := (Line{}); err == nil && !f.partial; {
 		switch line, err = next(); {
@@ -100,7 +100,7 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 			err = nil
 		case f.streamed && err != nil && !errors.Is(err, ErrWider): // the rows before the damage are still to be learned from
 			return nil
-		case err == nil && !incomplete(line.Cells):
+		case err == nil && (complete == nil || !slices.ContainsFunc(complete, isGap(line.Cells))):
 			f.profile.Add(line.Number, line.Cells, t.Numbers.Parse)
 			f.partial = f.streamed && f.profile.Rows == streamRows
 		}
@@ -152,19 +152,21 @@ func (f *fitter) arrange() error {
 }
 
 // rescan passes over the rows again where the first pass could not know what to count: the numbers
-// among a column's words, and only the rows that are not skipped.
+// among a column's words, only the rows that are not skipped, and means under the decimal mark.
 func (f *fitter) rescan(ctx context.Context) error {
 	var keep, complete []int
+	fills := false
 	for _, column := range slices.Concat(f.features, f.targets) {
 		c := &f.profile.Columns[column]
 		if c.Textual() && c.KeepNumbers == 0 && c.Numbers > 0 {
 			keep = append(keep, column)
 		}
-		if c.Gaps(false) > 0 && f.schema.Missing == MissingSkip {
+		if c.FirstGap > 0 && f.schema.Missing == MissingSkip {
 			complete = append(complete, column)
 		}
+		fills = fills || c.FirstGap > 0 && f.schema.Missing == MissingFill
 	}
-	if len(keep)+len(complete) == 0 {
+	if len(keep)+len(complete) == 0 && !fills {
 		return nil
 	}
 	rows := f.profile.Rows

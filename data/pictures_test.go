@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/disintegration/imaging"
@@ -108,4 +109,44 @@ func TestPicturesForAModelThatLearnedFromATable(t *testing.T) {
 	schema := mustRead(t, "0,16,16,0,1\n", task, data.Options{}).Schema()
 	folder := savePictures(t, map[string]image.Image{"a.png": imaging.New(2, 2, red)})
 	wantNote(t, mustOpen(t, folder, task, data.Options{Unlabelled: true}, schema), "not trained on picture files")
+}
+
+func TestSixteenBitsAreKept(t *testing.T) {
+	deep := image.NewGray16(image.Rect(0, 0, 4, 2))
+	for i := range 8 {
+		deep.SetGray16(i%4, i/4, color.Gray16{Y: uint16(8000 + i/4*100)})
+	}
+	folder := savePictures(t, map[string]image.Image{"0/a.png": imaging.New(1, 1, color.Gray{Y: 51}), "1/b.png": deep})
+	wantValues(t, mustOpen(t, folder, pictureTask(tensor.Float32, 1, 2, 2), data.Options{}, nil), "x",
+		0.2, 0.2, 0.2, 0.2, 8000.0/65535, 8000.0/65535, 8100.0/65535, 8100.0/65535)
+	wantValues(t, mustOpen(t, folder, pictureTask(tensor.Uint16, 1, 2, 1), data.Options{}, nil), "x", 13107, 13107, 8000, 8100)
+}
+
+func TestAModelThatScalesPicturesGetsTheirBytes(t *testing.T) {
+	task := taskOf(classifier(spec("x", tensor.Float32, 3, 96, 96), node("Div", "", "h", []string{"x", "level"}), 3*96*96, 2))
+	set := mustOpen(t, savePictures(t, map[string]image.Image{"1/a.png": imaging.New(2, 2, red)}), task, data.Options{}, nil)
+	if values := drain(t, set, data.Order{}, "x"); values[0] != 255 || values[len(values)-1] != 0 {
+		t.Errorf("red became %v, and no blue %v", values[0], values[len(values)-1])
+	}
+	_, err := open(t, savePictures(t, map[string]image.Image{"1/a.png": imaging.New(2, 2, red)}), task, data.Options{ImageStd: []float64{1}}, set.Schema())
+	wantFault(t, err, "data.Options.ImageStd")
+}
+
+func TestNumberedFoldersAreInTorchvisionsOrder(t *testing.T) {
+	pictures, task := map[string]image.Image{}, pictureTask(tensor.Float32, 1, 1, 1)
+	for class := range 11 {
+		pictures[strconv.Itoa(class)+"/a.png"] = imaging.New(1, 1, red)
+	}
+	task.Output = spec("out", tensor.Float32, 11)
+	if labels := mustOpen(t, savePictures(t, pictures), task, data.Options{}, nil).Schema().Labels; !slices.Equal(labels[:4], []string{"0", "1", "10", "2"}) {
+		t.Errorf("the labels are %q", labels)
+	}
+}
+
+func TestAPicturesSizeIsCheckedBeforeAllocating(t *testing.T) {
+	folder, task := savePictures(t, map[string]image.Image{"1/a.png": imaging.New(2, 2, red)}), pictureTask(tensor.Float32, 3, -1, -1)
+	for _, side := range []int{1 << 14, 1 << 30} {
+		_, err := open(t, folder, task, data.Options{ImageSize: []int{side}}, nil)
+		wantFault(t, err, "limit")
+	}
 }

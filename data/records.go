@@ -2,7 +2,6 @@ package data
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/pixels"
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
@@ -38,7 +38,7 @@ func (s recordSource[T]) Open(_ context.Context, want Want, content *Content) er
 	if rows.hold(func(m member) bool { return m.picture != nil || m.tensor != nil && !m.slice && len(want.Header) == 0 }) {
 		content.Arrays = rows.arrays()
 	} else {
-		content.Table = rows.table(want.Optional)
+		content.Table = rows.layout().table(rows, want.Optional)
 	}
 	return nil
 }
@@ -69,18 +69,17 @@ func (rows flatRecords) widest() []member {
 	var keys []string
 	byKey := map[string]member{}
 	for _, row := range rows {
-		for i, m := range row {
+		at := 0
+		for _, m := range row {
 			earlier, known := byKey[m.key]
 			if !known {
-				at := 0
-				if len(keys) > 0 && i > 0 && keys[len(keys)-1] == row[i-1].key {
-					at = len(keys)
-				} else if i > 0 {
-					at = slices.Index(keys, row[i-1].key) + 1
-				}
 				keys = slices.Insert(keys, at, m.key)
 			}
-			if !known || store.Count(m.shape) > store.Count(earlier.shape) || earlier.isNil() {
+			if at >= len(keys) || keys[at] != m.key {
+				at = slices.Index(keys, m.key)
+			}
+			at++
+			if !known || !m.isNil() && store.Count(m.shape) > store.Count(earlier.shape) || earlier.isNil() && store.Count(m.shape) > 0 {
 				byKey[m.key] = m
 			}
 		}
@@ -94,49 +93,63 @@ func (rows flatRecords) widest() []member {
 
 func (m member) isNil() bool { return m.shape == nil && slices.Equal(m.cells, []string{""}) }
 
-// table lays the records out in columns, and adds the expected ones that they lack.
-func (rows flatRecords) table(expected []string) *Table {
-	t, starts, present := &Table{Nested: map[string]int{}, keyed: true}, map[string]int{}, map[string]bool{}
+// layout gives each key of some records its columns.
+type layout struct {
+	columns []string
+	named   bool
+	starts  map[string]int
+	nested  map[string]int
+}
+
+func (rows flatRecords) layout() layout {
+	l := layout{starts: map[string]int{}, nested: map[string]int{}}
 	for _, m := range rows.widest() {
-		if starts[m.key] = absent; m.isNil() && slices.Contains(expected, element(m.key, 0)) || store.Count(m.shape) == 0 {
-			continue
-		}
-		starts[m.key], present[cell.Fold(m.key)], t.Named = len(t.Columns), true, t.Named || m.key != ""
+		l.starts[m.key], l.named = len(l.columns), l.named || m.key != ""
 		for i := range store.Count(m.shape) {
 			switch {
 			case m.key == "":
-				t.Columns = append(t.Columns, strconv.Itoa(i+1))
+				l.columns = append(l.columns, strconv.Itoa(i+1))
 			case len(m.shape) == 0:
-				t.Columns = append(t.Columns, m.key)
+				l.columns = append(l.columns, m.key)
 			default:
-				t.Columns = append(t.Columns, element(m.key, i))
+				l.columns = append(l.columns, element(m.key, i))
 			}
 		}
 		if len(m.shape) > 1 {
-			t.Nested[m.key] = m.shape[len(m.shape)-1]
+			l.nested[m.key] = m.shape[len(m.shape)-1]
 		}
 	}
-	t.Named = t.Named || len(t.Columns) == 0
+	l.named = l.named || len(l.columns) == 0
+	return l
+}
+
+// line spreads a record over the columns of a table, of which the layout's are the first.
+func (l layout) line(rows flatRecords, row, columns int) Line {
+	cells := make([]string, columns)
+	for _, m := range rows[row] {
+		if !m.isNil() {
+			copy(cells[l.starts[m.key]:], m.asCells())
+		}
+	}
+	return Line{Number: row + 1, Cells: cells}
+}
+
+// table has the layout's columns, and then the expected ones that it lacks.
+func (l layout) table(rows flatRecords, expected []string) *Table {
+	t, here := &Table{Columns: slices.Clip(l.columns), Named: l.named, Nested: l.nested, keyed: true}, pick.New(l.columns)
 	for _, name := range expected {
-		key, _, _ := splitElement(name)
-		if t.Named && !present[cell.Fold(cmp.Or(key, name))] && !present[cell.Fold(name)] {
-			t.Columns, present[cell.Fold(name)] = append(t.Columns, name), true
+		if key, _, isElement := splitElement(name); l.named && here.Find(name) == absent && !(isElement && hasElement(here, key, 0)) {
+			t.Columns = append(t.Columns, name)
 		}
 	}
+	t.Numbers = cell.NewNumbers(len(t.Columns), ".", true)
 	t.Start = func() (func() (Line, error), error) {
-		number, cells := 0, make([]string, len(t.Columns))
+		row := -1
 		return func() (Line, error) {
-			if number == len(rows) {
+			if row++; row >= len(rows) {
 				return Line{}, io.EOF
 			}
-			clear(cells)
-			for _, m := range rows[number] {
-				if start := starts[m.key]; start != absent {
-					copy(cells[start:], m.asCells())
-				}
-			}
-			number++
-			return Line{Number: number, Cells: cells}, nil
+			return l.line(rows, row, len(t.Columns)), nil
 		}, nil
 	}
 	return t

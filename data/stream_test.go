@@ -166,3 +166,39 @@ func TestAPipesFirstRowIsNotHeldBack(t *testing.T) {
 		_, _ = s.Close(), w.Close()
 	}
 }
+
+func TestAFilesLastLineIsReadOnlyIfItIsWhole(t *testing.T) {
+	values, classes, pair := dense(graph.TargetValues, 1, 1), dense(graph.TargetClasses, 1, 12), dense(graph.TargetClasses, 1, 2)
+	for _, test := range []struct {
+		task       data.Task
+		rows, last string
+		whole      bool
+	}{
+		{values, "5,100.5\n", "5,1", false},
+		{values, "5,100.5\n", "5,102.5", true},
+		{values, "5,1.5\n5,1.25\n", "5,1.5", false},
+		{values, "5,100\n", "5,100", false},
+		{values, "5,100\n", `5,"1"`, true},
+		{values, "5,100\n", "5", false},
+		{classes, "5,0\n", "5,1", false},
+		{classes, "5,0\n", "5,2", true},
+		{pair, "5,cat\n5,cattle\n", "5,cat", false},
+		{pair, "5,cat\n5,cattle\n", "5,catt", false},
+		{pair, "5,cat\n5,cattle\n", "5,cattle", true},
+	} {
+		text := "a,target\n" + strings.Repeat(test.rows, 3)
+		stream := func(text string, schema *data.Schema) *data.Stream {
+			s := must(data.OpenStream(t.Context(), table.File(writeFile(t, "log.csv", text), table.Options{}), test.task, schema, data.Options{}))
+			t.Cleanup(func() { _ = s.Close() })
+			return s
+		}
+		first := stream(text+test.last, nil)
+		read := len(describeStream(t, first)) - 3*strings.Count(test.rows, "\n")
+		if noted := strings.Contains(fmt.Sprint(first.Notes()), "half written"); (read == 1) != test.whole || noted == test.whole {
+			t.Errorf("%q after %q: read %d times, with the notes %v", test.last, test.rows, read, first.Notes())
+		}
+		if ending := map[bool]string{false: "0\n", true: "\n"}[test.whole]; stream(text+test.last+ending, first.Schema()).Seek(t.Context(), first.Place()) != nil {
+			t.Errorf("%q: the finished file does not continue", test.last)
+		}
+	}
+}

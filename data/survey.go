@@ -46,7 +46,7 @@ func SurveyTable(ctx context.Context, source Source, o Options) (survey *Survey,
 	if content.Table == nil {
 		return nil, nil
 	}
-	f := &fitter{loader: &loader{name: source.Name(), content: content}, table: content.Table}
+	f := &fitter{loader: &loader{contract: &contract{schema: &Schema{Missing: o.Missing}}, name: source.Name(), content: content}, table: content.Table}
 	for err = ErrWider; errors.Is(err, ErrWider); {
 		err = f.scan(ctx, pick.Range(0, len(f.table.Columns)), fewNumbers, nil)
 	}
@@ -67,11 +67,12 @@ func SurveyTable(ctx context.Context, source Source, o Options) (survey *Survey,
 }
 
 func surveyColumn(c *profile.Column, name string, nameless bool) ColumnSurvey {
-	s := ColumnSurvey{Name: name, Nameless: nameless, Text: c.Textual(), Missing: c.Gaps(c.Textual())}
+	s := ColumnSurvey{Name: name, Nameless: nameless, Text: c.Textual(), Missing: c.Missing}
 	if s.Text {
 		s.Distinct, s.Unfit = len(c.Present(false).Merged()), c.Unfit()
 	} else {
 		s.Distinct, s.Whole = len(byNumber(c.Values))+len(c.Present(false).Where(func(text string) bool { return !isNumber(text) }).Merged()), !c.Fractions
+		s.Missing += c.Placeholders
 		s.Low, s.High, s.Mean = c.Low, c.High, c.Sum/float64(max(c.Count, 1))
 	}
 	return s

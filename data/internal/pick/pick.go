@@ -61,6 +61,9 @@ func (n Names) Find(name string) int {
 
 // match takes a name, a position from 1, a range of positions, a glob, or the key of a JSON array.
 func (n Names) match(pattern string) []int {
+	if len(n.all) == 0 {
+		return nil
+	}
 	if i, ok := n.exact[pattern]; ok {
 		return []int{i}
 	}

@@ -41,10 +41,9 @@ func (r *Range) Add(value float64) {
 	r.Fractions = r.Fractions || value != math.Trunc(value)
 }
 
-// Blurred reports whether a float with this many bits of precision would leave fewer than about a
-// hundred different values of the range, where the numbers have more.
-func (r *Range) Blurred(bits int) bool {
-	const fewSteps = 128
+// Blurred reports whether a float with so many bits of precision has fewer than so many steps within
+// the range, where the numbers have more.
+func (r *Range) Blurred(bits int, fewSteps float64) bool {
 	_, exponent := math.Frexp(max(-r.Low, r.High))
 	step := math.Ldexp(1, exponent-bits)
 	// A spread below 1e-12 of the size is the rounding error of a constant.
@@ -60,6 +59,8 @@ type Column struct {
 	Values      Tally
 	KeepNumbers int
 	Overflowed  bool
+	// CodeNA says that NA is one of the words.
+	CodeNA bool
 	Range
 }
 
@@ -69,35 +70,20 @@ func (c *Column) Textual() bool { return c.Words > c.Numbers }
 // Empty reports whether no row has a value.
 func (c *Column) Empty() bool { return c.Numbers+c.Words+c.Placeholders == 0 }
 
-var shortCode = regexp.MustCompile(`^[A-Z]{2}$`)
-
-// HasCodeNA reports whether NA stands among other codes of two capitals, as for North America or Namibia.
-func (c *Column) HasCodeNA() bool {
-	if c.Values["NA"] == nil || !c.Textual() {
-		return false
-	}
-	codes := c.Values.Where(func(value string) bool { return !IsGap(value) })
-	return len(codes.Where(shortCode.MatchString)) == len(codes)
-}
-
 // Present returns the values that are no gaps. With placeholders, those such as "?" count too.
 func (c *Column) Present(placeholders bool) Tally {
-	code := c.HasCodeNA()
 	return c.Values.Where(func(value string) bool {
-		return !IsGap(value) || placeholders && cell.IsPlaceholder(value) || code && value == "NA"
+		return !IsGap(value) || placeholders && cell.IsPlaceholder(value) || c.CodeNA && value == "NA"
 	})
 }
 
-// Gaps counts the rows without a value. With placeholders, those such as "?" are values.
-func (c *Column) Gaps(placeholders bool) int {
-	gaps := c.Missing
-	if !placeholders {
-		gaps += c.Placeholders
+var shortCode = regexp.MustCompile(`^[A-Z]{2}$`)
+
+// AdmitNA takes NA for a word if all the others are codes of two capitals, as for North America or Namibia.
+func (c *Column) AdmitNA() {
+	if na := c.Values["NA"]; na != nil && c.Textual() && len(c.Present(false).Where(shortCode.MatchString)) == len(c.Present(false)) {
+		c.CodeNA, c.Missing, c.Words = true, c.Missing-na.Count, c.Words+na.Count
 	}
-	if c.HasCodeNA() {
-		gaps -= c.Values["NA"].Count
-	}
-	return gaps
 }
 
 // Unfit says why a column of words cannot be meant as categories, or nothing if it can.
@@ -129,8 +115,6 @@ func (c *Column) Unfit() string {
 type Table struct {
 	Columns []Column
 	Rows    int
-	// Partial says that there may be more rows, with values that were not seen.
-	Partial bool
 
 	values, bytes int
 }
