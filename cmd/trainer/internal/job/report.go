@@ -8,8 +8,8 @@ import (
 	"runtime"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/report"
 	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/internal/report"
 )
 
 // writeReport returns the page's path. The model is safe by now, so a failure is only a warning,
