@@ -84,28 +84,3 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 	}
 	return compile.Trials(rt, operators(), cut).Describe(ctx)
 }
-
-// Scaling standardises one input or output. Mean and Deviation broadcast against it.
-type Scaling struct {
-	Name            string
-	Mean, Deviation *tensor.Tensor
-}
-
-// WithScaling returns a model that takes and gives raw units, under the same names: an input x
-// becomes (x-Mean)/Deviation, and an output y becomes y*Deviation+Mean. An exported gradient graph
-// would no longer describe it, and is dropped.
-func (m *Model) WithScaling(scalings ...Scaling) (*Model, error) {
-	if len(scalings) == 0 {
-		return m, nil
-	}
-	proto := m.proto
-	for _, s := range scalings {
-		var err error
-		if proto, err = rewrite.Scale(proto, s.Name, s.Mean, s.Deviation); err != nil {
-			return nil, blame.Input("%w", err)
-		}
-	}
-	scaled := *m
-	scaled.exported = nil
-	return scaled.with(proto), nil
-}

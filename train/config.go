@@ -66,9 +66,13 @@ type Config struct {
 // give raw units; only the loss is in scaled ones.
 //
 // Statistics are kept for each column of a matrix, along the last fixed axis of a sequence, and for
-// each channel (the smallest fixed axis) of an image.
+// each channel (the smallest fixed axis) of an image. A spike does not count towards them, and is cut
+// off just beyond the real values, in the loss too. Running statistics follow a lasting change of level.
+//
+// A batch may give float64 values, which are scaled before they are rounded. What an earlier export
+// already scales is left alone: see [Trainer.Standardized].
 type Standardize struct {
-	// Inputs lists float32 inputs. A batch is scaled by statistics that include it.
+	// Inputs lists float inputs. A batch is scaled by statistics that include it.
 	Inputs []string
 	// Target scales regression targets, by the statistics of earlier batches only.
 	Target bool

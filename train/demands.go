@@ -52,7 +52,7 @@ func (t *Trainer) SecondGradient(ctx context.Context, batch Batch) error {
 	if !t.updater.demands.SecondGradient {
 		return nil
 	}
-	batch, err := t.scaler.scale(batch, stagedScales)
+	batch, err := t.scaler.forStep(batch)
 	if err != nil {
 		return err
 	}

@@ -26,8 +26,8 @@ type recipe struct {
 
 // Every model gets one of these, and the small ones get them all.
 var recipes = []recipe{
-	{}, {head: true}, {lora: true, scaled: true}, {floats: tensor.Float16}, {floats: tensor.BFloat16, lora: true},
-	{head: true, lora: true, floats: tensor.Float16}, {head: true, floats: tensor.BFloat16}, {scaled: true},
+	{}, {head: true}, {lora: true, scaled: true}, {floats: tensor.Float16, scaled: true}, {floats: tensor.BFloat16, lora: true},
+	{head: true, lora: true, floats: tensor.Float16}, {head: true, floats: tensor.BFloat16, scaled: true}, {scaled: true},
 	{floats: tensor.Float64, lora: true, scaled: true},
 }
 

@@ -8,7 +8,15 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/internal/safetensors"
 	"github.com/onnxtrain/onnxtrain/tensor"
+	"github.com/onnxtrain/onnxtrain/train"
 )
+
+// version1Tensors leaves out the optional tensors that the first release did not write.
+func version1Tensors(t *testing.T, trainer *train.Trainer) map[string]*tensor.Tensor {
+	saved := savedTensors(t, trainer)
+	delete(saved, "scaler_state/input")
+	return saved
+}
 
 // The files in testdata/version1 were saved after four steps, and the "-next" ones after a fifth.
 // Users hold files like these, so they must never be rewritten.
@@ -20,7 +28,7 @@ func TestVersion1CheckpointsOpenWholeAndContinue(t *testing.T) {
 			config.Train = []string{"9.bias"} // keeps the full EKF's file small
 			trainer := newTrainer(t, corpusModel(dropoutCase), config)
 			check(t, trainer.Restore(path+".ckpt"))
-			wantAllClose(t, savedTensors(t, trainer), must(safetensors.Read(path+".ckpt")).Tensors, 0)
+			wantAllClose(t, version1Tensors(t, trainer), must(safetensors.Read(path+".ckpt")).Tensors, 0)
 			if steps, note := trainer.Progress().Steps, trainer.Note("position"); steps != 4 || note != "line 20" {
 				t.Errorf("%d steps and the note %q", steps, note)
 			}
@@ -30,7 +38,7 @@ func TestVersion1CheckpointsOpenWholeAndContinue(t *testing.T) {
 			adaptive := func(name string, _ *tensor.Tensor) bool {
 				return strings.HasPrefix(name, "optimizer/") || strings.HasPrefix(name, "estimator/")
 			}
-			got, want := savedTensors(t, trainer), must(safetensors.Read(path+"-next.ckpt")).Tensors
+			got, want := version1Tensors(t, trainer), must(safetensors.Read(path+"-next.ckpt")).Tensors
 			maps.DeleteFunc(got, adaptive)
 			maps.DeleteFunc(want, adaptive)
 			wantAllClose(t, got, want, 1e-4)

@@ -40,11 +40,11 @@ func (t *Trainer) lockAndInfer(ctx context.Context, pass graph.Pass, batch Batch
 	if t.closed {
 		return Result{}, ErrClosed
 	}
-	return t.infer(ctx, pass, batch, committedScales)
+	return t.infer(ctx, pass, batch, (*scaler).forPrediction)
 }
 
-func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scales scaleSource) (Result, error) {
-	batch, err := t.scaler.scale(batch, scales)
+func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scale func(*scaler, Batch) (Batch, error)) (Result, error) {
+	batch, err := scale(t.scaler, batch)
 	if err != nil {
 		return Result{}, err
 	}

@@ -86,7 +86,7 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 	if pending.batches > 0 && pending.summed != summed {
 		return Result{}, invalidInput("one update cannot mix gradients of the loss with the caller's own")
 	}
-	if summed && (t.config.Standardize.Target || t.config.Replay > 0) {
+	if summed && (t.scaler.target() != nil || t.config.Replay > 0) {
 		return Result{}, invalidInput("a cotangent cannot be combined with replay or standardised targets")
 	}
 	pending.summed = summed
@@ -97,7 +97,7 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 	if err != nil {
 		return Result{}, err
 	}
-	if mixed, err = t.scaler.scale(mixed, stagedScales); err != nil {
+	if mixed, err = t.scaler.forStep(mixed); err != nil {
 		return Result{}, err
 	}
 	result, trainingDiffers, err := t.gradient.differentiate(ctx, pending, pass, mixed)
@@ -115,7 +115,7 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 	pending.batches++
 	pending.examples += result.Examples - replayed
 	if t.config.Prequential && !summed && (trainingDiffers || replayed > 0) {
-		return t.infer(ctx, graph.PassEvaluate, batch, stagedScales)
+		return t.infer(ctx, graph.PassEvaluate, batch, (*scaler).forStep)
 	}
 	if replayed > 0 {
 		result = result.firstRows(result.Examples - replayed)

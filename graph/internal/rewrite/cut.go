@@ -46,6 +46,7 @@ func BeforeLastLayer(model *onnxpb.ModelProto, output string) string {
 			return output
 		case (op == "Gemm" || op == "MatMul") && x.producer[read[0]] != nil:
 			return read[0]
+		case appliesTerm(node, deviationSuffix): // an export's scaling goes with its last layer
 		case !slices.Contains([]string{"Add", "Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "Squeeze"}, op):
 			return output
 		}
