@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
+	"github.com/onnxtrain/onnxtrain/graph/internal/fusion"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -12,6 +13,7 @@ import (
 // computes what training scored. Adapters are merged, and BatchNormalization and Dropout are in
 // inference mode. A model of float16 or bfloat16 holds the values, and computes, in float32, since
 // 16 bits would round small updates away; its inputs and outputs keep their types.
+// Nodes that ONNX Runtime would wrongly fuse, such as a zero Pad and a MaxPool, are kept apart.
 func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	proto, err := rewrite.Widen(m.working(), func(name string) bool { return values[name] != nil || m.isAdapted(name) })
 	if err != nil {
@@ -24,7 +26,9 @@ func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	if trained, err = trained.Merged(); err != nil {
 		return nil, err
 	}
-	return trained.with(rewrite.Inference(trained.proto)), nil
+	export := rewrite.Inference(trained.proto)
+	fusion.Guard(export)
+	return trained.with(export), nil
 }
 
 func (m *Model) isAdapted(name string) bool {

@@ -68,10 +68,11 @@ func (c *Call) AddPart(axis, start, end int, gradient *ir.Value) {
 	c.delivered = true
 }
 
-// ReadBy reports whether a node of the given operator reads v on the way to the seeds.
+// ReadBy reports whether one of the model's nodes, of the given operator, reads v on the way to the seeds.
 func (c *Call) ReadBy(v *ir.Value, operator string) bool {
+	isV := func(input *ir.Value) bool { return input != nil && input.Source() == v.Source() }
 	return slices.ContainsFunc(c.walk.nodes, func(node *ir.Node) bool {
-		return node.Operator() == operator && node.In(0).Source() == v.Source()
+		return node.Opset != 0 && node.Operator() == operator && slices.ContainsFunc(node.Inputs, isV)
 	})
 }
 

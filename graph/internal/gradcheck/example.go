@@ -12,7 +12,18 @@ import (
 // Gradients returns the gradient of the sum of y in each input, at the inputs' examples.
 func Gradients(t *testing.T, y *ir.Value, inputs ...*ir.Value) []*tensor.Tensor {
 	t.Helper()
-	derived := DeriveSum(t, y, inputs...)
+	outputs := RunSum(t, autodiff.Mode{}, y, inputs...)
+	gradients := make([]*tensor.Tensor, len(inputs))
+	for i, in := range inputs {
+		gradients[i] = outputs[gradientName(in.Name)]
+	}
+	return gradients
+}
+
+// RunSum returns the sum of y and its gradients at the inputs' examples, named as in [Derived].
+func RunSum(t *testing.T, mode autodiff.Mode, y *ir.Value, inputs ...*ir.Value) map[string]*tensor.Tensor {
+	t.Helper()
+	derived := deriveSum(t, mode, y, inputs)
 	if len(derived.Blockers) > 0 {
 		t.Fatalf("blocked: %v", derived.Blockers)
 	}
@@ -22,19 +33,25 @@ func Gradients(t *testing.T, y *ir.Value, inputs ...*ir.Value) []*tensor.Tensor 
 	}
 	feeds := examplesOf(inputs)
 	feeds[cotangentName(0)] = tensor.Scalar[float32](1)
-	outputs, err := orttest.Runtime(t).Run(t.Context(), model, feeds)
+	session, err := orttest.Runtime(t).Load(model)
 	if err != nil {
 		t.Fatal(err)
 	}
-	gradients := make([]*tensor.Tensor, len(inputs))
-	for i, in := range inputs {
-		gradients[i] = outputs[gradientName(in.Name)]
+	defer session.Close()
+	outputs, err := session.Run(t.Context(), feeds)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return gradients
+	return outputs
 }
 
 // DeriveSum differentiates the sum of y in those inputs that are floats.
 func DeriveSum(t *testing.T, y *ir.Value, inputs ...*ir.Value) Derived {
+	t.Helper()
+	return deriveSum(t, autodiff.Mode{}, y, inputs)
+}
+
+func deriveSum(t *testing.T, mode autodiff.Mode, y *ir.Value, inputs []*ir.Value) Derived {
 	t.Helper()
 	model, err := Model(0, inputs, []*ir.Value{y.SumAll()})
 	if err != nil {
@@ -46,7 +63,7 @@ func DeriveSum(t *testing.T, y *ir.Value, inputs ...*ir.Value) Derived {
 			weights = append(weights, in.Name)
 		}
 	}
-	derived, err := Derive(t.Context(), orttest.Runtime(t), model, autodiff.Mode{}, examplesOf(inputs), weights...)
+	derived, err := Derive(t.Context(), orttest.Runtime(t), model, mode, examplesOf(inputs), weights...)
 	if err != nil {
 		t.Fatal(err)
 	}

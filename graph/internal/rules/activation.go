@@ -26,8 +26,8 @@ var activations = autodiff.Table{
 		return exponentialUnit(c, gamma, gamma*c.Float("alpha", 1.6732632423543772), c.X)
 	}),
 
-	"Sigmoid":  slope(func(_, y *ir.Value) *ir.Value { return y.Mul(one().Sub(y)) }),
-	"Softplus": slope(func(x, _ *ir.Value) *ir.Value { return x.Sigmoid() }),
+	"Sigmoid":  gradient(sigmoid),
+	"Softplus": slope(softplusSlope),
 	"Softsign": inverseSlope(func(x, _ *ir.Value) *ir.Value { return x.Abs().Plus(1).Square() }),
 	"HardSigmoid": gradient(func(c *call) *ir.Value {
 		return masked(c.DY, c.Y.Greater(zero()).And(c.Y.Less(one()))).Scale(c.Float("alpha", 0.2))
@@ -38,10 +38,11 @@ var activations = autodiff.Table{
 		return gate.Add(x.Scale(1.0 / 6).Mul(x.Abs().Less(ir.Float(3)).Float()))
 	}),
 	"Mish": slope(func(x, _ *ir.Value) *ir.Value {
-		gate := ir.Op("Softplus", x).Tanh()
-		return gate.Add(x.Mul(x.Sigmoid()).Mul(one().Sub(gate.Square())))
+		soft := softplus(x)
+		gate := soft.Tanh()
+		return gate.Add(x.Mul(softplusSlope(x, soft)).Mul(one().Sub(gate.Square())))
 	}),
-	"Swish": gradient(func(c *call) *ir.Value { return c.DY.Mul(swishSlope(c.X, c.Float("alpha", 1))) }),
+	"Swish": gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1)) }),
 	"Gelu": gradient(func(c *call) *ir.Value {
 		if c.Text("approximate", "none") == "tanh" {
 			return c.DY.Mul(tanhGeluSlope(c.X))
@@ -57,7 +58,7 @@ var activations = autodiff.Table{
 	"com.microsoft.Gelu":      gradient(gelu),
 	"com.microsoft.BiasGelu":  biased(geluSlope),
 	"com.microsoft.FastGelu":  biased(tanhGeluSlope),
-	"com.microsoft.QuickGelu": gradient(func(c *call) *ir.Value { return c.DY.Mul(swishSlope(c.X, c.Float("alpha", 1.702))) }),
+	"com.microsoft.QuickGelu": gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1.702)) }),
 }
 
 func relu(c *call) *ir.Value {
@@ -81,10 +82,36 @@ func exponentialUnit(c *call, above, below float64, exponent *ir.Value) *ir.Valu
 	return c.DY.Mul(c.X.Greater(zero()).Where(ir.Float(above), exponent.Exp().Scale(below)))
 }
 
-func swishSlope(x *ir.Value, alpha float64) *ir.Value {
-	scaled := x.Scale(alpha)
-	gate := scaled.Sigmoid()
-	return gate.Mul(scaled.Mul(one().Sub(gate)).Plus(1))
+// The runtime's Sigmoid is good to about 1e-7, and is 0 below -18. The slopes here use Exp instead.
+
+// sigmoid keeps the shorter form for a gate, whose tail adds nothing to the product that it enters.
+func sigmoid(c *call) *ir.Value {
+	if c.ReadBy(c.Y, "Mul") {
+		return c.DY.Mul(c.Y.Mul(one().Sub(c.Y)))
+	}
+	exp := c.X.Exp()
+	return c.DY.Div(exp.Add(exp.Reciprocal()).Plus(2))
+}
+
+func softplusSlope(x, y *ir.Value) *ir.Value { return x.Sub(y).Exp() }
+
+func swish(c *call, alpha float64) *ir.Value {
+	divisor := c.X.Scale(-alpha).Exp().Plus(1)
+	y := c.X.Div(divisor)
+	c.Replace(y)
+	return c.DY.Mul(c.X.Sub(y).Scale(alpha).Plus(1).Div(divisor))
+}
+
+// fuseSwish finds x * sigmoid(x), which is how exporters spell SiLU.
+func fuseSwish(c *call) []*ir.Value {
+	for _, factors := range bothOrders(c.Node) {
+		if gate := factors[1].From("Sigmoid"); gate != nil && gate.In(0).Source() == factors[0].Source() {
+			y := ir.Op("QuickGelu", factors[0]).With("alpha", 1.0)
+			y.Producer.Domain = "com.microsoft"
+			return list(y)
+		}
+	}
+	return nil
 }
 
 func geluSlope(x *ir.Value) *ir.Value {
@@ -116,7 +143,8 @@ func biased(derivative func(x *ir.Value) *ir.Value) operator {
 
 func softmax(c *call) *ir.Value {
 	y := c.Y
-	if c.ReadBy(y, "IsNaN") { // PyTorch's attention, which zeroes the rows that are wholly masked
+	// Attention zeroes the NaN of rows that are wholly masked. A Where before the node would drop them itself.
+	if c.ReadBy(y, "IsNaN") || c.ReadBy(y, "Where") && c.X.From("Where") == nil {
 		y = ir.Op("IsNaN", y).Where(zero(), y)
 	}
 	axis := c.X.Axis(c.Int("axis", -1))

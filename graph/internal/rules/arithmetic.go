@@ -18,7 +18,7 @@ var arithmetic = autodiff.Table{
 	},
 	"Sub": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY.Neg()) }),
 	"Mul": {
-		Lower: fuseGelu, Broadcasts: true,
+		Lower: fuseActivation, Broadcasts: true,
 		Gradient: func(c *call) []*ir.Value { return list(c.DY.Mul(c.In(1)), c.DY.Mul(c.X)) },
 	},
 	"Div": broadcasting(func(c *call) []*ir.Value {
@@ -45,6 +45,13 @@ var arithmetic = autodiff.Table{
 }
 
 func broadcasting(rule autodiff.Rule) operator { return operator{Gradient: rule, Broadcasts: true} }
+
+func fuseActivation(c *call) []*ir.Value {
+	if fused := fuseGelu(c); fused != nil {
+		return fused
+	}
+	return fuseSwish(c)
+}
 
 func power(c *call) []*ir.Value {
 	exponent := c.In(1).Float()

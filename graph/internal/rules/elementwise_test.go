@@ -61,6 +61,10 @@ func elementwiseCases() cases {
 }
 
 var specialElementwiseCases = cases{
+	"Mul/silu": func(d *draw) *ir.Value {
+		x := d.Weight(d.Shape(2)...)
+		return x.Sigmoid().Mul(x)
+	},
 	"Mul/square": func(d *draw) *ir.Value { return d.Weight(d.Shape(2)...).Square() },
 	"Pow/constant": func(d *draw) *ir.Value {
 		exponent := gradcheck.Pick(d, ir.Float(2), ir.Float(3), ir.Float(0), ir.Float(1), ir.Int(4), ir.Ints(2).Unsqueeze(0, 1))

@@ -12,7 +12,7 @@ var functions = autodiff.Table{
 	"Abs":        slope(func(x, _ *ir.Value) *ir.Value { return ir.Op("Sign", x) }),
 	"Neg":        gradient(func(c *call) *ir.Value { return c.DY.Neg() }),
 	"Exp":        slope(func(_, y *ir.Value) *ir.Value { return y }),
-	"Log":        inverseSlope(func(x, _ *ir.Value) *ir.Value { return x }),
+	"Log":        {Lower: lowerLog, Gradient: func(c *call) []*ir.Value { return list(c.DY.Div(c.X)) }},
 	"Sqrt":       gradient(func(c *call) *ir.Value { return zeroAtZeroNorm(c, c.DY.Div(c.Y.Add(c.Y))) }),
 	"Reciprocal": slope(func(_, y *ir.Value) *ir.Value { return y.Square().Neg() }),
 	"Erf":        slope(func(x, _ *ir.Value) *ir.Value { return x.Square().Neg().Exp().Scale(2 / math.SqrtPi) }),

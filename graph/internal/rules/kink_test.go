@@ -11,7 +11,6 @@ import (
 
 // TestKinks holds PyTorch 2.10's gradients where finite differences cannot tell.
 func TestKinks(t *testing.T) {
-	type function = func(x *ir.Value) *ir.Value
 	apply := func(operator string, rest ...*ir.Value) function {
 		return func(x *ir.Value) *ir.Value { return op(operator, append(list(x), rest...)...) }
 	}
@@ -48,6 +47,7 @@ func TestKinks(t *testing.T) {
 		"power 0":          {apply("Pow", ir.Float(0)), at{0}, at{0}},
 		"power of 0":       {ir.Float(0).Pow, at{2}, at{0}},
 		"root of relu":     {func(x *ir.Value) *ir.Value { return op("Relu", x).Sqrt() }, at{-1, 4}, at{0, 0.25}},
+		"log of elu + 1":   {func(x *ir.Value) *ir.Value { return op("Elu", x).Plus(1).Log() }, at{0}, at{1}},
 		"softplus far out": {apply("Softplus"), at{100, -100}, at{1, 0}},
 		"mish far out":     {apply("Mish"), at{100, -100}, at{1, 0}},
 		"gelu far out":     {with("Gelu", "approximate", "tanh"), at{100, -100}, at{1, 0}},

@@ -19,3 +19,38 @@ func isNumber(v *ir.Value, want float64) bool {
 	got, ok := v.ConstFloat()
 	return ok && v.Rank() == 0 && math.Abs(got-want) <= 2e-7*want
 }
+
+// unmatched is what the functions below return for another value, so that they can be chained.
+var unmatched = &ir.Value{}
+
+// onePlus returns the x of which v is 1 + x.
+func onePlus(v *ir.Value) *ir.Value {
+	for _, terms := range bothOrders(v.From("Add")) {
+		if isNumber(terms[0], 1) {
+			return terms[1]
+		}
+	}
+	return unmatched
+}
+
+// oneMinus returns the x of which v is 1 - x or 1 + -x.
+func oneMinus(v *ir.Value) *ir.Value {
+	if difference := v.From("Sub"); difference != nil && isNumber(difference.In(0), 1) {
+		return difference.In(1)
+	}
+	if negation := onePlus(v).From("Neg"); negation != nil {
+		return negation.In(0)
+	}
+	return unmatched
+}
+
+// squared returns the x of which v is the square.
+func squared(v *ir.Value) *ir.Value {
+	if power := v.From("Pow"); power != nil && isNumber(power.In(1), 2) {
+		return power.In(0)
+	}
+	if product := v.From("Mul"); product != nil && product.In(0).Source() == product.In(1).Source() {
+		return product.In(0)
+	}
+	return unmatched
+}

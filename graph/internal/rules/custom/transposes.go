@@ -9,7 +9,7 @@ import (
 
 var elementwise = []string{
 	"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
-	"Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".Gelu",
+	"Exp", "Reciprocal", "Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".Gelu",
 }
 
 // sinkTranspose applies a node to images before they get their channels first again.
