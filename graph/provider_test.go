@@ -22,7 +22,7 @@ type accelerator struct{ graph.Runtime }
 
 func (accelerator) Provider() string { return "CUDA" }
 
-func TestGraphsForAcceleratorsAvoidTheCPUsLayout(t *testing.T) {
+func TestGraphsForAcceleratorsAvoidTheCPUsOperators(t *testing.T) {
 	model, err := graph.OpenFS(models.Files, "digits_cnn.onnx")
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func TestGraphsForAcceleratorsAvoidTheCPUsLayout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if bytes.Contains(program.ONNX, []byte("com.microsoft.nchwc")) || bytes.Contains(program.ONNX, []byte("ClampGrad")) {
+	if bytes.Contains(program.ONNX, []byte("ClampGrad")) {
 		t.Error("the graph holds operators that only the CPU runs")
 	}
 }

@@ -80,9 +80,6 @@ func (c *Call) ReadBy(v *ir.Value, operator string) bool {
 // from the graph's others. The numbers are the same in every graph made from one model and mode.
 func (c *Call) Seed() (seed *ir.Value, stream int) { return c.engine.nextStream() }
 
-// Runtime returns the runtime and the context to use it in, for rules that test what it can do.
-func (c *Call) Runtime() (context.Context, Runtime) { return c.ctx, c.engine.runtime }
-
 func outputOf(node *ir.Node, i int) *ir.Value {
 	if i >= len(node.Outputs) {
 		return nil

@@ -5,7 +5,6 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -37,13 +36,6 @@ func gemm(c *call) []*ir.Value {
 	}
 	if transB {
 		db = ir.Gemm(c.DY, a, true, transA)
-	}
-	bias := c.In(2)
-	simple := !transA && c.Float("alpha", 1) == 1 && c.Float("beta", 1) == 1 && (bias == nil || bias.Rank() == 1 && bias.SameDim(0, c.Y, 1))
-	if linear := (blocked.Linear{X: a, Weight: b, Bias: bias, Transposed: transB}); simple && linear.Pays(c) {
-		var y *ir.Value
-		y, da, db = linear.Differentiate(c.DY)
-		c.Replace(y)
 	}
 	if alpha := c.Float("alpha", 1); alpha != 1 {
 		da.With("alpha", alpha)
@@ -78,20 +70,12 @@ func zeroIfEmpty(product, v *ir.Value, axis int) *ir.Value {
 
 // matrixProduct takes all the leading axes of a as rows, so that each gradient is a single product.
 func matrixProduct(c *call) []*ir.Value {
-	a, linear := c.X, blocked.Linear{X: c.X}
-	linear.Weight, linear.Transposed = storedMatrix(c.In(1))
+	a := c.X
+	weight, transposed := storedMatrix(c.In(1))
 	rows, dRows := a.Flatten(a.Rank()-1), c.DY.Flatten(a.Rank()-1)
-	da, db := ir.Gemm(dRows, linear.Weight, false, !linear.Transposed), ir.Gemm(rows, dRows, true, false)
-	if linear.Transposed {
-		db = ir.Gemm(dRows, rows, true, false)
-	}
-	if linear.Pays(c) {
-		var y *ir.Value
-		y, da, db = linear.Differentiate(c.DY)
-		c.Replace(y.Reshape(ir.Concat(0, a.DimRange(0, a.Rank()-1), c.In(1).Dim(1))))
-	}
-	if linear.Transposed {
-		db = db.Transpose(1, 0) // cancels against the gradient of the stored weight's Transpose
+	da, db := ir.Gemm(dRows, weight, false, !transposed), ir.Gemm(rows, dRows, true, false)
+	if transposed {
+		db = ir.Gemm(dRows, rows, true, false).Transpose(1, 0) // cancels against the gradient of the stored weight's Transpose
 	}
 	if a.Rank() > 2 {
 		da = da.ReshapeLike(a)

@@ -23,8 +23,8 @@ type Window struct{ Kernel, Strides, Dilations, Pads []int }
 
 // Fits reports whether the window is within the operators' limits.
 func (w Window) Fits() bool {
-	const maxTaps, maxPhases = 1 << 10, 16
-	return len(w.Kernel) == 2 && w.Kernel[0]*w.Kernel[1] <= maxTaps && w.Strides[0]*w.Strides[1] <= maxPhases
+	const maxTaps = 1 << 10
+	return len(w.Kernel) == 2 && w.Kernel[0]*w.Kernel[1] <= maxTaps
 }
 
 func (w Window) node(op string, images *ir.Value, others ...*ir.Value) *ir.Node {
@@ -50,8 +50,14 @@ func (k Conv) Forward(x, weight, bias *ir.Value) *ir.Value {
 	return channelsFirst(k.node(k.op(""), x, weight, bias).Out(0))
 }
 
-// SourceGrad returns the gradient of images of the given height and width.
+// MaxPhases is the largest product of strides that SourceGrad serves.
+const MaxPhases = 16
+
+// SourceGrad returns the gradient of images of the given height and width, or nil if the strides are too long.
 func (k Conv) SourceGrad(dy, weight, size *ir.Value) *ir.Value {
+	if k.Strides[0]*k.Strides[1] > MaxPhases {
+		return nil
+	}
 	return channelsFirst(k.node(k.op("SourceGrad"), dy, weight, size).Out(0))
 }
 

@@ -61,7 +61,7 @@ func TestMaxPoolsWithTies(t *testing.T) {
 		for i, value := range x.Example.Float32s() {
 			x.Example.Float32s()[i] = float32(math.Round(float64(value)))
 		}
-		y := ir.Op("MaxPool", x).With("kernel_shape", b.pair(2, 3)).With("strides", b.pair(1, 2, 3)).With("dilations", b.pair(1, 1, 2))
+		y := ir.Op("MaxPool", x).With("kernel_shape", b.pair(2, 3)).With("strides", b.pair(1, 2, 3, 5)).With("dilations", b.pair(1, 1, 2))
 		b.agrees(y.With("pads", append(b.pair(0, 1), b.pair(0, 1)...)), "MaxPool", "MaxPoolGrad")
 	})
 }

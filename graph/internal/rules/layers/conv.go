@@ -1,12 +1,11 @@
 package layers
 
 import (
+	"cmp"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/rules/blocked"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
@@ -17,8 +16,6 @@ type convolution struct {
 	inputs, outputs, groups int
 	// positions is the typical number of result positions of one example, and batch that of examples.
 	positions, batch int
-	// block asks the runtime for the size of its channel blocks, which may be 0.
-	block func() int
 }
 
 func newConvolution(c *call, w window, result *ir.Value) convolution {
@@ -30,7 +27,6 @@ func newConvolution(c *call, w window, result *ir.Value) convolution {
 		groups:    groups,
 		positions: result.Typical(2, result.Rank()),
 		batch:     result.Typical(0, 1),
-		block:     sync.OnceValue(func() int { return blocked.Size(c) }),
 	}
 }
 
@@ -41,7 +37,11 @@ func convGradient(c *call) []*ir.Value {
 	weight, bias, rank := c.In(1), biasOf(c), c.Y.Rank()
 	if fast, ok := conv.custom(c); ok {
 		c.Replace(fast.Forward(c.X, weight, bias))
-		return []*ir.Value{fast.SourceGrad(c.DY, weight, conv.source), fast.WeightGrad(c.DY, c.X), custom.ChannelSum(c.DY)}
+		dx := cmp.Or(fast.SourceGrad(c.DY, weight, conv.source), conv.sourceGradient(c.DY, weight))
+		return []*ir.Value{dx, fast.WeightGrad(c.DY, c.X), custom.ChannelSum(c.DY)}
+	}
+	if gradients := conv.narrowDepthwiseGradient(c); gradients != nil {
+		return gradients
 	}
 	if fast, ok := newWinograd(conv); ok {
 		y, dx, dWeight := fast.differentiate(c.X, weight, c.DY)
@@ -50,9 +50,6 @@ func convGradient(c *call) []*ir.Value {
 		}
 		c.Replace(y)
 		return []*ir.Value{dx, dWeight, channelSum(c.DY, rank)}
-	}
-	if weight.Constant() == nil { // the runtime blocks constant weights itself
-		c.Replace(conv.blockedForward(c.X, weight, bias))
 	}
 
 	// A norm's gradient ends by scaling each channel. Scaling small weights instead saves a pass over dy.
@@ -75,9 +72,31 @@ func frozenConv(c *call) []*ir.Value {
 }
 
 func (k convolution) custom(c *call) (custom.Conv, bool) {
-	w, ok := k.window.custom(c)
-	depthwise := k.groups > 1 && k.groups == k.inputs && k.groups == k.outputs
-	return custom.Conv{Window: w, Depthwise: depthwise}, ok && (k.groups == 1 || depthwise)
+	w, ok := k.window.custom()
+	return custom.Conv{Window: w, Depthwise: k.depthwise()}, ok && custom.ServesImages(c) && (k.groups == 1 || k.depthwise())
+}
+
+func (k convolution) depthwise() bool {
+	return k.groups > 1 && k.groups == k.inputs && k.groups == k.outputs
+}
+
+// narrowDepthwiseGradient serves a depthwise convolution with too few channels for the custom
+// operators' vectors, by taking the whole batch as the channels of one image. It may return nil.
+func (k convolution) narrowDepthwiseGradient(c *call) []*ir.Value {
+	w, ok := k.window.custom()
+	if !ok || !custom.Serves(c) || !k.depthwise() || k.batch == 1 || product(k.strides) > custom.MaxPhases {
+		return nil
+	}
+	fast, channels := custom.Conv{Window: w, Depthwise: true}, c.X.Count(0, 1)
+	x, dy := c.X.Reshape(shape(1, channels, k.source)), c.DY.Reshape(shape(1, channels, k.result))
+	weight := ir.Op("Tile", c.In(1), shape(c.X.Dim(0), 1, 1, 1))
+	bias := biasOf(c)
+	if bias != nil {
+		bias = ir.Op("Tile", bias, c.X.Dim(0))
+	}
+	c.Replace(fast.Forward(x, weight, bias).Reshape(shape(c.X.DimRange(0, 2), k.result)))
+	dWeight := fast.WeightGrad(dy, x).Reshape(shape(c.X.Dim(0), k.weightShape())).Sum(0)
+	return []*ir.Value{fast.SourceGrad(dy, weight, k.source).ReshapeLike(c.X), dWeight, channelSum(c.DY, c.Y.Rank())}
 }
 
 // biasOf returns nil for the expanded zero that PyTorch writes where a convolution has no bias.
@@ -108,8 +127,11 @@ func convTransposeGradient(c *call) []*ir.Value {
 		dy = ir.Op("Slice", dy, ir.Ints(repeated(0, w.rank())...), w.source, w.axes())
 	}
 	conv := newConvolution(c, w, c.X)
+	if fast, ok := conv.custom(c); ok && conv.inputs > 2 { // for fewer channels the standard forms are faster
+		return []*ir.Value{fast.Forward(dy, c.In(1), nil), fast.WeightGrad(c.X, dy), custom.ChannelSum(c.DY)}
+	}
 	return []*ir.Value{
-		conv.forward(dy, c.In(1)),
+		conv.convolve(dy, c.In(1), conv.groups),
 		conv.weightGradient(dy, c.X),
 		channelSum(c.DY, c.Y.Rank()),
 	}
@@ -125,16 +147,7 @@ func (k convolution) sourceGradient(dy, weight *ir.Value) *ir.Value {
 	if !ok {
 		return k.spread(dy, weight, k.groups)
 	}
-	back := k
-	back.window, back.inputs, back.outputs = reversed, k.outputs, k.inputs
-	return back.forward(dy, k.reverseWeight(weight))
-}
-
-func (k convolution) forward(source, weight *ir.Value) *ir.Value {
-	if y := k.blockedForward(source, weight, nil); y != nil {
-		return y
-	}
-	return k.convolve(source, weight, k.groups)
+	return reversed.convolve(dy, k.reverseWeight(weight), k.groups)
 }
 
 // reversed returns the window that maps results to the source with reversed weights, if there is one.

@@ -15,13 +15,22 @@ var convCases = gradcheck.Cases{
 	"Conv/pointwise": func(d *draw) *ir.Value {
 		return conv(d, 1, d.Int(1, 12), d.Int(1, 12), 1, func(*draw, *ir.Value, int) {})
 	},
-	"Conv/blockedDepthwise": func(d *draw) *ir.Value { return blockedConv(d, pick(d, 4, 16, 20, 32), 1, 1) },
+	"Conv/wideDepthwise": func(d *draw) *ir.Value { return wideConv(d, pick(d, 4, 16, 20, 32), 1, 1) },
 	"Conv/tinyMaps": func(d *draw) *ir.Value {
 		x, margin := d.Weight(image(d, 16, 2, 1, 3)...), d.Int(0, 3)
 		return ir.Op("Conv", x, d.Weight(16, 1, 2*margin+1, 2*margin+1)).
 			With("group", 16).With("pads", []int{margin, margin, margin, margin}).With("strides", d.Ints(2, 1, 2))
 	},
-	"Conv/blockedDense": func(d *draw) *ir.Value { return blockedConv(d, 1, pick(d, 1, 3, 8, 16, 32), pick(d, 16, 32)) },
+	"Conv/wideDense": func(d *draw) *ir.Value { return wideConv(d, 1, pick(d, 1, 3, 8, 16, 32), pick(d, 16, 32)) },
+	"Conv/longStrides": func(d *draw) *ir.Value {
+		groups := pick(d, 1, 4)
+		return ir.Op("Conv", d.Weight(d.Batch(), 4, 11, 12), d.Weight(4, 4/groups, 5, 4)).With("strides", []int{5, 4}).With("group", groups)
+	},
+	"ConvTranspose/images": func(d *draw) *ir.Value {
+		groups := pick(d, 1, 4)
+		return ir.Op("ConvTranspose", d.Weight(d.Batch(), 4, d.Size(3, 4), 3), d.Weight(4, 4/groups, 3, 4), maybeWeight(d, 4)).
+			With("group", groups).With("strides", []int{2, d.Int(2, 9)}).With("pads", d.Ints(4, 0, 1)).With("output_padding", d.Ints(2, 0, 1))
+	},
 
 	"ConvTranspose": func(d *draw) *ir.Value {
 		y, rank := convTranspose(d)
@@ -72,8 +81,8 @@ func conv(d *draw, groups, inputs, outputs, widest int, pad func(*draw, *ir.Valu
 	return y
 }
 
-// blockedConv draws a convolution that is large enough for the runtime's blocked layout.
-func blockedConv(d *draw, groups, inputs, outputs int) *ir.Value {
+// wideConv draws a convolution of images with many channels.
+func wideConv(d *draw, groups, inputs, outputs int) *ir.Value {
 	x := d.WeightIn(-1, 1, d.Batch(), groups*inputs, d.Free(5, 7), d.Size(5, 7))
 	weight := d.WeightIn(-1, 1, groups*outputs, inputs, d.Int(1, 3), d.Int(2, 3))
 	y := ir.Op("Conv", x, weight, maybeWeight(d, groups*outputs)).With("group", groups)

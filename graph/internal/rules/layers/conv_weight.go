@@ -16,8 +16,6 @@ func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
 	switch {
 	case allEqual(k.kernel, 1) && k.groups == 1 && k.unpadded():
 		gradient = k.pointwiseWeightGradient(source, dy)
-	case k.blocksDepthwise():
-		gradient = k.blockedWeightGradient(source, dy)
 	case k.inputs*product(k.kernel)*k.positions > largestColumns:
 		gradient = k.convolvedWeightGradient(source, dy)
 	case k.groups == 1 && k.inputs > k.batch:

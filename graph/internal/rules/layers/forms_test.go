@@ -1,7 +1,6 @@
 package layers_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -9,7 +8,9 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/gradcheck"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/layers"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -32,7 +33,7 @@ func TestWinogradEqualsTheDirectForm(t *testing.T) {
 		f := newFixture(t, autodiff.Mode{})
 		y := ir.Op("Conv", f.input("x", f.normal(2, 64, 14, 9)), f.weight("weight", f.normal(48, 64, 3, 3)))
 		derived := f.derive(y.With("pads", []int{1, 1, 1, 1}))
-		if direct := uses(derived, "Conv") || uses(derived, "com.microsoft.nchwc.Conv"); direct != (work > 0) {
+		if direct := uses(derived, "Conv"); direct != (work > 0) {
 			t.Fatalf("at a threshold of %d, the direct form is used: %v", work, direct)
 		}
 		return f.load(derived)(feeds{"cotangent0": f.normal(2, 48, 14, 9)})
@@ -40,26 +41,21 @@ func TestWinogradEqualsTheDirectForm(t *testing.T) {
 	wantSame(t, run(0), run(math.MaxInt), 1e-5)
 }
 
-// accelerated is a runtime whose graphs will not run on the CPU.
-type accelerated struct{ autodiff.Runtime }
-
-func (accelerated) Provider() string { return "CUDA" }
-
-func TestBlockedFormsEqualTheStandardOnes(t *testing.T) {
-	for _, c := range []struct{ groups, inputs, stride int }{{32, 1, 1}, {32, 1, 2}, {1, 16, 1}, {1, 3, 2}} {
-		run := func(standard bool) feeds {
-			f := newFixture(t, autodiff.Mode{})
-			if standard {
-				f.runtime = accelerated{f.runtime}
+func TestNarrowDepthwiseFormEqualsTheStandardOne(t *testing.T) {
+	if !custom.Available(t.Context(), orttest.Runtime(t)) {
+		t.Skip("the runtime has no custom operators")
+	}
+	for stride := 1; stride <= 2; stride++ {
+		run := func(customOps bool) feeds {
+			f := newFixture(t, autodiff.Mode{CustomOps: customOps})
+			y := ir.Op("Conv", f.input("x", f.normal(2, 5, 8, 6)), f.weight("weight", f.normal(5, 1, 3, 3)), f.weight("bias", f.normal(5)))
+			derived := f.derive(y.With("group", 5).With("strides", []int{stride, stride}).With("pads", []int{1, 1, 1, 1}))
+			if uses(derived, "onnxtrain.Depthwise") != customOps {
+				t.Errorf("the custom form is used: %v", !customOps)
 			}
-			y := ir.Op("Conv", f.input("x", f.normal(2, c.groups*c.inputs, 18, 20)), f.weight("weight", f.normal(32, c.inputs, 3, 3)))
-			derived := f.derive(y.With("group", c.groups).With("strides", []int{c.stride, c.stride}).With("pads", []int{1, 1, 1, 1}))
-			if standard && uses(derived, "com.microsoft.nchwc.Conv") {
-				t.Error("the blocked layout is used off the CPU")
-			}
-			return f.load(derived)(feeds{"cotangent0": f.normal(2, 32, 18/c.stride, 20/c.stride)})
+			return f.load(derived)(feeds{"x": f.normal(3, 5, 8, 6), "cotangent0": f.normal(3, 5, 8/stride, 6/stride)})
 		}
-		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) { wantSame(t, run(false), run(true), 1e-5) })
+		wantSame(t, run(true), run(false), 1e-5)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -21,7 +22,7 @@ func poolBeforeRelu(c *call) []*ir.Value {
 // overwrites where overlapping windows share a maximum.
 func maxPoolGradient(c *call) []*ir.Value {
 	w := slidingWindow(c, c.Ints("kernel_shape"))
-	if fast, ok := w.custom(c); ok && len(c.Outputs) == 1 && c.Int("ceil_mode", 0) == 0 && !padsAutomatically(c) {
+	if fast, ok := w.custom(); ok && custom.ServesImages(c) && len(c.Outputs) == 1 && c.Int("ceil_mode", 0) == 0 && !padsAutomatically(c) {
 		y, dx := fast.MaxPool(c.X, w.source, c.DY)
 		c.Replace(y)
 		return []*ir.Value{dx}

@@ -98,10 +98,10 @@ func (w window) overhang() *ir.Value { return w.reach().Sub(w.before).Sub(w.sour
 func (w window) pads() ([]int, bool) { return ir.Concat(0, w.before, w.after).ConstInts() }
 
 // custom returns the window for the custom operators, if they can serve it.
-func (w window) custom(c *call) (custom.Window, bool) {
+func (w window) custom() (custom.Window, bool) {
 	pads, fixed := w.pads()
 	served := custom.Window{Kernel: w.kernel, Strides: w.strides, Dilations: w.dilations, Pads: pads}
-	return served, custom.ServesImages(c) && fixed && served.Fits()
+	return served, fixed && served.Fits()
 }
 
 func (w window) unpadded() bool {
