@@ -1,5 +1,5 @@
-// The part of ONNX Runtime's C interface that custom operators use. Tests check the positions and
-// the order of the fields against the runtime's own header.
+// The part of ONNX Runtime's C interface that custom operators use. Tests check the positions, the
+// signatures and the order of the fields against the runtime's own header.
 #pragma once
 
 #include <stddef.h>

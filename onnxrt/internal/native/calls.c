@@ -5,7 +5,7 @@
 #include <string.h>
 
 // OrtApi is a table of functions that only ever grows at its end, so a position in it is a stable
-// name. A test checks these positions against ONNX Runtime's header.
+// name. Tests check the positions and the signatures against ONNX Runtime's header.
 enum {
   GetErrorMessage = 2,
   Run = 9,
