@@ -79,7 +79,7 @@ func (t table) find(patterns ...string) (found columns) {
 // claimed returns the columns that the user, or the name of an input, gives to the model.
 func (t table) claimed() columns {
 	named := t.free.named(func(name string) bool {
-		return len(t.task.Inputs) > 1 && slices.ContainsFunc(t.task.Inputs, func(input tensor.Spec) bool { return cell.Fold(input.Name) == name })
+		return slices.ContainsFunc(t.task.Inputs, func(input tensor.Spec) bool { return cell.Fold(input.Name) == name })
 	})
 	return append(named, t.find(slices.Concat(slices.Collect(maps.Values(t.given.Data.Inputs))...)...)...)
 }

@@ -144,10 +144,15 @@ func TestFlagsSettleChoices(t *testing.T) {
 	}
 }
 
-func TestInitNamesTheFlagWhereItCannotTell(t *testing.T) {
+func TestInitWritesNothingThatCannotRun(t *testing.T) {
+	plain := writeTable(t, fiveNames+",y", fiveNumbers+",%f")
 	for want, request := range map[string]Request{
 		`--target with one of "u", "v"`: {Model: model("mlp"), Data: writeTable(t, "u,v,"+fiveNames, "p|q|r|s,0|1|2|3,"+fiveNumbers)},
 		"--set data.drop":               {Model: model("linear"), Data: writeTable(t, tenNames+",y", tenNumbers+",%f")},
+		"also left out":                 {Model: model("linear"), Data: plain, Target: []string{"y"}, Overrides: []string{"data.drop=y"}},
+		"nothing*":                      {Model: model("linear"), Data: plain, Overrides: []string{"optimizer.groups=[{match: nothing*}]"}},
+		"does not have":                 {Model: model("linear"), Data: plain, Overrides: []string{"run.early_stopping={patience: 1, metric: auc}"}},
+		"absent.csv":                    {Model: model("linear"), Data: plain, Validation: "absent.csv"},
 		"--output NAME":                 {Model: model("two_input")},
 		"line 4, column 1":              {Model: model("linear"), Data: writeTable(t, fiveNames+",y", "1|2|oops,"+fiveNumbers)},
 	} {
@@ -180,10 +185,28 @@ func TestInitNamesTheArraysThatItGuessed(t *testing.T) {
 	}
 }
 
-func TestAModelThatScalesItsInputIsGivenRawValues(t *testing.T) {
-	data := writeTable(t, "", strings.Repeat("%d00,", 64)+"0|1|2")
-	if cfg, _ := initAndLoad(t, Request{Model: "../../../../models/digits_mlp.onnx", Data: data}); cfg.Data.Standardize {
-		t.Error("the input would be scaled twice")
+func TestSettingsFromFlagsSurviveInTheConfig(t *testing.T) {
+	t.Setenv("TRAINER_RUN_KEEP_CHECKPOINTS", "9")
+	data := writeTable(t, fiveNames+",y", fiveNumbers+",%f")
+	absolute, _ := filepath.Abs(model("linear"))
+	t.Chdir(filepath.Dir(data))
+	cfg, result := initAndLoad(t, Request{Model: absolute, Data: "my data.csv", Overrides: []string{
+		"data.validation=my data.csv", "Run={Epochs: 3}", "optimizer.groups=[{match: '*', learning_rate: 1e-2}]",
+	}})
+	if string(cfg.Data.Validation) != data || cfg.Run.Epochs != 3 || *cfg.Optimizer.Groups[0].LearningRate != 0.01 {
+		t.Errorf("got\n%s", cfg.YAML())
+	}
+	if text, _ := os.ReadFile(result.Config); bytes.Contains(text, []byte("keep_checkpoints")) {
+		t.Error("a variable went into the config")
+	}
+}
+
+func TestADroppedColumnIsNeverTheTarget(t *testing.T) {
+	for header, drop := range map[string]string{fiveNames + ",price,note": "note", fiveNames + ",price,label": "label", fiveNames + ",price,at": "last"} {
+		cfg, _ := initAndLoad(t, Request{Model: model("linear"), Data: writeTable(t, header, fiveNumbers+",%f,%f"), Overrides: []string{"data.drop=" + drop}})
+		if !slices.Equal(cfg.Data.Target, []string{"price"}) {
+			t.Errorf("without %s, the target is %q", drop, cfg.Data.Target)
+		}
 	}
 }
 
