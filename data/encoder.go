@@ -218,6 +218,14 @@ func (e *encoder) store(line Line) error {
 
 // newBatch returns zeros for a number of rows.
 func newBatch(fields []*store.Field, rows int) (batch Batch, err error) {
+	const maxBytes = 4 << 30
+	size := 0.0
+	for _, field := range fields {
+		size += float64(rows) * float64(store.Count(field.Shape)) * float64(field.DType.Size())
+	}
+	if size > maxBytes {
+		return nil, fault.File("", "a batch of %d rows would take %.3g GiB, and the limit is %d; choose a smaller batch size", rows, size/(1<<30), maxBytes>>30)
+	}
 	batch = make(Batch, len(fields))
 	for _, field := range fields {
 		if batch[field.Name], err = field.Zeros(rows); err != nil {

@@ -106,6 +106,7 @@ func TestBadHeadsAreRefused(t *testing.T) {
 		`computes no value "token"`:           {Value: "token", Outputs: 2},
 		`the value that it computes is "toke`: {Value: "tokens_node", Outputs: 2},
 		"at least one output":                 {Value: "tokens"},
+		"Outputs is 1000000000":               {Value: "tokens", Outputs: 1e9},
 		`the pool "max"`:                      {Value: "tokens", Pool: "max", Outputs: 2},
 		`"extra" is not`:                      {Value: "y", Mask: "extra", Outputs: 2},
 	} {

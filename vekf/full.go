@@ -21,6 +21,7 @@ type Full struct {
 	DriftVariance  float64
 	NoiseVariance  float64
 	// MaxBytes is the largest state that New allocates. The default is 1 GiB, or 1,930 weights.
+	// Above 64 GiB it counts as that.
 	MaxBytes int64
 }
 
@@ -55,9 +56,10 @@ func (f Full) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error)
 	for _, parameter := range parameters {
 		k.weights += len(parameter.Value)
 	}
-	if bytes := f.stateBytes(k.weights); bytes > float64(min(f.MaxBytes, math.MaxInt)) {
+	limit := float64(min(f.MaxBytes, 64<<30, math.MaxInt))
+	if bytes := f.stateBytes(k.weights); bytes > limit {
 		return nil, fmt.Errorf("vekf: the full EKF would need %s for %d weights, and its limit is %s: "+
-			"train fewer weights, or use the variational EKF", byteCount(bytes), k.weights, byteCount(float64(f.MaxBytes)))
+			"train fewer weights, or use the variational EKF", byteCount(bytes), k.weights, byteCount(limit))
 	}
 	if k.learner, err = newLearner("full_ekf", p.ladder, parameters); err != nil {
 		return nil, named(err)

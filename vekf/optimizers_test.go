@@ -284,6 +284,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"learning rate":      {vekf.FixedRate{LearningRate: -1}, nil},
 		`fan-in of "w"`:      {vekf.Default(), weights(1, 0)},
 		"variance of 8e+20":  {vekf.Default(), weights(1, 1e-20)},
+		"its limit is 64":    {vekf.Full{Timescales: []float64{8}, StaticVariance: 1, DriftVariance: 1, NoiseVariance: 1, MaxBytes: 1 << 62}, weights(1_000_000, 1)},
 		"26.82 GiB for 1000": {vekf.DefaultFull(), weights(10_000, 1)},
 	} {
 		if _, err := c.method.New(c.parameters); err == nil || !strings.Contains(err.Error(), want) {

@@ -43,8 +43,12 @@ func AddHead(model *onnxpb.ModelProto, head Head) (*onnxpb.ModelProto, []string,
 		return nil, nil, err
 	}
 	width := shape[len(shape)-1]
-	if width < 1 || int64(head.Outputs) > onnxfile.MaxTensorBytes/4/int64(width) {
-		return nil, nil, fmt.Errorf("a layer from %v to %d outputs needs a fixed width, within the limit for one tensor", head.Value, head.Outputs)
+	if width < 1 {
+		return nil, nil, fmt.Errorf("a layer needs a fixed width, which %v does not have", head.Value)
+	}
+	const maxOutputs = 1 << 22
+	if limit := min(maxOutputs, onnxfile.MaxFileBytes/4/width); head.Outputs > limit {
+		return nil, nil, fmt.Errorf("graph.Head.Outputs is %d, and the limit for a layer from %v is %d", head.Outputs, head.Value, limit)
 	}
 	e.graph.Output = []*onnxpb.ValueInfoProto{{Name: &features}}
 	e.prune() // first, so that the old head's names are free
