@@ -17,7 +17,7 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init MODEL [--data FILE]",
 		Short: "Write a commented config that fits a model and its data",
 		Long: `Write a commented config that fits a model and its data. It picks the output, the target and
-the loss, explains each choice, and takes a trial step before it writes. With
+the loss, explains each choice, and checks that training starts before it writes. With
  --example it writes the digits example instead.`,
 		Example: `  trainer init model.onnx --data my.csv
   trainer init model.onnx --data houses.csv --target price --set data.drop=street

@@ -10,25 +10,23 @@ import (
 )
 
 // planArrays reads the target of arrays as plain numbers, to see which loss it calls for.
-func (p *planner) planArrays(ctx context.Context, source data.Source) error {
+func (p *planner) planArrays(ctx context.Context) error {
 	if p.computesLoss() || p.givenLoss() != "" && !p.mirrorsInput() {
 		return p.chooseLoss(nil)
 	}
-	o := p.given.Data.Options()
-	o.GuessArrays = true
-	set, err := data.Load(ctx, source, data.Task{Inputs: p.task.Inputs, Kind: graph.TargetValues}, nil, o)
-	if err != nil && p.mirrorsInput() && len(o.Target) == 0 {
+	set, err := p.load(ctx, data.Task{Inputs: p.task.Inputs, Kind: graph.TargetValues})
+	if err != nil && p.mirrorsInput() && len(p.given.Data.Target) == 0 {
 		p.reconstruct()
 		return p.chooseLoss(&targetFacts{width: p.outputWidth()})
 	} else if err != nil { // words or folders; any other fault comes up again when the data is read in earnest
 		return p.chooseLoss(&targetFacts{width: 1, labels: true, pair: true})
 	}
 	defer set.Close()
-	batch, err := sampleOf(set, p.sampleRows())
+	batch, rows, err := p.sample(set)
 	if err != nil {
 		return err
 	}
-	return p.chooseLoss(sampleFacts(batch[data.Target].Float32s(), min(set.Len(), p.sampleRows())))
+	return p.chooseLoss(sampleFacts(batch[data.Target].Float32s(), rows))
 }
 
 func sampleFacts(values []float32, rows int) *targetFacts {

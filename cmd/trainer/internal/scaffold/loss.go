@@ -81,15 +81,14 @@ func (p *planner) chooseLoss(target *targetFacts) error {
 		kind, why = p.lossForTarget(*target)
 	}
 	p.set("loss.kind", kind, "%s The kinds are %s.", why, strings.Join(config.Choices("loss.kind"), ", "))
-	if ignored := p.stored.IgnoreLabel; ignored != nil && kind == p.stored.Kind {
-		p.set("loss.ignore_label", ignored, "The model was trained with it.")
-	}
 	written, err := p.config()
 	if err != nil {
 		return err
 	}
 	loss := written.Loss.Build()
-	loss.Output = p.task.Output.Name
+	if loss.Output = p.task.Output.Name; kind == p.stored.Kind {
+		loss.Kind = "" // the task then takes the rest of the export's loss too
+	}
 	p.task, err = data.NewTask(p.model, loss, written.Model.Tracked)
 	return err
 }

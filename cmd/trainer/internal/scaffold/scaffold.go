@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/console"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/files"
@@ -70,7 +72,7 @@ type planner struct {
 	task   data.Task
 }
 
-// Init reads the model and the data, and writes a config once it has taken a step with it.
+// Init reads the model and the data, and writes a config once it has checked that training starts with it.
 func Init(ctx context.Context, request Request) (Result, error) {
 	if err := refuseToReplace(request.Out, request.Force); err != nil {
 		return Result{}, err
@@ -89,8 +91,11 @@ func Init(ctx context.Context, request Request) (Result, error) {
 		return Result{}, adviseFlags(err)
 	}
 	written, err := p.config()
+	if err == nil && rows > 0 {
+		err = p.job(written).Check(ctx)
+	}
 	if err != nil {
-		return Result{}, err
+		return Result{}, adviseFlags(fmt.Errorf("no config is written, since training would not start: %w", err))
 	}
 	result := Result{request.Out, string(written.Loss.Kind), written.Loss.Output, written.Data.Target, rows, p.doubts}
 	return result, writeFile(request.Out, p.text())
@@ -104,8 +109,7 @@ func newPlanner(ctx context.Context, request Request) (p *planner, err error) {
 	if p.runtime, err = request.OpenRuntime(ctx, p.given.Runtime); err != nil {
 		return nil, err
 	}
-	newRun := job.Job{Config: p.given, Fresh: true, Runtime: func() (*onnxrt.Runtime, error) { return p.runtime, nil }}
-	if p.model, _, err = newRun.OpenModel(ctx); err != nil {
+	if p.model, _, err = p.job(p.given).OpenModel(ctx); err != nil {
 		return nil, err
 	}
 	p.document = newDocument(request.Out, p.given)
@@ -132,17 +136,16 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	if info, err := os.Stat(path); path == files.Stdin || err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return 0, usererr.Errorf("--data must be a file or folder that can be read again; for a stream, save its first rows as a sample")
 	}
-	source := files.Source(path, p.given.Data.Table())
-	survey, err := data.SurveyTable(ctx, source, p.given.Data.Options())
+	survey, err := data.SurveyTable(ctx, files.Source(path, p.given.Data.Table()), p.given.Data.Options())
 	if err == nil && survey != nil {
 		err = p.planTable(survey)
 	} else if err == nil {
-		err = p.planArrays(ctx, source)
+		err = p.planArrays(ctx)
 	}
 	if err != nil {
 		return 0, err
 	}
-	set, err := p.load(ctx)
+	set, err := p.load(ctx, p.task)
 	if err != nil {
 		return 0, err
 	}
@@ -154,12 +157,28 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	const fewRows = 20
 	_, _, errSplit := set.Split(heldOut, p.given.Run.Seed)
 	p.chooseSchedule(set.Len(), set.Len() >= fewRows && errSplit == nil)
-	return set.Len(), p.prove(ctx, set)
+	return set.Len(), nil
+}
+
+// load reads the training data as the document says so far.
+func (p *planner) load(ctx context.Context, task data.Task) (*data.Set, error) {
+	written, err := p.config()
+	if err != nil {
+		return nil, err
+	}
+	o := written.Data.Options()
+	o.GuessArrays = true
+	return data.Load(ctx, files.Source(string(p.given.Data.Train), written.Data.Table()), task, nil, o)
+}
+
+// job returns a silent job, for a run that starts anew.
+func (p *planner) job(cfg *config.Config) *job.Job {
+	return &job.Job{Config: cfg, Console: console.New(io.Discard), Fresh: true, Runtime: func() (*onnxrt.Runtime, error) { return p.runtime, nil }}
 }
 
 // adviseFlags tells how to give a key to a command that has no config yet.
 func adviseFlags(err error) error {
-	text := config.Respell(err.Error())
+	text := job.Respell(err.Error())
 	if strings.Contains(text, " data.") || strings.Contains(text, " loss.") {
 		return fmt.Errorf("%w\nWith init, give --target COLUMN, --loss KIND, or any key as in --set data.drop=id", err)
 	}

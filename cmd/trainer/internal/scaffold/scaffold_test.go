@@ -134,12 +134,13 @@ func TestInitOnTables(t *testing.T) {
 
 func TestFlagsSettleChoices(t *testing.T) {
 	data := writeTable(t, "x: #1,extra,id,"+fiveNames, "%f,%f,%d,"+fiveNumbers)
+	held := writeTable(t, "x: #1,extra,id,"+fiveNames, "1%f,%f,%d,"+fiveNumbers)
 	cfg, _ := initAndLoad(t, Request{
-		Model: model("linear"), Data: data, Validation: data, Target: []string{"x: #1"}, Loss: "huber",
+		Model: model("linear"), Data: data, Validation: held, Target: []string{"x: #1"}, Loss: "huber",
 		Overrides: []string{"data.drop=extra", "data.decimal=.", "data.separator=,", "optimizer.name=vekf", "run.early_stopping.patience=3"},
 	})
 	got := fmt.Sprint(cfg.Loss.Kind, cfg.Data.Target, cfg.Data.Drop, cfg.Data.Separator, cfg.Optimizer.Name, cfg.Run.EarlyStopping.Patience)
-	if want := "huber[x: #1] [extra id],vekf3"; got != want || string(cfg.Data.Validation) != data {
+	if want := "huber[x: #1] [extra id],vekf3"; got != want || string(cfg.Data.Validation) != held {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -188,12 +189,13 @@ func TestInitNamesTheArraysThatItGuessed(t *testing.T) {
 func TestSettingsFromFlagsSurviveInTheConfig(t *testing.T) {
 	t.Setenv("TRAINER_RUN_KEEP_CHECKPOINTS", "9")
 	data := writeTable(t, fiveNames+",y", fiveNumbers+",%f")
+	held := writeTable(t, fiveNames+",y", "1"+fiveNumbers+",%f")
 	absolute, _ := filepath.Abs(model("linear"))
-	t.Chdir(filepath.Dir(data))
-	cfg, result := initAndLoad(t, Request{Model: absolute, Data: "my data.csv", Overrides: []string{
+	t.Chdir(filepath.Dir(held))
+	cfg, result := initAndLoad(t, Request{Model: absolute, Data: data, Overrides: []string{
 		"data.validation=my data.csv", "Run={Epochs: 3}", "optimizer.groups=[{match: '*', learning_rate: 1e-2}]",
 	}})
-	if string(cfg.Data.Validation) != data || cfg.Run.Epochs != 3 || *cfg.Optimizer.Groups[0].LearningRate != 0.01 {
+	if string(cfg.Data.Validation) != held || cfg.Run.Epochs != 3 || *cfg.Optimizer.Groups[0].LearningRate != 0.01 {
 		t.Errorf("got\n%s", cfg.YAML())
 	}
 	if text, _ := os.ReadFile(result.Config); bytes.Contains(text, []byte("keep_checkpoints")) {

@@ -1,17 +1,11 @@
 package scaffold
 
 import (
-	"context"
-	"maps"
-	"math"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/data"
-	"github.com/onnxtrain/onnxtrain/graph"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // describeData passes on what the reader found.
@@ -38,61 +32,6 @@ func (p *planner) describeData(set *data.Set) {
 	if labels, classes := len(schema.Labels), p.task.Classes(); labels > 0 && labels < classes {
 		p.doubt("The model has %d classes and the data %d labels; for a new last layer, set model.head.outputs to %[2]d.", classes, labels)
 	}
-}
-
-// whyRaw says why the model must get its values as they are, or nothing if it need not.
-func (p *planner) whyRaw() string {
-	floats := slices.DeleteFunc(slices.Clone(p.task.Inputs), func(input tensor.Spec) bool { return !input.DType.IsFloat() })
-	switch {
-	case p.task.Schema != nil:
-		return "This model was exported by trainer, so it has learned to take these values as they are."
-	case p.task.Kind == graph.TargetNone:
-		return "The model computes its own loss, from the values as they are."
-	case slices.ContainsFunc(floats, func(input tensor.Spec) bool { return p.model.Preprocessing(input.Name).Raw }):
-		return "The model scales, encodes or looks up its input itself, so it expects raw values."
-	}
-	return ""
-}
-
-// chooseScaling standardises numbers that are far from the size that fresh weights expect.
-func (p *planner) chooseScaling(ctx context.Context, set *data.Set) error {
-	const largest, smallest = 20, 0.05
-	if set.Schema().Image != nil {
-		return nil
-	}
-	if why := p.whyRaw(); why != "" {
-		p.set("data.standardize", false, "%s", why)
-		return nil
-	}
-	sample, err := sampleOf(set, p.sampleRows())
-	if err != nil {
-		return err
-	}
-	p.set("data.standardize", false, "The values are of a size that trains well as they are.")
-	for _, name := range slices.Sorted(maps.Keys(sample)) {
-		size := magnitude(sample[name])
-		switch {
-		case name == data.Target && p.task.Kind != graph.TargetValues, size == 0, smallest <= size && size <= largest:
-			continue
-		case p.fitsAlready(ctx, sample):
-			p.set("data.standardize", false, "The model already answers well from the values as they are, and would not from scaled ones.")
-		default:
-			p.set("data.standardize", true, "The values of %q reach %.3g, which is far from 1. The exported model still takes and gives raw values. "+
-				"Turn this off for a pretrained model that expects them as they are.", name, size)
-		}
-		break
-	}
-	return nil
-}
-
-func magnitude(t *tensor.Tensor) float64 {
-	size := 0.0
-	for i := 0; t.DType().IsFloat() && i < t.Len(); i++ {
-		if value := math.Abs(t.At(i)); value > size && !math.IsInf(value, 0) {
-			size = value
-		}
-	}
-	return size
 }
 
 // chooseSchedule sets the rate and the length of a run on so many rows.
