@@ -39,6 +39,7 @@ func value(name string, kind onnxpb.TensorProto_DataType, width int) string {
 const untrained, trained = "0.3, 0.1, 0.4, 0.2", "1, -1, -1, 1"
 
 func TestInitLeavesAModelsOwnPreprocessingToIt(t *testing.T) {
+	t.Parallel()
 	const float, large = onnxpb.TensorProto_FLOAT, "90|30,40|80,p|q"
 	plain := "input " + value("h", float, 2)
 	for name, test := range map[string]struct {

@@ -72,6 +72,7 @@ func initAndLoad(t *testing.T, request Request) (*config.Config, Result) {
 }
 
 func TestInitFindsTheLossThatPyTorchUsed(t *testing.T) {
+	t.Parallel()
 	cases, _ := filepath.Glob(filepath.Join(corpus, "*-legacy", "case.json"))
 	if len(cases) == 0 {
 		t.Fatal("the corpus is missing")
@@ -102,6 +103,7 @@ const (
 )
 
 func TestInitOnTables(t *testing.T) {
+	t.Parallel()
 	tests := map[string]struct {
 		model, header, row string
 		want               string
@@ -134,7 +136,7 @@ func TestInitOnTables(t *testing.T) {
 
 func TestFlagsSettleChoices(t *testing.T) {
 	data := writeTable(t, "x: #1,extra,id,"+fiveNames, "%f,%f,%d,"+fiveNumbers)
-	held := writeTable(t, "x: #1,extra,id,"+fiveNames, "1%f,%f,%d,"+fiveNumbers)
+	held := writeTable(t, "x: #1,extra,id,"+fiveNames, "%f,%f,%d,1"+fiveNumbers)
 	cfg, _ := initAndLoad(t, Request{
 		Model: model("linear"), Data: data, Validation: held, Target: []string{"x: #1"}, Loss: "huber",
 		Overrides: []string{"data.drop=extra", "data.decimal=.", "data.separator=,", "optimizer.name=vekf", "run.early_stopping.patience=3"},
@@ -200,6 +202,20 @@ func TestSettingsFromFlagsSurviveInTheConfig(t *testing.T) {
 	}
 	if text, _ := os.ReadFile(result.Config); bytes.Contains(text, []byte("keep_checkpoints")) {
 		t.Error("a variable went into the config")
+	}
+}
+
+func TestInitPassesOverTheFolderOfAnEarlierRun(t *testing.T) {
+	request := Request{Model: model("mlp"), Out: filepath.Join(t.TempDir(), "config.yaml")}
+	runs := filepath.Join(filepath.Dir(request.Out), "runs")
+	errFolder := os.MkdirAll(filepath.Join(runs, "model", "checkpoints"), 0o700)
+	_, errInit := run(t, request)
+	cfg, errLoad := config.Load(request.Out, nil)
+	if err := errors.Join(errFolder, errInit, errLoad); err != nil {
+		t.Fatal(err)
+	}
+	if want := filepath.Join(runs, "model-2"); string(cfg.Run.Dir) != want {
+		t.Errorf("the run goes to %s, want %s", cfg.Run.Dir, want)
 	}
 }
 

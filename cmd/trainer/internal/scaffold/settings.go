@@ -1,6 +1,8 @@
 package scaffold
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -51,11 +53,22 @@ func (p *planner) chooseSchedule(rows int, canSplit bool) {
 	if !p.given.Given("optimizer.name") {
 		p.set("optimizer.learning_rate", rate, "%s", why)
 	}
-	model, batchSize := string(p.given.Model.Path), p.given.Data.BatchSize
+	batchSize := p.given.Data.BatchSize
 	epochs := min(max(steps/((max(rows, 1)-1)/batchSize+1), fewestEpochs), mostEpochs)
-	p.set("run.dir", "runs/"+strings.TrimSuffix(filepath.Base(model), filepath.Ext(model)), "Takes the trained model.onnx, checkpoints, metrics.jsonl and report.html.")
+	p.set("run.dir", p.freeRunDir(), "Takes the trained model.onnx, checkpoints, metrics.jsonl and report.html.")
 	p.set("run.epochs", epochs, "Passes over the data, in batches of %d (data.batch_size). Raise it and run again to go on.", batchSize)
 	p.set("run.seed", 1, "")
+}
+
+// freeRunDir names a folder after the model. It passes over those of earlier runs, which this config could not continue.
+func (p *planner) freeRunDir() string {
+	model := string(p.given.Model.Path)
+	name := "runs/" + strings.TrimSuffix(filepath.Base(model), filepath.Ext(model))
+	for n, dir := 2, name; ; n, dir = n+1, fmt.Sprintf("%s-%d", name, n) {
+		if files, _ := os.ReadDir(filepath.Join(filepath.Dir(p.path), dir)); len(files) == 0 {
+			return dir
+		}
+	}
 }
 
 // heldOut is the share of the rows that validates.
