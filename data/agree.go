@@ -76,6 +76,9 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 				field = "Inputs"
 			}
 		}
+		if ids := named(o.Hash...); slices.ContainsFunc(input.Columns, func(c Column) bool { return !c.hashed() && slices.Contains(ids, c.Name) }) {
+			field = "Hash"
+		}
 		codes := named(o.Categorical...)
 		if spec.DType != tensor.String && slices.ContainsFunc(input.Columns, func(c Column) bool { return !c.categorical() && slices.Contains(codes, c.Name) }) {
 			field = cmp.Or(field, "Categorical")

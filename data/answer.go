@@ -18,6 +18,8 @@ type Answer struct {
 	Part
 	// Parts has one for each target column or position, the first included.
 	Parts []Part
+	// Words has the tag of each word of a text, which the one part then joins with spaces.
+	Words []Part
 }
 
 // Part is one choice of a class, or one value.
@@ -43,6 +45,9 @@ type Part struct {
 // model's own. A model that computes its own loss gets raw answers.
 func (t Task) Decode(schema *Schema, outputs Batch, rows int) ([]Answer, error) {
 	scores := outputs[t.Output.Name]
+	if scores != nil && schema != nil && schema.Text != nil && t.form() != whole {
+		return t.decodeText(schema, scores, outputs[Places])
+	}
 	if scores == nil || t.Kind == graph.TargetNone {
 		return t.Raw(outputs, rows)
 	}

@@ -71,10 +71,13 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := l.bindText(b, schema, labelled); err != nil {
+		return nil, err
+	}
 	if lacking := b.lacks(schema.columnNames()); len(lacking) > 0 {
 		return nil, l.faultf("the training data had the columns %s, which are not among %s", fault.List(lacking), fault.List(t.Columns))
 	}
-	e := &encoder{contract: l.contract, name: l.name, table: t, mirrored: absent, clock: absent}
+	e := &encoder{contract: l.contract, name: l.name, table: t, mirrored: absent, clock: absent, text: textRows{learning: labelled}}
 	for _, spec := range l.task.Inputs {
 		if err := e.addInput(spec, schema, b); err != nil {
 			return nil, l.faultf("%w", err)
@@ -132,7 +135,9 @@ func (e *encoder) addInput(spec tensor.Spec, schema *Schema, b binding) error {
 		}
 		slots[i], offset = s, offset+c.width()
 	}
-	if slices.ContainsFunc(columns, func(c Column) bool { return c.OneHot }) {
+	if e.sequences.text != nil && len(e.fields) == 0 {
+		field = packedField(spec.Name)
+	} else if slices.ContainsFunc(columns, func(c Column) bool { return c.OneHot }) {
 		pack(field, slots)
 		field.AsDense = schema.firstRelease()
 	} else if isList && takesAnyLength(spec) {
@@ -152,6 +157,9 @@ func (e *encoder) addTarget(b binding) error {
 		return fmt.Errorf("the target %s is not among the columns %s", fault.List(lacking), fault.List(e.table.Columns))
 	}
 	field, ok := e.targetField(len(targets))
+	if e.sequences.tagsWords() {
+		field, ok = packedField(Target), len(targets) == 1
+	}
 	if !ok {
 		return fmt.Errorf("the %d target columns (%s) do not fit the model's output %v; check data.Options.Target and graph.Loss.Kind",
 			len(targets), fault.List(targets), e.task.Output)

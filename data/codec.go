@@ -19,7 +19,8 @@ import (
 // Codec encodes records under a schema, and decodes a model's outputs. It is safe for concurrent use.
 // Wherever it takes a record, see [Record] for what that may be.
 type Codec struct {
-	task Task
+	task     Task
+	verbatim []string
 
 	mutex    sync.Mutex
 	contract *contract
@@ -57,7 +58,7 @@ func (t Task) Codec(schema *Schema, o Options) (*Codec, error) {
 	}
 	c.fitting = false
 	c.expectLabels()
-	return &Codec{task: t, contract: c}, nil
+	return &Codec{task: t, verbatim: c.verbatim(), contract: c}, nil
 }
 
 // FitFirst fits a schema to the first record of many, as [OpenStream] does to a pipe's first row. The
@@ -99,7 +100,7 @@ func (c *Codec) Schema() *Schema {
 // Encode returns the model's inputs for some records, or for one slice of them. A record that the
 // schema would skip is an error that wraps [ErrSkipped].
 func (c *Codec) Encode(records ...any) (Batch, error) {
-	rows, err := flattenAll(spread(records))
+	rows, err := flattenAll(spread(records), c.verbatim)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +122,9 @@ func (c *Codec) Encode(records ...any) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return batch, nil
+	batch, err = e.sequences.finish(batch, false)
+	delete(batch, Target)
+	return batch, err
 }
 
 // spread returns the records in a lone slice of maps or structs.
@@ -142,7 +145,7 @@ func spread(records []any) []any {
 // Row encodes one record as a [Stream] does a line, with its target and time if it has them. The
 // batch is the caller's to keep. Every error is one for which [IsBadRow] holds.
 func (c *Codec) Row(record any) (row Row, err error) {
-	rows, err := flattenAll([]any{record})
+	rows, err := flattenAll([]any{record}, c.verbatim)
 	if err == nil && c.takesArrays(rows) {
 		row, err = c.arrayRow(rows)
 	} else if err == nil {
@@ -246,7 +249,7 @@ func (c *Codec) arrayRow(rows flatRecords) (row Row, err error) {
 // Target encodes a label that comes after its record, as a batch of one. The label is a value, a
 // slice with one for each target column, or a record of those columns.
 func (c *Codec) Target(label any) (*tensor.Tensor, error) {
-	rows, err := flattenAll([]any{label})
+	rows, err := flattenAll([]any{label}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -266,6 +269,9 @@ func (c *Codec) target(cells []string) (*tensor.Tensor, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	schema := c.contract.schema
+	if c.contract.sequences.tagsWords() {
+		return nil, fault.Row("", 0, "", "tags cannot come later than their words: give both in one record")
+	}
 	field, ok := c.contract.targetField(len(cells))
 	if !ok || c.task.Kind == graph.TargetNone || len(schema.Inputs) > 0 && len(cells) != len(schema.Targets) {
 		return nil, fault.Row("", 0, "", "a target of %d values does not fit the model's output %v", len(cells), c.task.Output)
@@ -280,7 +286,8 @@ func (c *Codec) target(cells []string) (*tensor.Tensor, error) {
 	return target, nil
 }
 
-// Decode returns an answer for each row of a model's outputs.
+// Decode returns an answer for each row of a model's outputs. Where the model has an output for each
+// token of a text, pass the outputs through [WithPlaces] first.
 func (c *Codec) Decode(outputs Batch) ([]Answer, error) {
 	rows := 1
 	for _, name := range slices.Backward(append([]string{c.task.Output.Name}, c.task.outputs...)) {

@@ -25,7 +25,8 @@ type contract struct {
 	// fitting says that the schema is still being made.
 	fitting bool
 
-	labels profile.Vocabulary
+	labels    profile.Vocabulary
+	sequences *sequences
 	// filled and unknown count the missing values that were filled in, and the unknown categories.
 	filled, unknown int
 }
@@ -38,11 +39,13 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 	c := &contract{task: task, options: o, schema: &Schema{}}
 	if schema == nil {
 		c.startFitting(task.Schema)
-		return c, nil
+		err := c.useText(cmp.Or(task.Schema, c.schema).Text)
+		c.schema.Text = c.sequences.text
+		return c, fileFault("", err)
 	}
 	*c.schema = *schema
 	c.schema.Missing, c.schema.Fill = cmp.Or(o.Missing, schema.Missing), cmp.Or(o.Fill, schema.Fill)
-	if err := c.agree(schema); err != nil {
+	if err := cmp.Or(c.useText(schema.Text), c.agree(schema)); err != nil {
 		return nil, fault.File("", "%w", err)
 	}
 	if c.setLabels(schema.Labels); len(o.Classes) > 0 {
@@ -122,6 +125,8 @@ func (c *contract) lacksTarget(text string) bool {
 // putTarget stores a cell as value i of a target. Parse reads the cell as a number.
 func (c *contract) putTarget(field *store.Field, row []byte, i int, text string, parse func(string) (float64, error)) (value float64, err error) {
 	switch {
+	case text == "" && c.sequences.takesIDs(): // the end of a shorter list
+		value = float64(c.sequences.ignored)
 	case c.lacksTarget(text) && c.schema.Missing == MissingFill: // a target is never made up
 		return 0, ErrSkipped
 	case c.lacksTarget(text) && text != "" && len(c.schema.Labels) > 0:

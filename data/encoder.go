@@ -28,6 +28,7 @@ type encoder struct {
 	targets         []int
 	mirrored, clock int
 	lastTarget      float64
+	text            textRows
 }
 
 // slot is one column's place in a model input.
@@ -70,6 +71,12 @@ func pack(field *store.Field, slots []slot) {
 func (e *encoder) encodeInputs(line Line) error {
 	for input, slots := range e.slots {
 		field, step := e.fields[input], e.fields[input].Stride()/len(slots)
+		if field.Prose {
+			if err := e.encodeText(line); err != nil {
+				return err
+			}
+			continue
+		}
 		for i := range slots {
 			s, out := &slots[i], e.rows[input][i*step:]
 			var err error
@@ -77,6 +84,8 @@ func (e *encoder) encodeInputs(line Line) error {
 			case field.DType == tensor.String:
 				text, err = e.word(s, text)
 				field.PutWord(out, 0, text)
+			case s.hashed():
+				err = e.putHashed(s, text, field.DType, out)
 			case s.categorical():
 				err = e.putCategory(s, text, field.DType, out)
 			default:
@@ -191,6 +200,9 @@ func (e *encoder) encodeTarget(line Line) (err error) {
 	if e.mirrored != absent {
 		copy(e.rows[last], e.rows[e.mirrored])
 	}
+	if e.sequences.tagsWords() && len(e.targets) > 0 {
+		return e.encodeTags(line)
+	}
 	for i, column := range e.targets {
 		if e.lastTarget, err = e.putTarget(e.fields[last], e.rows[last], i, line.Cells[column], e.parser(column)); err != nil {
 			return e.rowFault(line, column, err)
@@ -259,7 +271,8 @@ func (e *encoder) row(line Line, batch Batch) (row Row, err error) {
 	if e.gather(batch, 0, row.Labelled); err != nil {
 		return Row{}, err
 	}
-	return row, nil
+	row.Batch, err = e.sequences.finish(batch, false)
+	return row, err
 }
 
 func (e *encoder) parser(column int) func(string) (float64, error) {

@@ -21,6 +21,8 @@ type Order struct {
 	// Rank and Ranks share each batch among processes. Every rank sees the same number of batches,
 	// and gets nil where its share is empty. Ranks below 2 means one process.
 	Rank, Ranks int
+
+	tight bool // leaves text unpadded
 }
 
 // Epoch is one pass over a set.
@@ -90,7 +92,7 @@ func (e *Epoch) Next() (Batch, error) {
 		}
 		at += len(rows)
 	}
-	return e.batch, nil
+	return e.set.sequences.finish(e.batch, e.order.tight)
 }
 
 // Close waits for any reading ahead to end.

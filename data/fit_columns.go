@@ -22,6 +22,8 @@ func (f *fitter) describe(column int) (Column, error) {
 		return known, nil
 	}
 	switch {
+	case f.isHashed(column):
+		return Column{Name: described.Name, Buckets: 1}, nil // sizeBuckets knows the input
 	case chosen && f.table.Live:
 		return described, f.columnFault(column, "%s", liveCategories)
 	case c.Empty() && c.Missing > 0 && f.schema.Fill == nil:
@@ -180,7 +182,7 @@ func (f *fitter) checkPrecision() error {
 	for _, input := range f.schema.Inputs {
 		spec, _ := f.task.input(input.Name)
 		for _, c := range input.Columns {
-			if !c.categorical() && !f.task.preprocessing[spec.Name].Raw {
+			if !c.categorical() && !c.hashed() && !f.task.preprocessing[spec.Name].Raw {
 				types[f.names.Exact(c.Name)] = spec.DType
 			}
 		}

@@ -34,7 +34,11 @@ func (f *fitter) layOut() error {
 		if err := cmp.Or(gather(faults, indices)...); err != nil {
 			return err
 		}
-		encoded, err := f.encodeToFit(gather(columns, indices), spec)
+		group := gather(columns, indices)
+		if err := f.sizeBuckets(group, spec); err != nil {
+			return err
+		}
+		encoded, err := f.encodeToFit(group, spec)
 		if err != nil {
 			return err
 		}
@@ -113,7 +117,7 @@ func dealByType(inputs []tensor.Spec, rest []int, columns []Column, groups map[s
 		return false
 	}
 	for _, spec := range inputs {
-		group := slices.DeleteFunc(slices.Clone(rest), func(i int) bool { return columns[i].categorical() == spec.DType.IsFloat() })
+		group := slices.DeleteFunc(slices.Clone(rest), func(i int) bool { return (columns[i].categorical() || columns[i].hashed()) == spec.DType.IsFloat() })
 		if _, ok := fitShape(spec, len(group)); !ok {
 			return false
 		}

@@ -59,7 +59,8 @@ type fitter struct {
 	names   pick.Names
 	profile profile.Table
 
-	targets, features, categorical []int
+	targets, features, categorical, hashed []int
+	text                                   textProfile
 	// inputs gives the columns of those model inputs that the options settle.
 	inputs map[string][]string
 }
@@ -91,6 +92,7 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 			}
 		}
 	}()
+	f.text = f.newTextProfile()
 	next, err := t.Start()
 	for line := (Line{}); err == nil && !f.partial; {
 		switch line, err = next(); {
@@ -101,7 +103,7 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 		case f.streamed && err != nil && !errors.Is(err, ErrWider): // the rows before the damage are still to be learned from
 			return nil
 		case err == nil && (complete == nil || !slices.ContainsFunc(complete, isGap(line.Cells))):
-			f.profile.Add(line.Number, line.Cells, t.Numbers.Parse)
+			f.profile.Add(line.Number, f.text.summarize(line), t.Numbers.Parse)
 			f.partial = f.streamed && f.profile.Rows == streamRows
 		}
 	}
@@ -133,6 +135,12 @@ func (f *fitter) fit(ctx context.Context) (err error) {
 func (f *fitter) choose() (err error) {
 	f.inputs, f.schema.Header, f.schema.Unnamed = maps.Clone(f.options.Inputs), f.table.Columns, !f.table.Named
 	f.categorical, err = f.pick("Categorical", f.options.Categorical)
+	if err == nil {
+		f.hashed, err = f.pick("Hash", f.options.Hash)
+	}
+	if err == nil {
+		err = f.checkTextColumns()
+	}
 	for _, step := range []func() error{f.chooseTargets, f.chooseFeatures, f.chooseLabels} {
 		if err == nil {
 			err = step()

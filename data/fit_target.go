@@ -108,7 +108,11 @@ func (f *fitter) chooseLabels() error {
 		return fileFault(f.name, f.fitLabels(nil, nil))
 	}
 	c := &f.profile.Columns[f.targets[0]]
-	if err := f.fitLabels(c.Values, c.Present(false)); err != nil {
+	all, present := c.Values, c.Present(false)
+	if f.text.tags != nil {
+		all, present = f.text.tags, f.text.tags
+	}
+	if err := f.fitLabels(all, present); err != nil {
 		return f.columnFault(f.targets[0], "%w", err)
 	}
 	return nil

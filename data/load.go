@@ -85,7 +85,7 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 	}
 	want := Want{
 		Names: o.names(), Decimal: known.Decimal, Scratch: o.Scratch, Stream: l.streamed,
-		Widen: !l.streamed || !l.schema.firstRelease(), EveryRow: o.Unlabelled, Labelled: l.labelled(),
+		Widen: !l.streamed || !l.schema.firstRelease(), EveryRow: o.Unlabelled, Labelled: l.labelled(), Verbatim: l.verbatim(),
 	}
 	if !known.Unnamed {
 		want.Header, want.Names = l.schema.Header, append(want.Names, known.Header...)
@@ -101,13 +101,19 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 			want.Optional = o.targets()
 		}
 	}
-	l.content, err = open(ctx, source, want)
-	return err
+	if l.content, err = open(ctx, source, want); err != nil {
+		return err
+	}
+	if l.sequences.text != nil && l.content.Table == nil {
+		return errors.Join(l.faultf("the model reads text, which comes from a table: CSV, TSV or JSON Lines"), l.content.close())
+	}
+	l.findLabels()
+	return nil
 }
 
 // names returns the columns that the options ask for.
 func (o Options) names() []string {
-	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, []string{o.Time})
+	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time})
 	if len(o.Target) == 0 {
 		names = append(names, pick.Without(targetNames, []string{"y"})...) // a lone y is as likely to be a yes
 	}
@@ -116,7 +122,7 @@ func (o Options) names() []string {
 
 // load stores the open content. The set takes it over.
 func (l *loader) load(ctx context.Context) (set *Set, err error) {
-	set = &Set{name: l.name, rows: &store.Rows{}, content: l.content}
+	set = &Set{name: l.name, rows: &store.Rows{}, content: l.content, sequences: l.sequences}
 	l.set, l.met = set, map[float64]bool{}
 	if l.content.Table != nil {
 		err = l.loadTable(ctx)
@@ -125,6 +131,9 @@ func (l *loader) load(ctx context.Context) (set *Set, err error) {
 	}
 	if err == nil {
 		err = errors.Join(set.rows.Flush(), l.noteGaps())
+	}
+	if err == nil {
+		err = l.refuseCopying()
 	}
 	if err != nil {
 		return nil, errors.Join(err, set.Close())
@@ -206,7 +215,7 @@ func (l *loader) loadTable(ctx context.Context) error {
 		}
 	}
 	if errors.Is(err, io.EOF) && !IsBadRow(err) {
-		return nil
+		return l.noteText(e.text)
 	}
 	return err
 }
@@ -224,7 +233,7 @@ func (l *loader) storeLine(e *encoder, line Line, reserved int) error {
 		return err
 	case stored.Stored == reserved:
 		return l.faultf("the data changed while it was read")
-	case len(e.targets) == 1 && l.task.classifies():
+	case len(e.targets) == 1 && l.task.classifies() && !l.sequences.tagsWords():
 		l.follow(e.lastTarget)
 	}
 	stored.Stored++

@@ -32,11 +32,22 @@ type Options struct {
 	Inputs map[string][]string
 	// Categorical lists columns that hold categories, whatever they look like.
 	Categorical []string
+	// Hash lists columns of ids, which are hashed into as many categories as the model has room for.
+	Hash []string
 	// Classes lists the labels in the order of the model's scores. It must agree with any that the
 	// model or the schema has.
 	Classes []string
 	// Time names a column of timestamps, which is no input.
 	Time string
+
+	// Text names the column of text, or the two of a pair. The program must import package text.
+	Text []string
+	// Tokenizer is the path of the model's tokenizer.json, or [Hashing]. A schema keeps a copy, so it is
+	// read only to fit one. An input of floats needs none, and takes hashed words.
+	Tokenizer string
+	// MaxTokens is where a text is cut. 0 means the schema's, the model's or the tokenizer's limit, or
+	// else DefaultMaxTokens.
+	MaxTokens int
 
 	// Missing is the rule for missing values. Empty means the schema's, or else MissingError.
 	Missing string
@@ -74,6 +85,8 @@ func (o Options) Validate() error {
 		return fault.File("", "data.Options.Fill must be a finite number")
 	case o.MemoryMB < 0 || o.ShuffleBuffer < 0:
 		return fault.File("", "data.Options.MemoryMB and data.Options.ShuffleBuffer cannot be negative")
+	case o.MaxTokens < 0 || o.MaxTokens > mostTokens:
+		return fault.File("", "data.Options.MaxTokens is %d; it must be from 1 to %d", o.MaxTokens, mostTokens)
 	case len(o.ImageSize) > 2 || slices.ContainsFunc(o.ImageSize, func(side int) bool { return side < 1 || side > maxImageSide }):
 		return fault.File("", "data.Options.ImageSize is %v; it must be a positive height and width, each within the limit of %d", o.ImageSize, maxImageSide)
 	case slices.ContainsFunc(o.ImageMean, notFinite):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"database/sql/driver"
 	"encoding"
+	"encoding/json"
 	"fmt"
 	"image"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -38,15 +40,37 @@ type member struct {
 }
 
 // flatten lists a record's members. A record that is a slice has one, without a key.
-func flatten(record any) ([]member, error) { return appendMembers(nil, "", reflect.ValueOf(record), 0) }
+func flatten(record any, verbatim []string) ([]member, error) {
+	return flattener{verbatim}.appendMembers(nil, "", reflect.ValueOf(record), 0)
+}
 
-func appendMembers(members []member, key string, v reflect.Value, depth int) (_ []member, err error) {
+// flattener keeps the values of some keys as [Want.Verbatim] says.
+type flattener struct{ verbatim []string }
+
+func (f flattener) keepsWhole(key string, v reflect.Value) bool {
+	return len(f.verbatim) > 0 && (v.Kind() == reflect.String || v.Kind() == reflect.Slice) && v.CanInterface() && v.Len() > 0 &&
+		slices.ContainsFunc(f.verbatim, func(name string) bool { return cell.Fold(name) == cell.Fold(key) })
+}
+
+func wholeCell(v reflect.Value) (string, error) {
+	if v.Kind() == reflect.String {
+		return v.String(), nil
+	}
+	text, err := json.Marshal(v.Interface())
+	return string(text), err
+}
+
+func (f flattener) appendMembers(members []member, key string, v reflect.Value, depth int) (_ []member, err error) {
 	const maxNesting = 32
 	if depth > maxNesting {
 		return nil, fmt.Errorf("%s is nested deeper than the limit of %d", fault.Quote(key), maxNesting)
 	}
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return append(members, member{key: key, cells: []string{""}}), nil
+	}
+	if f.keepsWhole(key, v) {
+		text, err := wholeCell(v)
+		return append(members, member{key: key, cells: []string{text}, text: true}), err
 	}
 	if m, ok, err := leaf(key, v); ok || err != nil {
 		return append(members, m), err
@@ -57,7 +81,7 @@ func appendMembers(members []member, key string, v reflect.Value, depth int) (_ 
 	}
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
-		return appendMembers(members, key, v.Elem(), depth+1)
+		return f.appendMembers(members, key, v.Elem(), depth+1)
 	case reflect.Slice, reflect.Array:
 		m, err := list(key, v, depth)
 		return append(members, m), err
@@ -68,16 +92,16 @@ func appendMembers(members []member, key string, v reflect.Value, depth int) (_ 
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return compareNames(a.String(), b.String()) })
 		for i := 0; err == nil && i < len(keys); i++ {
-			members, err = appendMembers(members, prefix+keys[i].String(), v.MapIndex(keys[i]), depth+1)
+			members, err = f.appendMembers(members, prefix+keys[i].String(), v.MapIndex(keys[i]), depth+1)
 		}
 		return members, err
 	case reflect.Struct:
 		for i := 0; err == nil && i < v.NumField(); i++ {
 			switch field := v.Type().Field(i); {
 			case field.Anonymous && field.Tag.Get("data") == "" && field.Type.Kind() == reflect.Struct:
-				members, err = appendMembers(members, key, v.Field(i), depth+1)
+				members, err = f.appendMembers(members, key, v.Field(i), depth+1)
 			case field.IsExported() && field.Tag.Get("data") != "-":
-				members, err = appendMembers(members, prefix+cmp.Or(field.Tag.Get("data"), field.Name), v.Field(i), depth+1)
+				members, err = f.appendMembers(members, prefix+cmp.Or(field.Tag.Get("data"), field.Name), v.Field(i), depth+1)
 			}
 		}
 		return members, err
@@ -136,7 +160,7 @@ func scalar(v reflect.Value) (string, bool) {
 func list(key string, v reflect.Value, depth int) (member, error) {
 	m := member{key: key, shape: []int{v.Len()}}
 	for i := range v.Len() {
-		items, err := appendMembers(nil, cmp.Or(key, "the list"), v.Index(i), depth+1)
+		items, err := flattener{}.appendMembers(nil, cmp.Or(key, "the list"), v.Index(i), depth+1)
 		if err != nil {
 			return m, err
 		}

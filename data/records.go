@@ -31,7 +31,7 @@ const recordsName = "records"
 func (recordSource[T]) Name() string { return recordsName }
 
 func (s recordSource[T]) Open(_ context.Context, want Want, content *Content) error {
-	rows, err := flattenAll(s)
+	rows, err := flattenAll(s, want.Verbatim)
 	if err != nil {
 		return err
 	}
@@ -46,13 +46,13 @@ func (s recordSource[T]) Open(_ context.Context, want Want, content *Content) er
 // flatRecords holds the members of each record.
 type flatRecords [][]member
 
-func flattenAll[T any](records []T) (rows flatRecords, err error) {
+func flattenAll[T any](records []T, verbatim []string) (rows flatRecords, err error) {
 	if len(records) == 0 {
 		return nil, fault.File(recordsName, "there are no rows of data")
 	}
 	rows = make(flatRecords, len(records))
 	for i, record := range records {
-		if rows[i], err = flatten(record); err != nil {
+		if rows[i], err = flatten(record, verbatim); err != nil {
 			return nil, fault.Row(recordsName, i+1, "", "%w", err)
 		}
 	}

@@ -44,6 +44,8 @@ type Schema struct {
 	Source string `json:"source,omitempty"`
 	// Image says how pictures were prepared.
 	Image *Image `json:"image,omitempty"`
+	// Text says how text becomes tokens. Its columns are those of the first of Inputs.
+	Text *Text `json:"text,omitempty"`
 }
 
 // Input lists the columns that fill one model input, in order.
@@ -62,6 +64,8 @@ type Column struct {
 	OneHot bool `json:"one_hot,omitempty"`
 	// Zeros lists further categories, for which every one-hot value is 0.
 	Zeros []string `json:"zeros,omitempty"`
+	// Buckets is the number of categories that the column's ids are hashed into, or 0.
+	Buckets int `json:"buckets,omitempty"`
 	// Mean fills in for a missing number. It is kept only if the run fills missing values.
 	Mean *float64 `json:"mean,omitempty"`
 }
@@ -124,7 +128,7 @@ func (c Column) categorical() bool { return len(c.Categories) > 0 }
 
 func (c Column) width() int {
 	if c.OneHot {
-		return len(c.Categories)
+		return max(len(c.Categories), c.Buckets)
 	}
 	return 1
 }

@@ -18,6 +18,7 @@ type Set struct {
 	rows   *store.Rows
 	// constants are inputs without a batch axis, which every batch holds whole.
 	constants Batch
+	sequences *sequences
 	// content is nil in a set that was split from another.
 	content *Content
 	// left counts the rows that were skipped.
@@ -142,7 +143,7 @@ func (s *Set) Rows() iter.Seq2[Batch, error] {
 			}
 			return true
 		}
-		for batch, err := range s.Batches(Order{BatchSize: 1}) {
+		for batch, err := range s.Batches(Order{BatchSize: 1, tight: true}) {
 			for err == nil && !s.rows.Has(stored) {
 				stored++
 			}
@@ -160,6 +161,9 @@ func (s *Set) Rows() iter.Seq2[Batch, error] {
 
 func (s *Set) unbatch(batch Batch, stored int) (row Batch, err error) {
 	row = maps.Clone(batch)
+	if s.sequences.text != nil {
+		return withoutBatchAxis(row)
+	}
 	for _, f := range s.rows.Fields {
 		if row[f.Name], err = row[f.Name].Reshape(f.Shape...); err == nil && f.Lengths != nil {
 			row[f.Name], err = row[f.Name].Slice(0, int(f.Lengths[stored]))

@@ -39,6 +39,8 @@ type Want struct {
 	// lack, and MinColumns is the least that a whole row has.
 	Settled, Optional []string
 	MinColumns        int
+	// Verbatim names columns of text, whose cells keep their spaces. A list in one is a single cell of JSON.
+	Verbatim []string
 	// Widen allows [ErrWider]. EveryRow keeps rows whose cells are all empty.
 	Widen, EveryRow bool
 	// Stream says that one pass is enough, and that no row may be waited for before it is needed.

@@ -25,12 +25,15 @@ type Stream struct {
 	loader  *loader
 	encoder *encoder
 	next    func() (Line, error)
-	batch   Batch
-	place   Place
+	// batch is a row as it is stored, and form the same as the model takes it.
+	batch, form Batch
+	place       Place
 	// untried says that every column was taken for numbers, and no row has borne that out yet.
 	untried bool
 	// decimals is how many the last column has had in every row, or -1.
 	decimals int
+	// hasCut says that a text has been over the limit.
+	hasCut bool
 }
 
 // OpenStream opens a table. It waits for a pipe's first row, and no longer. With a nil schema it fits
@@ -65,6 +68,9 @@ func (s *Stream) start(ctx context.Context) (err error) {
 	if s.batch, err = newBatch(s.encoder.fields, 1); err != nil {
 		return err
 	}
+	if s.form, err = l.sequences.finish(s.batch, false); err != nil {
+		return err
+	}
 	s.untried = l.fitting && s.Live()
 	s.next, err = l.content.Table.Start()
 	return err
@@ -83,7 +89,7 @@ func (s *Stream) Schema() *Schema { return s.loader.schema }
 func (s *Stream) Notes() []Note { return s.loader.allNotes() }
 
 // Form returns a batch of one row, for its names, types and shapes.
-func (s *Stream) Form() Batch { return s.batch }
+func (s *Stream) Form() Batch { return s.form }
 
 // Place returns how far the stream has been read.
 func (s *Stream) Place() Place { return s.place }
@@ -107,6 +113,10 @@ func (s *Stream) Next() (Row, error) {
 	row, err := s.encoder.row(line, s.batch)
 	if s.untried && cell.IsWord(err) {
 		return Row{}, fmt.Errorf("%w; if the column holds categories: %s", err, liveCategories)
+	}
+	if s.encoder.text.cut > 0 && !s.hasCut {
+		s.hasCut = true
+		s.loader.notef("line %d is cut to %d tokens (data.Options.MaxTokens), as any longer text will be", line.Number, s.loader.sequences.limit)
 	}
 	s.untried = s.untried && err != nil
 	if l := s.loader; l.schema.Decimal == "" && s.encoder.table.Numbers.Mark() != "" && !l.schema.firstRelease() {

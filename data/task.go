@@ -63,7 +63,8 @@ func NewTask(model *graph.Model, loss graph.Loss, tracked map[string]string) (Ta
 	if err := t.chooseOutput(model, tracked); err != nil {
 		return Task{}, err
 	}
-	if t.activation = model.Activation(t.Output.Name); t.classifies() {
+	t.activation = model.Activation(t.Output.Name)
+	if t.expectPadding(); t.classifies() {
 		t.Labels = model.Labels(t.Output.Name)
 	}
 	if text, ok := model.Metadata()[SchemaKey]; ok {

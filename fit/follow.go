@@ -166,7 +166,7 @@ func (f *follower) take(ctx context.Context, row data.Row, err error) error {
 		stop = f.useSchema(schema)
 	}
 	if err == nil && f.answers != nil {
-		stop = errors.Join(stop, f.answer(row.Line, outputs))
+		stop = errors.Join(stop, f.answer(row.Line, data.WithPlaces(outputs, row.Batch)))
 	}
 	stop = errors.Join(stop, f.checkBadRows(err))
 	return errors.Join(stop, f.rowDone())

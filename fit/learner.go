@@ -116,7 +116,7 @@ func (l *Learner) Learn(ctx context.Context, record any) (data.Answer, error) {
 	var answers []data.Answer
 	if err == nil {
 		if err = l.useSchemaOf(codec); err == nil {
-			answers, err = l.run.task.Decode(l.run.schema, outputs, 1)
+			answers, err = l.run.task.Decode(l.run.schema, data.WithPlaces(outputs, row.Batch), 1)
 		}
 	}
 	if err = errors.Join(err, l.rowDone()); err != nil {

@@ -216,7 +216,7 @@ func (p *Predictor) answerBatch(ctx context.Context, batch train.Batch, rows int
 	case options.Raw:
 		return p.task.Raw(outputs, rows)
 	}
-	return p.task.Decode(schema, outputs, rows)
+	return p.task.Decode(schema, data.WithPlaces(outputs, batch), rows)
 }
 
 // codecFor returns a codec that reads inputs alone. Without a schema, the record's own columns are the inputs.
@@ -241,5 +241,5 @@ func answer(ctx context.Context, codec *data.Codec, engine Engine, records ...an
 	if err != nil {
 		return nil, err
 	}
-	return codec.Decode(outputs)
+	return codec.Decode(data.WithPlaces(outputs, batch))
 }

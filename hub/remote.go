@@ -30,12 +30,17 @@ type remote struct {
 	repo     string
 }
 
-// passingError is a failure of the network or the server, which another try may not meet.
+// ErrUnreachable marks a failure of the network or the server, which another try may not meet.
+var ErrUnreachable = errors.New("the hub cannot be reached")
+
+// passingError is an [ErrUnreachable] in words of its own.
 type passingError struct{ error }
 
 func (e passingError) Unwrap() error { return e.error }
 
-func isPassing(err error) bool { return errors.As(err, new(passingError)) }
+func (passingError) Is(target error) bool { return target == ErrUnreachable }
+
+func isPassing(err error) bool { return errors.Is(err, ErrUnreachable) }
 
 func newRemote(c *Client, repo string) (*remote, error) {
 	endpoint, err := url.Parse(strings.TrimRight(cmp.Or(c.Endpoint, "https://huggingface.co"), "/"))

@@ -61,6 +61,11 @@ func openDelimited(source *lines, sample []line, skipped line, o Options) (*Read
 	if err := d.readHeader(top, start); err != nil {
 		return nil, err
 	}
+	for column, name := range r.Columns {
+		if o.isVerbatim(name) {
+			d.splitter.verbatim = append(d.splitter.verbatim, column)
+		}
+	}
 	r.Numbers = cell.NewNumbers(len(r.Columns), o.Decimal, separator != ';')
 	r.Numbers.Known = o.KnownDecimal
 	return r, nil

@@ -61,8 +61,8 @@ func (k *keyList) layout() *Layout {
 	return &Layout{spans}
 }
 
-func keysOf(sample []line) *keyList {
-	keys, row := &keyList{places: map[string]*list.Element{}}, jsonRow{keysOnly: true}
+func keysOf(sample []line, o Options) *keyList {
+	keys, row := &keyList{places: map[string]*list.Element{}}, jsonRow{keysOnly: true, options: o}
 	for _, l := range sample {
 		if row.parse(l.text) == nil {
 			keys.fit(&row)

@@ -37,9 +37,9 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 		return nil, fault.File(source.file, "this is one JSON document, and not JSON Lines with an object on each line; "+
 			`convert it with jq -c '.[]', or in pandas with to_json(orient="records", lines=True)`)
 	}
-	j, layout := &jsonLines{lines: source, spans: map[string]*span{}}, o.Layout
+	j, layout := &jsonLines{lines: source, spans: map[string]*span{}, row: jsonRow{options: o}}, o.Layout
 	if layout == nil {
-		keys := keysOf(sample)
+		keys := keysOf(sample, o)
 		if layout = keys.layout(); o.Widen {
 			j.seen = keys
 		}

@@ -15,6 +15,7 @@ type jsonRow struct {
 	// keysOnly counts the values, and saves copying them.
 	keysOnly bool
 	members  []member
+	options  Options
 
 	parser fastjson.Parser
 	path   []byte
@@ -32,6 +33,8 @@ type member struct {
 	array        bool
 	// inner is the length of the innermost lists within an array, 0 if there are none, or ragged.
 	inner int
+	// verbatim says that its one value is as [Options.Verbatim] describes.
+	verbatim bool
 }
 
 const (
@@ -86,7 +89,15 @@ func (r *jsonRow) add(value *fastjson.Value) (err error) {
 		return err
 	}
 	m := member{key: r.key(), value: value, first: len(r.ends) - 1, array: value.Type() == fastjson.TypeArray}
-	r.flatten(value, &m)
+	if m.verbatim = r.options.isVerbatim(m.key); m.verbatim && m.array {
+		m.array, m.count = false, 1
+		if len(value.GetArray()) > 0 {
+			r.buffer = value.MarshalTo(r.buffer)
+		}
+		r.ends = append(r.ends, len(r.buffer))
+	} else {
+		r.flatten(value, &m)
+	}
 	r.members = append(r.members, m)
 	return nil
 }
@@ -132,6 +143,8 @@ func (r *jsonRow) fill(cells []string, m member, inner int) {
 		return
 	}
 	for i := range cells {
-		cells[i] = trim(r.values[r.ends[m.first+i]:r.ends[m.first+i+1]])
+		if cells[i] = r.values[r.ends[m.first+i]:r.ends[m.first+i+1]]; !m.verbatim {
+			cells[i] = trim(cells[i])
+		}
 	}
 }

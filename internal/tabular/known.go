@@ -62,7 +62,7 @@ func (o Options) knownSeparator(l line) rune {
 
 // startsKnown reports whether a line is the known header, or a JSON object with its keys.
 func (o Options) startsKnown(l line) bool {
-	return o.knownSeparator(l) != 0 || len(o.Known) > 0 && o.countKnown(keysOf([]line{l}).layout().names()) > 0
+	return o.knownSeparator(l) != 0 || len(o.Known) > 0 && o.countKnown(keysOf([]line{l}, o).layout().names()) > 0
 }
 
 // skipTitle passes over the lines that SkipRows counts, and returns the last. SkipRows was set for

@@ -42,7 +42,7 @@ func readSample(l *lines, o Options) (sample []line, err error) {
 // reachesData reports whether the last line is a row of the table, so that its form is known.
 func reachesData(sample []line, o Options) bool {
 	if isJSON(sample) {
-		layout := keysOf(sample).layout()
+		layout := keysOf(sample, o).layout()
 		found := len(layout.names())
 		if !layout.named() {
 			return found >= max(o.MinColumns, 1)

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -25,6 +26,8 @@ type splitter struct {
 	separator rune
 	// oneLine refuses line breaks in cells, so that a stray quote cannot hold up a live stream.
 	oneLine bool
+	// verbatim lists the columns that keep their spaces.
+	verbatim []int
 
 	parser *csv.Reader
 	// padded matches a quoted cell with the spaces that align it.
@@ -68,7 +71,7 @@ func (s *splitter) next() (Row, error) {
 			`a quote opens here and does not close at the end of the cell; a quote within a cell is written twice, as "" and not as \"`)
 	}
 	for i, text := range cells {
-		cells[i] = trim(text)
+		cells[i] = s.trim(i, text)
 	}
 	row.Cells = cells
 	last := first
@@ -99,18 +102,18 @@ func (s *splitter) splitSimple(text string) bool {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case separator:
-			cells, start = append(cells, trim(text[start:i])), i+1
+			cells, start = append(cells, s.trim(len(cells), text[start:i])), i+1
 		case '"':
 			inside, rest, closed := strings.Cut(text[i+1:], `"`)
 			if i > start || !closed || rest != "" && rest[0] != separator {
 				return false
 			}
 			i = len(text) - len(rest)
-			cells, start = append(cells, trim(inside)), i+1
+			cells, start = append(cells, s.trim(len(cells), inside)), i+1
 		}
 	}
 	if s.cells = cells; start <= len(text) {
-		s.cells = append(cells, trim(text[start:]))
+		s.cells = append(cells, s.trim(len(cells), text[start:]))
 	}
 	return true
 }
@@ -158,6 +161,13 @@ func (s *splitter) Read(p []byte) (int, error) {
 	n := copy(p, s.pending)
 	s.pending = s.pending[n:]
 	return n, nil
+}
+
+func (s *splitter) trim(column int, cell string) string {
+	if s.verbatim != nil && slices.Contains(s.verbatim, column) {
+		return cell
+	}
+	return trim(cell)
 }
 
 // trim removes padding, which includes NULs from fixed-width exports and spaces of no width.

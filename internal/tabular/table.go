@@ -45,6 +45,9 @@ type Options struct {
 	// Settled lists the columns of earlier rows, whose JSON arrays set the length of these.
 	Settled []string
 
+	// Verbatim names columns of text. Their cells keep their spaces, and a JSON array in one is a single cell.
+	Verbatim []string
+
 	// Live means that rows arrive over time, so that none may be waited for before it is needed.
 	Live bool
 	// MinColumns keeps a live table from taking its width from a first line that was cut short.
@@ -52,6 +55,10 @@ type Options struct {
 	// EveryRow is for a caller that answers every row: separators alone make a row, as does a blank
 	// line within a table of one column, and it is an error if SkipRows seems to leave one out.
 	EveryRow bool
+}
+
+func (o Options) isVerbatim(column string) bool {
+	return slices.ContainsFunc(o.Verbatim, func(name string) bool { return cell.Fold(name) == cell.Fold(column) })
 }
 
 // Validate checks the settings that need no file to be checked.

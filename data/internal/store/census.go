@@ -84,7 +84,7 @@ func (r *Rows) crowded(inputs int, groups map[uint64]group) (bool, error) {
 	different, pairs := float64(len(groups)), float64(max(len(keys)*(len(keys)-1), 1))
 	matches := different
 	for _, f := range r.Fields[:inputs] {
-		if f.Stride() > sampleBytes {
+		if f.Prose || f.Stride() > sampleBytes {
 			return false, nil
 		}
 		sample := make([]byte, len(keys)*f.Stride())

@@ -37,6 +37,8 @@ type Field struct {
 	AsDense bool
 	// InPlace, if not nil, holds the stored rows already, so that they need no temporary file.
 	InPlace io.ReaderAt
+	// Prose marks free text, which repeats only where it was copied.
+	Prose bool
 	// Lengths counts each row's values without padding. It is nil unless rows may differ in length.
 	Lengths []int32
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
+	"github.com/onnxtrain/onnxtrain/hub"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
@@ -58,7 +59,7 @@ func loadConfig(command *cobra.Command, args, overrides []string) (*config.Confi
 	if info, err := os.Stat(file); err == nil && info.IsDir() {
 		file = filepath.Join(file, defaultConfig)
 	}
-	if strings.EqualFold(filepath.Ext(file), ".onnx") {
+	if strings.EqualFold(filepath.Ext(file), ".onnx") || hub.IsName(file) {
 		if _, ok := command.Annotations[takesModel]; ok {
 			return config.ForModel(file, overrides)
 		}

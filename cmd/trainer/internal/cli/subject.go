@@ -49,7 +49,11 @@ func (a *app) openSubject(command *cobra.Command, args []string, f *subjectFlags
 		Names: graph.GradientNames{Loss: f.output},
 	}
 	if len(args) > 0 {
-		files.Graph.Path = args[0]
+		file, err := job.FetchModel(command.Context(), args[0], a.console)
+		if err != nil {
+			return s, nil, err
+		}
+		files.Graph.Path = file.Path
 	}
 	var trainable []string
 	if s.Model, trainable, err = files.Open(); err != nil {

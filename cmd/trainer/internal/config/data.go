@@ -23,6 +23,9 @@ type Data struct {
 	Categorical []string            `key:"categorical"`
 	Classes     []string            `key:"classes"`
 	Time        string              `key:"time"`
+	Hash        []string            `key:"hash"`
+	Text        []string            `key:"text"`
+	MaxTokens   int                 `key:"max_tokens" min:"0"`
 
 	Separator string   `key:"separator" resume:"free"`
 	Decimal   string   `key:"decimal" resume:"free"`
@@ -54,6 +57,7 @@ func (d Data) Options() data.Options {
 	o := data.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
 		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time,
+		Hash: d.Hash, Text: d.Text, MaxTokens: d.MaxTokens,
 		Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
 		MemoryMB: d.MemoryMB, ShuffleBuffer: d.ShuffleBuffer,

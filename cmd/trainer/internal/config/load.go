@@ -229,7 +229,7 @@ func (l *loader) decode(f field) error {
 	if err := f.decode(given.node, given.source); err != nil {
 		return err
 	}
-	if f.value.Type() == pathType {
+	if f.value.Type() == pathType && (f.key != "model.tokenizer" || f.value.String() != hashing) {
 		if strings.ContainsFunc(f.value.String(), unicode.IsControl) {
 			return fmt.Errorf("%s: %s is %q, since a backslash within double quotes starts an escape; use single quotes or none",
 				given.source.at(given.node), f.key, f.value.String())

@@ -12,6 +12,7 @@ type Model struct {
 	Gradient      Path          `key:"gradient"`
 	GradientNames GradientNames `key:"gradient_names"`
 	Weights       Path          `key:"weights"`
+	Tokenizer     Path          `key:"tokenizer"`
 
 	Train  []string `key:"train"`
 	Freeze []string `key:"freeze"`

@@ -4,13 +4,19 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/hub"
 )
+
+// hashing is the one model.tokenizer that is no path.
+const hashing = data.Hashing
 
 // resolvePath makes a path usable from the working folder. One in the file is relative to the
 // file. One from a flag or a variable is relative to the working folder, as the shell completed
 // it, unless it names a file that only the config's folder has.
 func resolvePath(path, configDir string, inFile bool) string {
-	if path == "" || path == "-" {
+	if path == "" || path == "-" || hub.IsName(path) {
 		return path
 	}
 	if !exists(filepath.Join(configDir, path)) && !exists(path) {

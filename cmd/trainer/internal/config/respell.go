@@ -17,6 +17,7 @@ var keyOf = map[string]string{
 	"graph.LoRA":      "model.lora",
 	"onnxrt.Options":  "runtime",
 
+	"data.Options.Tokenizer": "model.tokenizer",
 	"data.Options.ImageSize": "data.image.size",
 	"data.Options.ImageMean": "data.image.mean",
 	"data.Options.ImageStd":  "data.image.std",

@@ -16,6 +16,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/hub"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
@@ -33,6 +34,10 @@ type Job struct {
 	// JSON says that standard output is for JSON alone.
 	JSON                bool
 	Fresh, AllowChanges bool
+
+	// ModelFile and Tokenizer say where [Job.OpenModel] found model.path and model.tokenizer.
+	ModelFile hub.File
+	Tokenizer string
 }
 
 // source returns the data at a path, or nil for no path.
@@ -55,6 +60,7 @@ func (j *Job) readingConfig(model *graph.Model) (fit.Config, error) {
 		Epochs:  fit.Epochs{Validation: j.source(c.Data.Validation)},
 		Observe: (&display{job: j}).show,
 	}
+	reading.Data.Tokenizer = j.Tokenizer
 	return reading, err
 }
 
@@ -105,6 +111,9 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 	}
 	f := &l.config
 	f.Fresh, f.AllowChanges, f.Exact, f.Settings = j.Fresh, j.AllowChanges, true, c.Fixed()
+	if commit := j.ModelFile.Name.Revision; commit != "" {
+		f.Settings[string(c.Model.Path)] = commit
+	}
 	if f.Optimizer, err = c.Optimizer.Method(j.groupSelector(l.model, f.Settings)); err != nil {
 		return l, usererr.Mark(err)
 	}

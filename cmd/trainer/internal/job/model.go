@@ -83,12 +83,18 @@ func readWeights(path string) (weights map[string]*tensor.Tensor, trainable []st
 // OpenModel returns the config's model, with its new head and LoRA adapters in place.
 func (j *Job) OpenModel(ctx context.Context) (model *graph.Model, trainable []string, err error) {
 	m, seed := j.Config.Model, j.Config.Run.Seed
+	if err := j.findModel(ctx); err != nil {
+		return nil, nil, err
+	}
 	model, trainable, err = ModelFiles{
-		Graph:    ModelFile{string(m.Path), "model.path"},
+		Graph:    ModelFile{j.ModelFile.Path, "model.path"},
 		Gradient: ModelFile{string(m.Gradient), "model.gradient"},
 		Weights:  ModelFile{string(m.Weights), "model.weights"},
 		Names:    graph.GradientNames(m.GradientNames),
 	}.Open()
+	if err == nil {
+		model, err = j.withSource(model), j.findTokenizer(ctx, model)
+	}
 	if err == nil && m.Head.Outputs > 0 {
 		model, err = j.attachHead(ctx, model, graph.Head{
 			Value: m.Head.Value, Pool: graph.Pool(m.Head.Pool), Mask: m.Head.Mask, Outputs: m.Head.Outputs, Seed: seed,

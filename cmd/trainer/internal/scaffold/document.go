@@ -11,6 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/hub"
 )
 
 var sections = []string{"version", "model", "loss", "data", "stream", "optimizer", "run", "runtime"}
@@ -96,7 +98,7 @@ func (d *document) text() []byte {
 
 // relative returns a path as the config must give it.
 func (d *document) relative(path string) string {
-	if filepath.IsAbs(path) || path == "-" {
+	if filepath.IsAbs(path) || path == "-" || path == data.Hashing || hub.IsName(path) {
 		return path
 	}
 	from, errFrom := filepath.Abs(filepath.Dir(d.path))

@@ -1,0 +1,220 @@
+package data
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+
+	"github.com/onnxtrain/onnxtrain/data/internal/tokens"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// form is what a task makes of a row's text.
+type form int
+
+const (
+	whole   form = iota // one answer for a text or a pair
+	tags                // an answer for each word
+	scripts             // a language model learns to write it
+	pairs               // two texts become neighbouring rows
+)
+
+func (t Task) form() form {
+	switch {
+	case t.Loss.Kind == lossNextToken:
+		return scripts
+	case t.Loss.Kind == lossContrastive:
+		return pairs
+	case t.scoresTokens():
+		return tags
+	}
+	return whole
+}
+
+// sequences finishes the batches of a model that takes tokens. It leaves those of any other alone.
+type sequences struct {
+	tokenInputs
+	form    form
+	ignored int64
+	// table is the number of tokens that the model knows, or 0 if that is unknown.
+	table int
+
+	// text is nil where the data holds ids already. Only then may the target be missing, as ownTarget says.
+	text      *Text
+	ownTarget bool
+	encoder   tokens.Encoder
+	// limit is the most tokens in a row. Width is that of every batch, or 0 for that of its longest row.
+	limit, width int
+}
+
+func newSequences(t Task) *sequences {
+	s := &sequences{tokenInputs: t.tokenInputs(), form: t.form(), ignored: *cmp.Or(t.Loss.IgnoreLabel, new(int64(ignoredToken)))}
+	s.table = t.preprocessing[s.ids.Name].Lookup
+	return s
+}
+
+func (s *sequences) tagsWords() bool { return s.text != nil && s.form == tags }
+
+// isBag reports whether a text is the sum of its hashed words.
+func (s *sequences) isBag() bool { return s.ids.DType.IsFloat() }
+
+// readText prepares the encoder. It gives a new text its limit.
+func (s *sequences) readText(t Task, text *Text, maxTokens int) (err error) {
+	if s.text = text; text.Input != s.ids.Name {
+		ids, ok := t.input(text.Input)
+		if !ok || len(ids.Shape) != 2 {
+			return fmt.Errorf("the model has no input %q for its text", text.Input)
+		}
+		s.tokenInputs = tokenInputs{ids: ids}
+	}
+	switch count := len(text.Columns); {
+	case count < 1 || count > 2 || s.form == tags && count != 1 || s.form == pairs && count != 2:
+		return fmt.Errorf("data.Options.Text names %d columns: tags take one, the contrastive loss two, and the rest one or two", count)
+	case text.Tokenizer != Hashing:
+		if s.encoder, err = text.unpack(); err != nil {
+			return fmt.Errorf("the tokenizer cannot be used: %w", err)
+		}
+	case s.isBag() && s.ids.Shape[1] > 1:
+		s.encoder = tokens.Linked.Hashing(s.ids.Shape[1], true)
+	case s.table > 1:
+		s.encoder = tokens.Linked.Hashing(s.table, false)
+	default:
+		return errors.New("hashing needs the size of the model's table of embeddings, and its input does not lead straight to one")
+	}
+	fixed := max(s.ids.Shape[1], 0)
+	s.limit = cmp.Or(maxTokens, text.MaxTokens, fixed, s.encoder.Limit(), DefaultMaxTokens)
+	switch {
+	case s.isBag():
+	case fixed > 0 && s.limit > fixed:
+		return fmt.Errorf("data.Options.MaxTokens is %d, and the model takes %v", s.limit, s.ids)
+	case fixed > 0 || s.mask.Name == "" && s.form != scripts:
+		s.width = cmp.Or(fixed, s.limit)
+	}
+	if text.MaxTokens == 0 {
+		text.MaxTokens = s.limit
+	}
+	return nil
+}
+
+// finish turns a batch of stored rows into what the model takes. With tight, it pads no lone row.
+func (s *sequences) finish(stored Batch, tight bool) (Batch, error) {
+	if s == nil || s.text == nil || stored == nil {
+		return s.shiftLabels(stored)
+	}
+	packed, _ := tensor.Data[string](stored[s.ids.Name]) // packedField gave it this type
+	rows, batch := tokens.Unpack(packed), maps.Clone(stored)
+	if s.isBag() {
+		var err error
+		batch[s.ids.Name], err = bagOfWords(rows, s.ids.Shape[1]).Convert(s.ids.DType)
+		return batch, err
+	}
+	g := grid{rows: rows, width: 1}
+	for _, row := range rows {
+		g.width = max(g.width, len(row))
+	}
+	if !tight {
+		g.width = max(g.width, s.width)
+	}
+	var errs []error
+	put := func(spec tensor.Spec, padding int, value func(row []tokens.Token, at int) int) {
+		if spec.Name != "" {
+			filled, err := g.fill(padding, func(row, at int) int { return value(rows[row], at) }).Convert(spec.DType)
+			batch[spec.Name], errs = filled, append(errs, err)
+		}
+	}
+	put(s.ids, s.encoder.PadID(), func(row []tokens.Token, at int) int { return row[at].ID })
+	put(s.mask, 0, func([]tokens.Token, int) int { return 1 })
+	put(s.types, 0, func(row []tokens.Token, at int) int { return row[at].Type })
+	put(s.positions, 0, func(_ []tokens.Token, at int) int { return at })
+	if s.form != whole && !tight {
+		put(tensor.Spec{Name: Places, DType: tensor.Int64}, 0, s.place)
+	}
+	switch {
+	case s.form == scripts && !tight:
+		batch[Target] = g.nextTokens(int(s.ignored))
+	case s.form == tags && stored[Target] != nil:
+		packed, _ = tensor.Data[string](stored[Target])
+		batch[Target] = g.tags(tokens.Unpack(packed), int(s.ignored))
+	}
+	return batch, errors.Join(errs...)
+}
+
+// place is 1 where an answer is read: at a word's first token, at a language model's last, or at all of an embedding's.
+func (s *sequences) place(row []tokens.Token, at int) int {
+	if s.form == tags && !row[at].Marked || s.form == scripts && at < len(row)-1 {
+		return 0
+	}
+	return 1
+}
+
+// grid is rows of tokens, padded on the right to one width.
+type grid struct {
+	rows  [][]tokens.Token
+	width int
+}
+
+// fill asks for the value of each token, in order.
+func (g grid) fill(padding int, value func(row, at int) int) *tensor.Tensor {
+	values := make([]int64, 0, len(g.rows)*g.width)
+	for row := range g.rows {
+		for at := range g.width {
+			if values = append(values, int64(padding)); at < len(g.rows[row]) {
+				values[len(values)-1] = int64(value(row, at))
+			}
+		}
+	}
+	return tensor.MustNew(values, len(g.rows), g.width)
+}
+
+func (g grid) nextTokens(ignored int) *tensor.Tensor {
+	return g.fill(ignored, func(row, at int) int {
+		if rest := g.rows[row][at+1:]; len(rest) > 0 && rest[0].Marked {
+			return rest[0].ID
+		}
+		return ignored
+	})
+}
+
+// tags uses up the classes of each row, one at the first token of each word.
+func (g grid) tags(classes [][]tokens.Token, ignored int) *tensor.Tensor {
+	return g.fill(ignored, func(row, at int) int {
+		if !g.rows[row][at].Marked || len(classes[row]) == 0 {
+			return ignored
+		}
+		class := classes[row][0]
+		if classes[row] = classes[row][1:]; !class.Marked {
+			return ignored
+		}
+		return class.ID
+	})
+}
+
+// bagOfWords sums each row's signed words, and scales the sums to a length of 1.
+func bagOfWords(rows [][]tokens.Token, width int) *tensor.Tensor {
+	values := make([]float32, len(rows)*width)
+	for i, row := range rows {
+		sums, squares := values[i*width:][:width], 0.0
+		for _, word := range row {
+			sums[word.ID] += float32(1 - 2*word.Type)
+		}
+		for _, sum := range sums {
+			squares += float64(sum) * float64(sum)
+		}
+		for bucket := 0; bucket < width && squares > 0; bucket++ {
+			sums[bucket] /= float32(math.Sqrt(squares))
+		}
+	}
+	return tensor.MustNew(values, len(rows), width)
+}
+
+// withoutBatchAxis changes a batch of one row. A pair's two rows stay as they are.
+func withoutBatchAxis(row Batch) (_ Batch, err error) {
+	for name, value := range row {
+		if shape := value.Shape(); shape[0] == 1 && err == nil {
+			row[name], err = value.Reshape(shape[1:]...)
+		}
+	}
+	return row, err
+}
