@@ -13,7 +13,7 @@ import (
 // computes what training scored. Adapters are merged, and BatchNormalization and Dropout are in
 // inference mode. A model of float16 or bfloat16 holds the values, and computes, in float32, since
 // 16 bits would round small updates away; its inputs and outputs keep their types.
-// Nodes that ONNX Runtime would wrongly fuse, such as a zero Pad and a MaxPool, are kept apart.
+// What ONNX Runtime would fuse or size wrongly, such as a zero Pad before a MaxPool, gets an equal form.
 func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	proto, err := rewrite.Widen(m.working(), func(name string) bool { return values[name] != nil || m.isAdapted(name) })
 	if err != nil {
@@ -26,7 +26,10 @@ func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	if trained, err = trained.Merged(); err != nil {
 		return nil, err
 	}
-	export := rewrite.Inference(trained.proto)
+	export, err := rewrite.FloorPools(rewrite.Inference(trained.proto))
+	if err != nil {
+		return nil, blame.Input("%w", err)
+	}
 	fusion.Guard(export)
 	return trained.with(export), nil
 }

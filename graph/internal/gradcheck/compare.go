@@ -75,8 +75,10 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 	if _, err := c.addCotangents(inputs); err != nil {
 		return err
 	}
-	if err := c.compareOptimised(reference, c.reference, inputs); err != nil {
-		return fmt.Errorf("the model, %w", err)
+	if !d.Mode.CustomOps { // the model is the same in both modes
+		if err := c.compareOptimised(reference, c.reference, inputs); err != nil {
+			return fmt.Errorf("the model, %w", err)
+		}
 	}
 	if err := c.compareOptimised(derived, c.derived, inputs); err != nil {
 		return fmt.Errorf("the gradient graph, %w", err)

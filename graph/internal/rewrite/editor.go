@@ -103,9 +103,7 @@ func (e *editor) addWithAxes(op, input string, axes []int64, attributes ...*onnx
 	if e.opset >= axesBecameInput[op] {
 		return e.add(op, []string{input, e.constant("axes", tensor.Vector(axes...))}, attributes...)
 	}
-	return e.add(op, []string{input}, append(attributes, &onnxpb.AttributeProto{
-		Name: proto.String("axes"), Type: onnxpb.AttributeProto_INTS.Enum(), Ints: axes,
-	})...)
+	return e.add(op, []string{input}, append(attributes, intsAttribute("axes", axes))...)
 }
 
 func (e *editor) cast(input string, to tensor.DType) string {
@@ -114,6 +112,10 @@ func (e *editor) cast(input string, to tensor.DType) string {
 
 func intAttribute(name string, value int64) *onnxpb.AttributeProto {
 	return &onnxpb.AttributeProto{Name: proto.String(name), Type: onnxpb.AttributeProto_INT.Enum(), I: proto.Int64(value)}
+}
+
+func intsAttribute(name string, values []int64) *onnxpb.AttributeProto {
+	return &onnxpb.AttributeProto{Name: proto.String(name), Type: onnxpb.AttributeProto_INTS.Enum(), Ints: values}
 }
 
 func attribute(node *onnxpb.NodeProto, name string) *onnxpb.AttributeProto {
