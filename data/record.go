@@ -135,7 +135,7 @@ func leaf(key string, v reflect.Value) (m member, ok bool, err error) {
 		return member{key: key, cells: []string{string(text)}, text: true}, true, err
 	default:
 		text, ok := scalar(v)
-		return member{key: key, cells: []string{text}, text: v.Kind() == reflect.String}, ok, nil
+		return member{key: key, cells: []string{text}, text: v.Kind() == reflect.String && v.Type() != reflect.TypeFor[json.Number]()}, ok, nil
 	}
 	return m, true, err
 }

@@ -56,7 +56,15 @@ func (t *Trainer) Restore(path string) error {
 // The trainer must have the same model, trained weights, kind of optimizer, statistics and
 // standardisation as the one that saved. Rates, the schedule and clipping may differ. A trainer
 // without an optimizer takes only what predictions need.
-func (t *Trainer) Load(from *Checkpoint) error {
+func (t *Trainer) Load(from *Checkpoint) error { return t.load(from, t.parts()) }
+
+// LoadModel takes only what predictions need from a checkpoint: the weights, statistics and scales.
+// The counts, notes and optimizer stay as they are, so a new run can start from another's result.
+func (t *Trainer) LoadModel(from *Checkpoint) error {
+	return t.load(from, []part{identity{t.model, &t.config}, t.weights, t.statistics, t.scaler})
+}
+
+func (t *Trainer) load(from *Checkpoint, parts []part) error {
 	if err := t.lock(); err != nil {
 		return err
 	}
@@ -67,7 +75,7 @@ func (t *Trainer) Load(from *Checkpoint) error {
 	t.visible.Lock()
 	defer t.visible.Unlock()
 	var changes []func()
-	for _, part := range t.parts() {
+	for _, part := range parts {
 		change, err := part.restore(&snapshot{File: from.file})
 		if err != nil {
 			return inFile(from.Path, err)

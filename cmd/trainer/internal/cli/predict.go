@@ -11,7 +11,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/prediction"
+	"github.com/onnxtrain/onnxtrain/internal/prediction"
 )
 
 func (a *app) predictCommand() *cobra.Command {

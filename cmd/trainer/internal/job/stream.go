@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/prediction"
 	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/internal/prediction"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 

@@ -143,6 +143,24 @@ func (w *Writer) writeObject(r record) error {
 	case w.style.Format == JSON:
 		line = append(line, ",\n"...)
 	}
+	if line = r.appendJSON(line); w.style.Format == JSONLines {
+		line = append(line, '\n')
+	}
+	_, err := w.out.Write(line)
+	return err
+}
+
+// AppendJSON appends an answer as the object that a [Writer] gives it, after its id if it has one.
+func AppendJSON(line []byte, id string, answer data.Answer, probabilities bool) []byte {
+	var r record
+	if id != "" {
+		r = append(r, cell{column: "id", text: id})
+	}
+	r.add(answer, probabilities)
+	return r.appendJSON(line)
+}
+
+func (r record) appendJSON(line []byte) []byte {
 	line = append(line, '{')
 	for i, c := range r {
 		if i > 0 {
@@ -158,11 +176,7 @@ func (w *Writer) writeObject(r record) error {
 			line = append(line, "null"...) // JSON has no NaN or infinity.
 		}
 	}
-	if line = append(line, '}'); w.style.Format == JSONLines {
-		line = append(line, '\n')
-	}
-	_, err := w.out.Write(line)
-	return err
+	return append(line, '}')
 }
 
 func appendString(line []byte, text string) []byte {
