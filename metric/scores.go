@@ -10,7 +10,7 @@
 // F1 and AUC, except that over 100 labels share one AUC. Any other binary target is a problem of two classes.
 //
 // AUC is exact up to 1,000 positives and as many negatives. Beyond that it comes from their
-// quantiles, to within 0.002 and usually 0.0001, however large or close together the logits are.
+// quantiles, typically to within 0.0001, however large or close together the logits are.
 package metric
 
 import (

@@ -22,6 +22,7 @@
 //
 // # Learning from a stream
 //
-// [Config] offers running standardisation, a replay reservoir and a clock driven by timestamps. A
-// [Store] keeps checkpoints that survive power loss, and a restored trainer continues bit for bit.
+// [Config] offers running standardisation that survives glitches, a replay reservoir and a clock
+// driven by timestamps. A [Scoreboard] follows the scores. A [Store] keeps checkpoints that survive
+// power loss, and a restored trainer continues bit for bit.
 package train

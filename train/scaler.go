@@ -9,8 +9,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Calibrate adds a batch to the statistics of [Config.Standardize] without learning from it. The
-// order of the batches does not matter. It discards any pending gradient.
+// Calibrate adds a batch to the statistics of [Config.Standardize] without learning from it. Unlike
+// steps, it never takes later batches for a change of level. It discards any pending gradient.
 func (t *Trainer) Calibrate(batch Batch) error {
 	if err := t.lock(); err != nil {
 		return err

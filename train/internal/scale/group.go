@@ -42,6 +42,9 @@ func (g *group) merge(other *group) {
 
 func (g *group) deviation() float64 { return math.Sqrt(g.squares / g.count) }
 
+// gapTo is 0 or less if the two overlap.
+func (g *group) gapTo(other *group) float64 { return max(g.low-other.high, other.low-g.high) }
+
 func (g *group) covers(x float64) bool { return g.low <= x && x <= g.high }
 
 func (g *group) appendNumbers(list []*float64) []*float64 {

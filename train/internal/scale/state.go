@@ -6,12 +6,12 @@ import (
 )
 
 // StateSize is how many numbers a feature's state has.
-const StateSize = 7 + (3+maxGroups)*7 + 11
+const StateSize = 8 + (3+maxGroups)*7 + 11
 
 // numbers points at a feature's state, in the order in which checkpoints hold it.
 func numbers(t *tracker, r *run) []*float64 {
 	l := &t.level
-	list := append(make([]*float64, 0, StateSize), &t.moves, &t.previous, &l.due, &l.usual, &l.formerSpan, &l.formerDeviation, &l.brief)
+	list := append(make([]*float64, 0, StateSize), &t.moves, &t.previous, &l.due, &l.offset, &l.usual, &l.formerSpan, &l.formerDeviation, &l.brief)
 	list = l.window.appendNumbers(l.away.appendNumbers(t.bulk.appendNumbers(list)))
 	for i := range maxGroups {
 		list = t.groups[i].appendNumbers(list)

@@ -64,7 +64,7 @@ func (t *tracker) add(x float64, kind signal) {
 		t.moves++
 	}
 	isSettled := kind.stream && t.bulk.count >= awayRows*kind.perRow
-	if isSettled && max(t.bulk.low-x, x-t.bulk.high) > reach*t.span(&t.bulk) {
+	if isSettled && t.bulk.gapTo(&one) > awayGap*t.span(&t.bulk) {
 		// The judgement waits for the end of the excursion, which may prove to be a new level.
 		t.mergeClosest()
 		t.level.away.extend(&one, x)
