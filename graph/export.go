@@ -15,7 +15,8 @@ import (
 // 16 bits would round small updates away; its inputs and outputs keep their types.
 // What ONNX Runtime would fuse or size wrongly, such as a zero Pad before a MaxPool, gets an equal form.
 func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
-	proto, err := rewrite.Widen(m.working(), func(name string) bool { return values[name] != nil || m.isAdapted(name) })
+	changing := func(name string) bool { return values[name] != nil || m.isAdapted(name) || m.isAdapter(name) }
+	proto, err := rewrite.Widen(m.working(), changing)
 	if err != nil {
 		return nil, blame.Input("%w", err)
 	}

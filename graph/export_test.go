@@ -75,6 +75,8 @@ func TestHalfPrecisionExportsKeepWhatWasLearned(t *testing.T) {
 			if got, want := must(merged.Value("large")).Float32s()[0], must(m.Value("large")).Float32s()[0]+1e-5; got != want {
 				t.Errorf("%v: the merged weight is %v, want %v", dtype, got, want)
 			}
+			untrained := must(must(base.WithLoRA(graph.LoRA{Rank: 64, Alpha: 1, Patterns: []string{"large"}})).ForInference(nil))
+			near(t, "large, frozen adapters", stock(t, untrained, inputs)["y"].Float32s(), stock(t, must(base.ForInference(nil)), inputs)["y"].Float32s())
 		}
 	}
 }

@@ -98,7 +98,8 @@ func aliasesOf(adapters []rewrite.Adapter, all []weights.Weight) map[string][]st
 }
 
 // Merged folds the adapters into their weights, which leaves the graph as it was before
-// [Model.WithLoRA]. A model without adapters is returned as it is.
+// [Model.WithLoRA]. The sums are rounded to the weights' type, which [Model.ForInference] avoids.
+// A model without adapters is returned as it is.
 func (m *Model) Merged() (*Model, error) {
 	if len(m.adapters) == 0 {
 		return m, nil

@@ -41,7 +41,7 @@ func (c Choice) Among(outputs []tensor.Spec) (tensor.Spec, error) {
 	}
 	if !c.OwnLoss && slices.ContainsFunc(candidates, func(o tensor.Spec) bool { return strings.HasSuffix(o.Name, "_grad") }) {
 		return tensor.Spec{}, fmt.Errorf("the model has gradients among its outputs %v: use its ordinary export, "+
-			"give this one as a gradient graph (graph.Model.WithGradientGraph), or set graph.Loss.Output", candidates)
+			"give this one and its weights to graph.Model.WithGradientGraph, or set graph.Loss.Output", candidates)
 	}
 	for _, clue := range c.clues() {
 		if settled := only(candidates, clue); len(settled) == 1 {

@@ -51,17 +51,21 @@ func (s *Survey) weighObstacles(parameters []candidate) {
 	s.Scraps = !slices.ContainsFunc(parameters, candidate.isLayer)
 	var free, locked int
 	for _, w := range s.Weights {
-		if w.Verdict == Parameter {
+		switch w.Verdict {
+		case Parameter:
 			free += ir.Elements(onnxfile.Shape(w.Tensor))
-		} else if w.Verdict == Impossible {
+		case Impossible:
 			locked += ir.Elements(onnxfile.Shape(w.Tensor))
 		}
 	}
+	intended := slices.ContainsFunc(parameters, func(c candidate) bool { return isOurs(c.name) })
+	if !s.Scraps && (locked <= free || intended) {
+		return
+	}
+	first := s.Obstacles[0]
+	warning := fmt.Sprintf("only %d numbers can train, and the rest of the model cannot: %s node %q: %s", free, first.Operator, first.Node, first.Reason)
 	for _, c := range parameters {
-		if s.Scraps || locked > free && !slices.ContainsFunc(parameters, func(c candidate) bool { return isOurs(c.name) }) {
-			s.Warnings[c.name] = append(s.Warnings[c.name], fmt.Sprintf("only %d numbers can train, and the rest of the model cannot: %s node %q: %s",
-				free, s.Obstacles[0].Operator, s.Obstacles[0].Node, s.Obstacles[0].Reason))
-		}
+		s.Warnings[c.name] = append(s.Warnings[c.name], warning)
 	}
 }
 
