@@ -12,7 +12,7 @@
 //
 // [Compile] builds a [Program]: a graph whose inputs are a batch and the trained weights, and whose
 // outputs are the loss and the gradients. It derives them by reverse-mode differentiation, or takes
-// them from a graph that the framework exported ([Model.WithGradientGraph]). On the CPU a gradient
+// them from a graph that the framework exported ([Model.WithGradientGraph]). A gradient
 // program may use operators that only ONNX Runtime has, and with [Request.CustomOps] those of package
 // onnxrt. This package runs nothing itself, and needs no cgo: it learns shapes from a [Runtime].
 //

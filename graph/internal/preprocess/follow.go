@@ -105,6 +105,10 @@ func (f *follower) pass(node *ir.Node) bundle {
 		return x.with(bend)
 	case "Clip":
 		return x.with(bend)
+	case "Max", "Min":
+		if f.of(node.In(1)) != nil {
+			return x.with(bend)
+		}
 	case "Where":
 		return f.chosen(node)
 	}
