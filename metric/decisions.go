@@ -33,9 +33,7 @@ func (d *decisions) makeRoom(classes int) {
 	}
 }
 
-func (d *decisions) count(label, predicted int) { d.countMany(label, predicted, 1) }
-
-func (d *decisions) countMany(label, predicted int, times int64) {
+func (d *decisions) count(label, predicted int, times int64) {
 	if d.Classes == nil {
 		d.Confusion[label][predicted] += times
 		return
@@ -48,7 +46,7 @@ func (d *decisions) merge(other decisions) {
 	d.makeRoom(max(len(other.Confusion), len(other.Classes)))
 	for label, row := range other.Confusion {
 		for predicted, times := range row {
-			d.countMany(label, predicted, times)
+			d.count(label, predicted, times)
 		}
 	}
 	d.Classes, d.Labels = addTallies(d.Classes, other.Classes), addTallies(d.Labels, other.Labels)

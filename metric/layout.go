@@ -26,6 +26,9 @@ func LayoutOf(shape []int, axis int) Layout {
 
 // First returns the index of class 0's score at a position.
 func (l Layout) First(position int) int {
+	if l.Stride == 1 { // the usual case, without the divisions
+		return position * l.Classes
+	}
 	return position/l.Stride*l.Stride*l.Classes + position%l.Stride
 }
 

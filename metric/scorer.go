@@ -65,7 +65,7 @@ func (s *Scorer) addClasses(totals *Totals, batch Batch) {
 		predicted := labels.Best(scores, position)
 		totals.Decisions++
 		totals.Correct += float64(oneIf(label == predicted))
-		s.state.count(label, predicted)
+		s.state.count(label, predicted, 1)
 		if labels.Classes == 2 {
 			first := labels.First(position)
 			s.state.Rankings[0][label].add(scores[first+labels.Stride]-scores[first], &s.work)
@@ -92,7 +92,7 @@ func (s *Scorer) addBinary(totals *Totals, batch Batch) {
 		label, predicted, column := oneIf(value >= 0.5), oneIf(logit > 0), 0
 		totals.Decisions++
 		totals.Correct += float64(oneIf(label == predicted))
-		s.state.count(label, predicted)
+		s.state.count(label, predicted, 1)
 		if width > 1 {
 			s.state.Labels[i%width].add(tally{int64(label), int64(predicted), int64(label & predicted)})
 			column = i % ranked

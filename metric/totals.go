@@ -34,11 +34,11 @@ func (t Totals) Add(u Totals) Totals { return t.plus(u, 1) }
 func (t Totals) Sub(u Totals) Totals { return t.plus(u, -1) }
 
 func (t Totals) plus(u Totals, sign float64) Totals {
-	others := u.Sums()
-	for i, sum := range t.Sums() {
-		*sum += sign * *others[i]
+	return Totals{
+		t.Examples + sign*u.Examples, t.Loss + sign*u.Loss, t.Terms + sign*u.Terms,
+		t.Correct + sign*u.Correct, t.Decisions + sign*u.Decisions, t.Error + sign*u.Error, t.Values + sign*u.Values,
+		t.SquaredError + sign*u.SquaredError, t.SquaredValues + sign*u.SquaredValues,
 	}
-	return t
 }
 
 // Finite reports whether no sum is infinite or NaN.

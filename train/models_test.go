@@ -31,9 +31,9 @@ func modelOf(dtype tensor.DType, inputs, outputs int, weights []*onnxpb.TensorPr
 	}))))
 }
 
-// mlp returns an untrained network with one layer of 16 ReLUs.
-func mlp(dtype tensor.DType, inputs, outputs int) *graph.Model {
-	const hidden = 16
+// mlp returns an untrained network with one layer of 16 ReLUs, and one output.
+func mlp(dtype tensor.DType, inputs int) *graph.Model {
+	const hidden, outputs = 16, 1
 	random := rand.New(rand.NewPCG(5, 6))
 	weight := func(name string, size float64, shape ...int64) *onnxpb.TensorProto {
 		values := make([]float64, shape[0]*shape[len(shape)-1])
@@ -46,6 +46,6 @@ func mlp(dtype tensor.DType, inputs, outputs int) *graph.Model {
 		return &onnxpb.TensorProto{Name: &name, Dims: shape, DataType: new(int32(dtype)), RawData: must(tensor.Vector(values...).Convert(dtype)).Bytes()}
 	}
 	return modelOf(dtype, inputs, outputs, []*onnxpb.TensorProto{
-		weight("w1", 0.5, int64(inputs), hidden), weight("b1", 0, hidden), weight("w2", 0.25, hidden, int64(outputs)), weight("b2", 0, int64(outputs)),
+		weight("w1", 0.5, int64(inputs), hidden), weight("b1", 0, hidden), weight("w2", 0.25, hidden, outputs), weight("b2", 0, outputs),
 	}, node("Gemm", "a", "x", "w1", "b1"), node("Relu", "r", "a"), node("Gemm", "y", "r", "w2", "b2"))
 }

@@ -45,7 +45,7 @@ func TestTheExportScalesAsPredictionsDoInEveryFloatType(t *testing.T) {
 				}
 				plain := pumpRows(200, during(9, 10, func(r *reading, _ float64) { r.flow = 6e4 }))
 				batch := train.Batch{"x": must(shifted(plain["x"], test.offset).Convert(test.dtype)), "target": shifted(plain["target"], test.targetOffset)}
-				trainer := newTrainer(t, mlp(test.dtype, 2, 1), scalingAll(fixed))
+				trainer := newTrainer(t, mlp(test.dtype, 2), scalingAll(fixed))
 				check(t, trainer.Calibrate(batch))
 				for range 200 {
 					must(trainer.Step(t.Context(), batch))
@@ -74,7 +74,7 @@ func TestFixedScalesLetAModelExtrapolate(t *testing.T) {
 }
 
 func TestLimitsDoNotHideInfinity(t *testing.T) {
-	trainer, batch := newTrainer(t, mlp(tensor.Float32, 2, 1), scalingAll(true)), pumpRows(20, spikes["nothing"])
+	trainer, batch := newTrainer(t, mlp(tensor.Float32, 2), scalingAll(true)), pumpRows(20, spikes["nothing"])
 	check(t, trainer.Calibrate(batch))
 	batch["target"].Float32s()[3] = float32(math.Inf(1))
 	if _, err := trainer.Step(t.Context(), batch); !errors.Is(err, optimizer.ErrNotFinite) {
@@ -84,7 +84,7 @@ func TestLimitsDoNotHideInfinity(t *testing.T) {
 
 func TestAnExportIsNotScaledAgain(t *testing.T) {
 	batch := pumpRows(100, spikes["nothing"])
-	first := newTrainer(t, mlp(tensor.Float32, 2, 1), scalingAll(true))
+	first := newTrainer(t, mlp(tensor.Float32, 2), scalingAll(true))
 	check(t, first.Calibrate(batch))
 	export := must(graph.Parse(must(must(first.Model()).Bytes())))
 	if export.Metadata()["onnxtrain.standardized"] != "true" {
@@ -114,7 +114,7 @@ func TestAnExportIsNotScaledAgain(t *testing.T) {
 
 func TestScalesContinueBitForBitAndIgnoreRefusedSteps(t *testing.T) {
 	all := pumpRows(400, during(200, 400, func(r *reading, _ float64) { r.flow, r.power = r.flow+1e6, r.power+1e6 }))
-	steady, restarted := newTrainer(t, mlp(tensor.Float32, 2, 1), scalingAll(false)), newTrainer(t, mlp(tensor.Float32, 2, 1), scalingAll(false))
+	steady, restarted := newTrainer(t, mlp(tensor.Float32, 2), scalingAll(false)), newTrainer(t, mlp(tensor.Float32, 2), scalingAll(false))
 	bad := train.Batch{"x": tensor.MustNew([]float32{1e9, 1}, 1, 2), "target": tensor.MustNew([]float32{float32(math.NaN())}, 1, 1)}
 	for row := 0; row < 400; row += 5 {
 		must(steady.Step(t.Context(), rows(all, row, row+5)))
@@ -130,7 +130,7 @@ func TestScalesContinueBitForBitAndIgnoreRefusedSteps(t *testing.T) {
 func TestAScaledStepAllocatesNothing(t *testing.T) {
 	config, batch, ctx := scalingAll(false), pumpRows(4, spikes["nothing"]), t.Context()
 	config.ReuseOutputs = true
-	trainer := newTrainer(t, mlp(tensor.Float32, 2, 1), config)
+	trainer := newTrainer(t, mlp(tensor.Float32, 2), config)
 	step := func() { must(trainer.Step(ctx, batch)) }
 	step()
 	if allocations := testing.AllocsPerRun(20, step); allocations != 0 {
@@ -144,7 +144,7 @@ func BenchmarkScaledStep(b *testing.B) {
 			b.Run(fmt.Sprint(size, " fixed ", fixed), func(b *testing.B) {
 				config := scalingAll(fixed)
 				config.ReuseOutputs, config.Optimizer = true, optimizer.SGD{LearningRate: 1e-3}
-				trainer, batches := newTrainer(b, mlp(tensor.Float32, size[1], 1), config), make([]train.Batch, 1+5000/size[0])
+				trainer, batches := newTrainer(b, mlp(tensor.Float32, size[1]), config), make([]train.Batch, 1+5000/size[0])
 				zeros := train.Batch{"x": must(tensor.Zeros(tensor.Float32, size[:]...)), "target": must(tensor.Zeros(tensor.Float32, size[0], 1))}
 				for i := range batches {
 					batches[i] = noisy(zeros, i)

@@ -92,7 +92,7 @@ func (s *Scoreboard) Add(result Result, target *tensor.Tensor) {
 	batch := result.Against(target)
 	guesses := s.baselines.Add(batch)
 	if result.Warmup || result.Terms <= 0 || !isFinite(result.Loss) ||
-		s.target.Kind == graph.TargetValues && !(finiteTensor(result.Scores) && finiteTensor(target)) {
+		s.target.Kind == graph.TargetValues && (!finiteTensor(result.Scores) || !finiteTensor(target)) {
 		return
 	}
 	if len(s.recent) == 0 || s.recent[len(s.recent)-1].examples() >= s.blockSize {

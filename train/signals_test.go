@@ -109,7 +109,7 @@ func TestAStreamSurvivesRealSignals(t *testing.T) {
 		for name, happen := range table {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				trainer := newTrainer(t, mlp(tensor.Float32, 2, 1), train.Config{
+				trainer := newTrainer(t, mlp(tensor.Float32, 2), train.Config{
 					Loss: graph.MSE(), Optimizer: vekf.Default(),
 					Standardize: train.Standardize{Inputs: []string{"x"}, Target: true, Warmup: 30},
 				})
@@ -132,7 +132,7 @@ func TestEpochsSurviveRealSignals(t *testing.T) {
 	for name, happen := range spikes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			trainer := newTrainer(t, mlp(tensor.Float32, 2, 1), train.Config{
+			trainer := newTrainer(t, mlp(tensor.Float32, 2), train.Config{
 				Loss: graph.MSE(), Optimizer: optimizer.SGD{LearningRate: 0.1}, Schedule: optimizer.Cosine(800, 0),
 				Standardize: train.Standardize{Inputs: []string{"x"}, Target: true, Fixed: true},
 			})
