@@ -46,7 +46,7 @@ type Part struct {
 func (t Task) Decode(schema *Schema, outputs Batch, rows int) ([]Answer, error) {
 	scores := outputs[t.Output.Name]
 	if scores != nil && schema != nil && schema.Text != nil && t.form() != whole {
-		return t.decodeText(schema, scores, outputs[Places])
+		return t.decodeText(schema, scores, outputs[Target])
 	}
 	if scores == nil || t.Kind == graph.TargetNone {
 		return t.Raw(outputs, rows)

@@ -122,9 +122,7 @@ func (c *Codec) Encode(records ...any) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	batch, err = e.sequences.finish(batch, false)
-	delete(batch, Target)
-	return batch, err
+	return e.sequences.finish(batch, forAnswers)
 }
 
 // spread returns the records in a lone slice of maps or structs.

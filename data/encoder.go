@@ -271,7 +271,7 @@ func (e *encoder) row(line Line, batch Batch) (row Row, err error) {
 	if e.gather(batch, 0, row.Labelled); err != nil {
 		return Row{}, err
 	}
-	row.Batch, err = e.sequences.finish(batch, false)
+	row.Batch, err = e.sequences.finish(batch, purposeOf(row.Labelled))
 	return row, err
 }
 

@@ -22,7 +22,7 @@ type Order struct {
 	// and gets nil where its share is empty. Ranks below 2 means one process.
 	Rank, Ranks int
 
-	tight bool // leaves text unpadded
+	unpadded bool
 }
 
 // Epoch is one pass over a set.
@@ -92,7 +92,10 @@ func (e *Epoch) Next() (Batch, error) {
 		}
 		at += len(rows)
 	}
-	return e.set.sequences.finish(e.batch, e.order.tight)
+	if e.order.unpadded {
+		return e.set.sequences.finish(e.batch, forShow)
+	}
+	return e.set.sequences.finish(e.batch, e.set.purpose)
 }
 
 // Close waits for any reading ahead to end.

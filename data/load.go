@@ -122,7 +122,7 @@ func (o Options) names() []string {
 
 // load stores the open content. The set takes it over.
 func (l *loader) load(ctx context.Context) (set *Set, err error) {
-	set = &Set{name: l.name, rows: &store.Rows{}, content: l.content, sequences: l.sequences}
+	set = &Set{name: l.name, rows: &store.Rows{}, content: l.content, sequences: l.sequences, purpose: purposeOf(!l.options.Unlabelled)}
 	l.set, l.met = set, map[float64]bool{}
 	if l.content.Table != nil {
 		err = l.loadTable(ctx)

@@ -19,6 +19,7 @@ type Set struct {
 	// constants are inputs without a batch axis, which every batch holds whole.
 	constants Batch
 	sequences *sequences
+	purpose   purpose
 	// content is nil in a set that was split from another.
 	content *Content
 	// left counts the rows that were skipped.
@@ -143,7 +144,7 @@ func (s *Set) Rows() iter.Seq2[Batch, error] {
 			}
 			return true
 		}
-		for batch, err := range s.Batches(Order{BatchSize: 1, tight: true}) {
+		for batch, err := range s.Batches(Order{BatchSize: 1, unpadded: true}) {
 			for err == nil && !s.rows.Has(stored) {
 				stored++
 			}

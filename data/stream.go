@@ -68,7 +68,7 @@ func (s *Stream) start(ctx context.Context) (err error) {
 	if s.batch, err = newBatch(s.encoder.fields, 1); err != nil {
 		return err
 	}
-	if s.form, err = l.sequences.finish(s.batch, false); err != nil {
+	if s.form, err = l.sequences.finish(s.batch, forLoss); err != nil {
 		return err
 	}
 	s.untried = l.fitting && s.Live()

@@ -10,21 +10,18 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Places is the name under which a batch of text marks the tokens whose outputs make up its answers. It
-// is no input of the model, and is there only for tags, embeddings and language models.
-const Places = "onnxtrain.places"
-
-// WithPlaces returns a model's outputs with the [Places] of its inputs, if those have any, for decoding.
+// WithPlaces prepares a model's outputs for decoding, given the batch that they came from. Where a text
+// model has an output for each token, the batch's [Target] marks the tokens that make up the answers.
 func WithPlaces(outputs, inputs Batch) Batch {
-	if inputs[Places] != nil {
+	if places := inputs[Target]; places != nil && len(places.Shape()) == 2 && outputs != nil && outputs[Target] == nil {
 		outputs = maps.Clone(outputs)
-		outputs[Places] = inputs[Places]
+		outputs[Target] = places
 	}
 	return outputs
 }
 
 // decodeText answers for a model that has an output for each token, or an embedding for each row.
-func (t Task) decodeText(schema *Schema, scores, places *tensor.Tensor) (_ []Answer, err error) {
+func (t Task) decodeText(schema *Schema, scores, places *tensor.Tensor) ([]Answer, error) {
 	shape := scores.Shape()
 	if len(shape) == 3 && (places == nil || places.Len() != shape[0]*shape[1]) {
 		return nil, fault.File("", "the output %q has a row for each token: pass the outputs through data.WithPlaces, with the batch that they came from", t.Output.Name)
@@ -37,7 +34,7 @@ func (t Task) decodeText(schema *Schema, scores, places *tensor.Tensor) (_ []Ans
 	for row := range answers {
 		var chosen []float64
 		for at := row * length; at < (row+1)*length; at++ {
-			for i := 0; i < width && (len(shape) == 2 || places.At(at) != 0); i++ {
+			for i := 0; i < width && (len(shape) == 2 || int64(places.At(at)) != t.ignoredLabel()); i++ {
 				chosen = append(chosen, scores.At(at*width+i))
 			}
 		}

@@ -33,6 +33,8 @@ func (t Task) form() form {
 	return whole
 }
 
+func (t Task) ignoredLabel() int64 { return *cmp.Or(t.Loss.IgnoreLabel, new(int64(ignoredToken))) }
+
 // sequences finishes the batches of a model that takes tokens. It leaves those of any other alone.
 type sequences struct {
 	tokenInputs
@@ -50,7 +52,7 @@ type sequences struct {
 }
 
 func newSequences(t Task) *sequences {
-	s := &sequences{tokenInputs: t.tokenInputs(), form: t.form(), ignored: *cmp.Or(t.Loss.IgnoreLabel, new(int64(ignoredToken)))}
+	s := &sequences{tokenInputs: t.tokenInputs(), form: t.form(), ignored: t.ignoredLabel()}
 	s.table = t.preprocessing[s.ids.Name].Lookup
 	return s
 }
@@ -98,8 +100,26 @@ func (s *sequences) readText(t Task, text *Text, maxTokens int) (err error) {
 	return nil
 }
 
-// finish turns a batch of stored rows into what the model takes. With tight, it pads no lone row.
-func (s *sequences) finish(stored Batch, tight bool) (Batch, error) {
+// purpose is what a batch is finished for.
+type purpose int
+
+const (
+	forLoss purpose = iota
+	// forAnswers gives a model with an output for each token a target that marks which of them to read.
+	forAnswers
+	// forShow leaves a lone row unpadded.
+	forShow
+)
+
+func purposeOf(labelled bool) purpose {
+	if labelled {
+		return forLoss
+	}
+	return forAnswers
+}
+
+// finish turns a batch of stored rows into what the model takes.
+func (s *sequences) finish(stored Batch, use purpose) (Batch, error) {
 	if s == nil || s.text == nil || stored == nil {
 		return s.shiftLabels(stored)
 	}
@@ -114,7 +134,7 @@ func (s *sequences) finish(stored Batch, tight bool) (Batch, error) {
 	for _, row := range rows {
 		g.width = max(g.width, len(row))
 	}
-	if !tight {
+	if use != forShow {
 		g.width = max(g.width, s.width)
 	}
 	var errs []error
@@ -128,11 +148,10 @@ func (s *sequences) finish(stored Batch, tight bool) (Batch, error) {
 	put(s.mask, 0, func([]tokens.Token, int) int { return 1 })
 	put(s.types, 0, func(row []tokens.Token, at int) int { return row[at].Type })
 	put(s.positions, 0, func(_ []tokens.Token, at int) int { return at })
-	if s.form != whole && !tight {
-		put(tensor.Spec{Name: Places, DType: tensor.Int64}, 0, s.place)
-	}
 	switch {
-	case s.form == scripts && !tight:
+	case s.form != whole && use == forAnswers:
+		put(tensor.Spec{Name: Target, DType: tensor.Int64}, int(s.ignored), s.place)
+	case s.form == scripts && use == forLoss:
 		batch[Target] = g.nextTokens(int(s.ignored))
 	case s.form == tags && stored[Target] != nil:
 		packed, _ = tensor.Data[string](stored[Target])
@@ -141,12 +160,12 @@ func (s *sequences) finish(stored Batch, tight bool) (Batch, error) {
 	return batch, errors.Join(errs...)
 }
 
-// place is 1 where an answer is read: at a word's first token, at a language model's last, or at all of an embedding's.
+// place ignores all but a word's first token, and a language model's last. An embedding reads them all.
 func (s *sequences) place(row []tokens.Token, at int) int {
 	if s.form == tags && !row[at].Marked || s.form == scripts && at < len(row)-1 {
-		return 0
+		return int(s.ignored)
 	}
-	return 1
+	return 0
 }
 
 // grid is rows of tokens, padded on the right to one width.

@@ -21,6 +21,7 @@ the loss, explains each choice, and checks that training starts before it writes
  --example it writes the digits example instead.`,
 		Example: `  trainer init model.onnx --data my.csv
   trainer init model.onnx --data houses.csv --target price --set data.drop=street
+  trainer init hf://Xenova/all-MiniLM-L6-v2 --data tickets.csv
   trainer init --example`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"onnx"}, cobra.ShellCompDirectiveFilterFileExt),
@@ -49,7 +50,7 @@ the loss, explains each choice, and checks that training starts before it writes
 		case *example:
 			result, err = scaffold.Example(request.Out, request.Force)
 		default:
-			request.Model, request.Loss = args[0], *loss
+			request.Model, request.Loss, request.Console = args[0], *loss, a.console
 			result, err = scaffold.Init(command.Context(), request)
 		}
 		if err != nil {

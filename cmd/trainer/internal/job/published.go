@@ -1,9 +1,12 @@
 package job
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/console"
 	"github.com/onnxtrain/onnxtrain/data"
@@ -57,8 +60,15 @@ func (j *Job) findModel(ctx context.Context) (err error) {
 	return nil
 }
 
-// withSource records a published model's revision in the model, and so in its exports.
+// withSource adds to a model's metadata its revision, and the names of its classes from the config.json beside it.
 func (j *Job) withSource(model *graph.Model) *graph.Model {
+	const labelsKey = "id2label"
+	var published struct{ ID2Label json.RawMessage }
+	text, err := os.ReadFile(hub.Find(j.ModelFile.Path, "config.json"))
+	if err == nil && json.Unmarshal(text, &published) == nil && published.ID2Label != nil && model.Metadata()[labelsKey] == "" &&
+		model.Metadata()[data.SchemaKey] == "" && !bytes.Contains(published.ID2Label, []byte(`"LABEL_0"`)) { // which only stands in for a name
+		model = model.WithMetadata(labelsKey, string(published.ID2Label))
+	}
 	if j.ModelFile.Name.Repo == "" {
 		return model
 	}

@@ -55,6 +55,16 @@ func (d *document) set(key string, value any, why string, args ...any) {
 	name.HeadComment = wrap(fmt.Sprintf(why, args...))
 }
 
+// unset takes back a choice.
+func (d *document) unset(key string) {
+	if dot := strings.LastIndex(key, "."); !d.pinned[key] {
+		name, _ := d.find(key)
+		_, section := d.find(key[:dot])
+		at := slices.Index(section.Content, name)
+		section.Content = slices.Delete(section.Content, at, at+2)
+	}
+}
+
 // doubt records a choice that the user should check, and returns its text.
 func (d *document) doubt(format string, args ...any) string {
 	d.doubts = append(d.doubts, fmt.Sprintf(format, args...))

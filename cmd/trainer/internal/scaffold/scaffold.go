@@ -2,6 +2,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,6 +33,8 @@ type Request struct {
 	Out   string
 	Force bool
 
+	// Console shows a download's progress.
+	Console     *console.Console
 	OpenRuntime func(context.Context, config.Runtime) (*onnxrt.Runtime, error)
 }
 
@@ -70,6 +73,9 @@ type planner struct {
 	// stored is the loss that an export remembers.
 	stored graph.Loss
 	task   data.Task
+	// tokenizer is the model's, if it has one, and readsText says that the config uses it.
+	tokenizer string
+	readsText bool
 }
 
 // Init reads the model and the data, and writes a config once it has checked that training starts with it.
@@ -97,7 +103,7 @@ func Init(ctx context.Context, request Request) (Result, error) {
 	if err != nil {
 		return Result{}, adviseFlags(fmt.Errorf("no config is written, since training would not start: %w", err))
 	}
-	result := Result{request.Out, string(written.Loss.Kind), written.Loss.Output, written.Data.Target, rows, p.doubts}
+	result := Result{request.Out, string(written.Loss.Kind), cmp.Or(written.Loss.Output, p.task.Output.Name), written.Data.Target, rows, p.doubts}
 	return result, writeFile(request.Out, p.text())
 }
 
@@ -109,9 +115,14 @@ func newPlanner(ctx context.Context, request Request) (p *planner, err error) {
 	if p.runtime, err = request.OpenRuntime(ctx, p.given.Runtime); err != nil {
 		return nil, err
 	}
-	if p.model, _, err = p.job(p.given).OpenModel(ctx); err != nil {
+	opener := p.job(p.given)
+	if request.Console != nil {
+		opener.Console = request.Console
+	}
+	if p.model, _, err = opener.OpenModel(ctx); err != nil {
 		return nil, err
 	}
+	p.tokenizer = opener.Tokenizer
 	p.document = newDocument(request.Out, p.given)
 	p.set("model.path", p.given.Model.Path, "It takes %v, and has %d weights to train.", p.model.Inputs(), p.countWeights())
 	return p, p.chooseOutput()
@@ -138,7 +149,9 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	}
 	survey, err := data.SurveyTable(ctx, files.Source(path, p.given.Data.Table()), p.given.Data.Options())
 	if err == nil && survey != nil {
-		err = p.planTable(survey)
+		if err = p.planText(ctx, survey); err == nil && !p.readsText {
+			err = p.planTable(survey)
+		}
 	} else if err == nil {
 		err = p.planArrays(ctx)
 	}
@@ -157,6 +170,9 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	const fewRows = 20
 	_, _, errSplit := set.Split(heldOut, p.given.Run.Seed)
 	p.chooseSchedule(set.Len(), set.Len() >= fewRows && errSplit == nil)
+	if p.readsText || p.task.Loss.Kind == lossNextToken {
+		p.scheduleFineTuning(set.Len())
+	}
 	return set.Len(), nil
 }
 
@@ -167,7 +183,7 @@ func (p *planner) load(ctx context.Context, task data.Task) (*data.Set, error) {
 		return nil, err
 	}
 	o := written.Data.Options()
-	o.GuessArrays = true
+	o.GuessArrays, o.Tokenizer = true, p.tokenizer
 	return data.Load(ctx, files.Source(string(p.given.Data.Train), written.Data.Table()), task, nil, o)
 }
 

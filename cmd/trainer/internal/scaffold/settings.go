@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/hub"
 )
 
 // describeData passes on what the reader found.
@@ -64,6 +65,9 @@ func (p *planner) chooseSchedule(rows int, canSplit bool) {
 func (p *planner) freeRunDir() string {
 	model := string(p.given.Model.Path)
 	name := "runs/" + strings.TrimSuffix(filepath.Base(model), filepath.Ext(model))
+	if published, err := hub.ParseName(model); err == nil {
+		name = "runs/" + filepath.Base(published.Repo)
+	}
 	for n, dir := 2, name; ; n, dir = n+1, fmt.Sprintf("%s-%d", name, n) {
 		if files, _ := os.ReadDir(filepath.Join(filepath.Dir(p.path), dir)); len(files) == 0 {
 			return dir
