@@ -105,7 +105,7 @@ func (t table) chooseInputs(targets columns) error {
 		return err
 	}
 	inputs, given := t.free.without(targets), t.given.Data
-	spare := inputs.without(t.claimed(), t.find(given.Categorical...))
+	spare := inputs.without(t.claimed(), t.find(given.Categorical...), t.find(given.Hash...))
 	unusable, identifiers := spare.where(t.isUnusable), spare.where(t.isIdentifier)
 	text := spare.where(func(c data.ColumnSurvey) bool { return c.Text })
 	keeps := []columns{inputs.without(unusable, identifiers), inputs.without(unusable), inputs.without(unusable, identifiers, text), inputs}

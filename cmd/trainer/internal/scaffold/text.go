@@ -41,7 +41,7 @@ func (p *planner) planText(ctx context.Context, survey *data.Survey) error {
 	ids, takesTokens := p.task.TokenInput()
 	hasIDs := slices.ContainsFunc(survey.Columns, func(c data.ColumnSurvey) bool { return strings.HasPrefix(cell.Fold(c.Name), cell.Fold(ids.Name)) })
 	tokenized := takesTokens && !hasIDs && (p.tokenizer != "" || ids.Name == "input_ids" || len(given) > 0)
-	mayHash := !takesTokens && len(p.task.Inputs) == 1 && p.task.Inputs[0].DType.IsFloat() && len(survey.Columns) <= 3 && p.inputWidth() > 3
+	mayHash := !takesTokens && len(p.given.Data.Hash) == 0 && len(p.task.Inputs) == 1 && p.task.Inputs[0].DType.IsFloat() && len(survey.Columns) <= 3 && p.inputWidth() > 3
 	hasText := slices.ContainsFunc(survey.Columns, func(c data.ColumnSurvey) bool { return c.Text })
 	if len(given) == 0 && (!hasText || !tokenized && !mayHash) {
 		return nil
