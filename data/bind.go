@@ -74,10 +74,14 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 	if err := l.bindText(b, schema, labelled); err != nil {
 		return nil, err
 	}
+	id, err := l.bindID(b, schema.columnNames())
+	if err != nil {
+		return nil, err
+	}
 	if lacking := b.lacks(schema.columnNames()); len(lacking) > 0 {
 		return nil, l.faultf("the training data had the columns %s, which are not among %s", fault.List(lacking), fault.List(t.Columns))
 	}
-	e := &encoder{contract: l.contract, name: l.name, table: t, mirrored: absent, clock: absent, text: textRows{learning: labelled}}
+	e := &encoder{contract: l.contract, name: l.name, table: t, mirrored: absent, clock: absent, id: id, text: textRows{learning: labelled}}
 	for _, spec := range l.task.Inputs {
 		if err := e.addInput(spec, schema, b); err != nil {
 			return nil, l.faultf("%w", err)
@@ -90,7 +94,7 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 			return nil, l.faultf("%w", err)
 		}
 	}
-	if l.streamed && l.options.Time != "" {
+	if l.streamed && l.options.Time != "" && e.hasInputs() {
 		columns, err := l.pick("Time", []string{l.options.Time})
 		if err != nil {
 			return nil, err

@@ -181,6 +181,9 @@ func (c *Codec) bind(given layout, labelled bool) (*encoder, error) {
 	}
 	schema, here := c.contract.schema, pick.New(given.columns)
 	expected := slices.Concat(schema.columnNames(), schema.Targets)
+	if o := c.contract.options; o.ID != "" && o.Time != "" { // A late label has no time.
+		expected = append(expected, o.Time)
+	}
 	if schema.Unnamed || len(given.columns) > 0 && !slices.ContainsFunc(schema.Header, func(name string) bool { return here.Find(name) != absent }) {
 		expected = nil // a record in which no name is right is a mistake
 	}
@@ -230,7 +233,14 @@ func (c *Codec) arrayRow(rows flatRecords) (row Row, err error) {
 			return Row{}, fault.Row("", 0, fault.Quote(o.Time), "%w", err)
 		}
 	}
+	if id, ok := take(o.ID); ok && len(id.cells) == 1 {
+		row.ID = id.cells[0]
+	}
 	label, labelled := take(slices.Concat(o.Target, schema.Targets, targetNames)...)
+	if labelled && row.ID != "" && len(rows[0]) == 0 {
+		target, err := c.target(label.asCells())
+		return Row{ID: row.ID, Batch: Batch{Target: target}, Labelled: true, LabelOnly: true}, err
+	}
 	if row.Batch, err = c.encodeArrays(rows); err != nil {
 		return Row{}, err
 	}

@@ -44,6 +44,7 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 		return c, fileFault("", err)
 	}
 	*c.schema = *schema
+	c.options.ID = cmp.Or(o.ID, schema.ID)
 	c.schema.Missing, c.schema.Fill = cmp.Or(o.Missing, schema.Missing), cmp.Or(o.Fill, schema.Fill)
 	if err := cmp.Or(c.useText(schema.Text), c.agree(schema)); err != nil {
 		return nil, fault.File("", "%w", err)
@@ -58,7 +59,8 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 func (c *contract) startFitting(earlier *Schema) {
 	rule := cmp.Or(earlier, &Schema{})
 	c.task.Schema, c.fitting = earlier, true
-	c.schema = &Schema{Version: schemaVersion, Missing: cmp.Or(c.options.Missing, rule.Missing), Fill: cmp.Or(c.options.Fill, rule.Fill)}
+	c.options.ID = cmp.Or(c.options.ID, rule.ID)
+	c.schema = &Schema{Version: schemaVersion, ID: c.options.ID, Missing: cmp.Or(c.options.Missing, rule.Missing), Fill: cmp.Or(c.options.Fill, rule.Fill)}
 }
 
 func (c *contract) setLabels(labels []string) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
@@ -25,10 +26,10 @@ type encoder struct {
 	slots  [][]slot
 
 	// targets are the target's columns, and mirrored is the input that is its own target, or absent.
-	targets         []int
-	mirrored, clock int
-	lastTarget      float64
-	text            textRows
+	targets             []int
+	mirrored, clock, id int
+	lastTarget          float64
+	text                textRows
 }
 
 // slot is one column's place in a model input.
@@ -259,7 +260,13 @@ func (e *encoder) gather(batch Batch, row int, labelled bool) {
 
 // row encodes a line into a batch of one. The target comes last, so that a bad row admits no label.
 func (e *encoder) row(line Line, batch Batch) (row Row, err error) {
+	if e.isLabelOnly(line) {
+		return e.labelRow(line, batch)
+	}
 	row = Row{Line: line.Number, Batch: batch, Labelled: e.hasTarget(line)}
+	if e.id != absent {
+		row.ID = strings.Clone(line.Cells[e.id])
+	}
 	if e.clock != absent {
 		if row.Time, err = parseTime(line.Cells[e.clock], e.parser(e.clock)); err != nil {
 			return Row{}, e.rowFault(line, e.clock, err)

@@ -93,6 +93,7 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 		}
 	}()
 	f.text = f.newTextProfile()
+	labelOnly := f.labelOnlyTest()
 	next, err := t.Start()
 	for line := (Line{}); err == nil && !f.partial; {
 		switch line, err = next(); {
@@ -102,6 +103,8 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 			err = nil
 		case f.streamed && err != nil && !errors.Is(err, ErrWider): // the rows before the damage are still to be learned from
 			return nil
+		case err == nil && labelOnly(line.Cells):
+			f.profile.AddPresent(line.Number, f.text.summarize(line), t.Numbers.Parse)
 		case err == nil && (complete == nil || !slices.ContainsFunc(complete, isGap(line.Cells))):
 			f.profile.Add(line.Number, f.text.summarize(line), t.Numbers.Parse)
 			f.partial = f.streamed && f.profile.Rows == streamRows
@@ -169,7 +172,8 @@ func (f *fitter) rescan(ctx context.Context) error {
 		if c.Textual() && c.KeepNumbers == 0 && c.Numbers > 0 {
 			keep = append(keep, column)
 		}
-		if c.FirstGap > 0 && f.schema.Missing == MissingSkip {
+		waits := f.options.ID != "" && slices.Contains(f.targets, column) // The label may come in a later row.
+		if c.FirstGap > 0 && f.schema.Missing == MissingSkip && !waits {
 			complete = append(complete, column)
 		}
 		fills = fills || c.FirstGap > 0 && f.schema.Missing == MissingFill
@@ -191,9 +195,9 @@ func (f *fitter) chooseFeatures() error {
 	if err != nil {
 		return err
 	}
-	if f.options.Time != "" {
-		clock, _ := f.pick("Time", []string{f.options.Time}) // only a stream needs it, and says so
-		dropped = append(dropped, clock...)
+	for _, name := range pick.Without([]string{f.options.Time, f.options.ID}, []string{""}) {
+		columns, _ := f.names.Pick([]string{name}) // only a stream needs them, and says so
+		dropped = append(dropped, columns...)
 	}
 	patterns, field := f.options.Columns, "Columns"
 	if len(f.inputs) == len(f.task.Inputs) {

@@ -113,7 +113,7 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 
 // names returns the columns that the options ask for.
 func (o Options) names() []string {
-	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time})
+	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID})
 	if len(o.Target) == 0 {
 		names = append(names, pick.Without(targetNames, []string{"y"})...) // a lone y is as likely to be a yes
 	}
@@ -221,6 +221,9 @@ func (l *loader) loadTable(ctx context.Context) error {
 }
 
 func (l *loader) storeLine(e *encoder, line Line, reserved int) error {
+	if e.isLabelOnly(line) {
+		return e.rowFault(line, e.id, errLabelOnly)
+	}
 	stored, err := l.set.rows, e.encodeInputs(line)
 	if err == nil {
 		err = e.encodeTarget(line)

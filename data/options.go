@@ -39,6 +39,9 @@ type Options struct {
 	Classes []string
 	// Time names a column of timestamps, which is no input.
 	Time string
+	// ID names the column that identifies a row, which is no input. In a stream, a row with only an
+	// id and a label labels the earlier row of that id.
+	ID string
 
 	// Text names the column of text, or the two of a pair. The program must import package text.
 	Text []string

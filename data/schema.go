@@ -30,6 +30,8 @@ type Schema struct {
 	Fill    *float64 `json:"fill,omitempty"`
 	// Arrays names the array that fills a model input, where their names differ.
 	Arrays map[string]string `json:"arrays,omitempty"`
+	// ID names the column that identifies a row.
+	ID string `json:"id,omitempty"`
 	// Targets names the target's columns, or its array.
 	Targets []string `json:"targets,omitempty"`
 	// TargetInput names the model input that is its own target, as in an autoencoder.

@@ -13,6 +13,9 @@ import (
 type Row struct {
 	// Line is its line in a file, or 0.
 	Line int
+	// ID is the text under [Options.ID], if any. LabelOnly says that the row has a label and no inputs.
+	ID        string
+	LabelOnly bool
 	// Batch holds the one row. Its target means nothing unless the row is Labelled.
 	Batch    Batch
 	Labelled bool

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -90,12 +91,12 @@ func (a *archive) noteLogError(err error) {
 
 // dueBySteps reports whether enough steps have passed for a checkpoint.
 func (a *archive) dueBySteps(step int64) bool {
-	return a.policy.Every > 0 && step/a.policy.Every > a.triedStep/a.policy.Every
+	return a.policy.Every > 0 && step/a.policy.Every != a.triedStep/a.policy.Every
 }
 
 // dueByTime reports whether enough time has passed for a checkpoint.
 func (a *archive) dueByTime() bool {
-	return a.policy.Interval > 0 && time.Since(a.triedAt) >= a.policy.Interval
+	return a.policy.Interval >= 0 && time.Since(a.triedAt) >= cmp.Or(a.policy.Interval, defaultInterval)
 }
 
 func (a *archive) save(trainer *train.Trainer) error {

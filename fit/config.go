@@ -100,6 +100,15 @@ type Stream struct {
 	Window int
 	// Warmup is how many targets a standardised regression sees before it learns. It defaults to 30.
 	Warmup int
+	// LabelDelay withholds each label until so many more rows have been answered, to replay history honestly.
+	LabelDelay int
+	// MaxWaiting and MaxWait bound the rows that wait for a label under an id. They default to
+	// 100,000 rows and 7 days. The rows take 256 MB at most.
+	MaxWaiting int
+	MaxWait    time.Duration
+	// Trusted holds rows whose labels are known to be right. What is served and exported is then
+	// never much worse on them than a recent good state.
+	Trusted data.Source
 	// Replay is the size of a reservoir of past rows, which join each batch.
 	Replay int
 	// TimeUnit is how much of the timestamps in [data.Options.Time] is one unit of the optimizer's
@@ -119,11 +128,15 @@ type Stream struct {
 type Checkpoints struct {
 	// Every, if above 0, saves every so many steps.
 	Every int64
-	// Interval is the longest that a step stays unsaved. It defaults to 30 seconds. Below 0 there is no limit.
+	// Interval is the longest that a step stays out of a checkpoint. Below 0 there is no limit. It
+	// defaults to 30 seconds. A learner has a journal too, so it spares the flash and waits longer
+	// with large checkpoints, as long as a restart takes under a minute.
 	Interval time.Duration
 	// Keep is how many checkpoints stay. It defaults to 3.
 	Keep int
 }
+
+const defaultInterval = 30 * time.Second
 
 // fillDefaults sets what is still zero. Where a zero is a value, Exact keeps it.
 func (c *Config) fillDefaults(loop loop) {
@@ -140,9 +153,10 @@ func (c *Config) fillDefaults(loop loop) {
 	e, s := &c.Epochs, &c.Stream
 	e.Count, e.Accumulate, e.EarlyStopping.Metric = cmp.Or(e.Count, 10), cmp.Or(e.Accumulate, 1), cmp.Or(e.EarlyStopping.Metric, metric.Loss)
 	s.Window, s.TimeUnit, s.ReportEvery = cmp.Or(s.Window, 1000), cmp.Or(s.TimeUnit, 1), cmp.Or(s.ReportEvery, 1000)
+	s.MaxWaiting, s.MaxWait = cmp.Or(s.MaxWaiting, 100_000), cmp.Or(s.MaxWait, 7*24*time.Hour)
 	c.Checkpoints.Keep = cmp.Or(c.Checkpoints.Keep, 3)
 	if !c.Exact {
-		c.Seed, c.Checkpoints.Interval = cmp.Or(c.Seed, 1), cmp.Or(c.Checkpoints.Interval, 30*time.Second)
+		c.Seed = cmp.Or(c.Seed, 1)
 		s.Warmup, s.MaxBadRows, s.OutlierRatio = cmp.Or(s.Warmup, 30), cmp.Or(s.MaxBadRows, 100), cmp.Or(s.OutlierRatio, 1e6)
 	}
 }
@@ -153,7 +167,7 @@ const maxRows = 1 << 30
 func (c *Config) validate() error {
 	for name, count := range map[string]int{
 		"BatchSize": c.BatchSize, "Epochs.Count": c.Epochs.Count, "Epochs.Accumulate": c.Epochs.Accumulate,
-		"Stream.Window": c.Stream.Window, "Checkpoints.Keep": c.Checkpoints.Keep,
+		"Stream.Window": c.Stream.Window, "Stream.MaxWaiting": c.Stream.MaxWaiting, "Checkpoints.Keep": c.Checkpoints.Keep,
 	} {
 		if count < 1 || count > maxRows {
 			return explain(train.ErrInvalidConfig, "fit.Config.%s is %d, and must be from 1 to %d", name, count, maxRows)
@@ -164,8 +178,10 @@ func (c *Config) validate() error {
 		return explain(train.ErrInvalidConfig, "fit.Config.Epochs.ValidationSplit is %v, and must be from 0 to below 1", split)
 	case split > 0 && c.Epochs.Validation != nil:
 		return explain(train.ErrInvalidConfig, "fit.Config.Epochs.Validation and fit.Config.Epochs.ValidationSplit are both set: keep one")
-	case !(c.Stream.TimeUnit > 0) || c.Stream.ReportEvery < 0:
-		return explain(train.ErrInvalidConfig, "fit.Config.Stream.TimeUnit and fit.Config.Stream.ReportEvery must be above 0")
+	case c.Stream.LabelDelay < 0 || c.Stream.LabelDelay > c.Stream.MaxWaiting:
+		return explain(train.ErrInvalidConfig, "fit.Config.Stream.LabelDelay must be from 0 to fit.Config.Stream.MaxWaiting, which is %d", c.Stream.MaxWaiting)
+	case !(c.Stream.TimeUnit > 0) || c.Stream.ReportEvery < 0 || c.Stream.MaxWait < 0:
+		return explain(train.ErrInvalidConfig, "fit.Config.Stream.TimeUnit, fit.Config.Stream.ReportEvery and fit.Config.Stream.MaxWait must be above 0")
 	}
 	return c.Data.Validate()
 }

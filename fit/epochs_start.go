@@ -39,7 +39,7 @@ func (e *epochs) start(ctx context.Context, model *graph.Model, source data.Sour
 	}
 	r.header.UseBest = c.Epochs.EarlyStopping.Patience > 0 && e.Best.Epoch > 0
 	if earlier == nil && c.Standardize {
-		if err := eachBatch(ctx, e.sets.training, data.Order{BatchSize: max(c.BatchSize, 32)}, r.trainer.Calibrate); err != nil {
+		if err := eachBatch(ctx, e.sets.training, calibrationOrder(c.BatchSize), r.trainer.Calibrate); err != nil {
 			return err
 		}
 	}
@@ -52,6 +52,11 @@ func (e *epochs) start(ctx context.Context, model *graph.Model, source data.Sour
 	e.announce()
 	r.restartClock()
 	return nil
+}
+
+// calibrationOrder shuffles, because the scaler can tell a spike only while spikes are a minority so far.
+func calibrationOrder(batchSize int) data.Order {
+	return data.Order{BatchSize: max(batchSize, 32), Shuffle: true}
 }
 
 func divideUp(a, b int) int { return (a-1)/b + 1 }

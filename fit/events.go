@@ -158,7 +158,7 @@ func Slog(logger *slog.Logger) func(Event) {
 		switch event.(type) {
 		case Progress:
 			level = slog.LevelDebug
-		case Warning, BadRow, Worsened:
+		case Warning, BadRow, Worsened, Drifted, Guarded:
 			level = slog.LevelWarn
 		}
 		fields := reflect.ValueOf(event)

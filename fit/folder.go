@@ -19,13 +19,15 @@ const ModelName = "model.onnx"
 // What else a run's folder holds.
 const (
 	checkpointsName = "checkpoints"
+	journalName     = "journal"
+	snapshotsName   = "snapshots"
 	bestName        = "best.ckpt"
 	reportName      = "report.html"
 	lockName        = ".lock"
 )
 
 // runFiles starts with the checkpoints: once they have moved, the old run cannot be continued by mistake.
-var runFiles = []string{checkpointsName, bestName, ModelName, ModelName + ".data", runlog.Name, reportName}
+var runFiles = []string{checkpointsName, journalName, snapshotsName, bestName, ModelName, ModelName + ".data", runlog.Name, reportName}
 
 // folder is [Config.Dir]. It may hold the user's own files too.
 type folder string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
@@ -20,7 +21,7 @@ type Answers interface {
 	// Start comes before the first answer. From is the mark of the checkpoint that the run continues
 	// from. Unless the source is live, the answers after that mark will come again.
 	Start(from Mark, live bool) error
-	Write(line int, answer data.Answer) error
+	Write(line int, id string, answer data.Answer) error
 	// Mark puts the answers so far on disk, as far as it can, and says how far that is.
 	Mark() Mark
 }
@@ -57,7 +58,7 @@ func (l *Learner) Follow(ctx context.Context, source data.Source, answers Answer
 		return fmt.Errorf("the training data: %w", err)
 	}
 	defer f.rows.Close()
-	err = f.locked(func() error { return f.start(answers) })
+	err = f.locked(func() error { return f.start(ctx, answers) })
 	for whole := context.WithoutCancel(ctx); err == nil && !f.done; { // A row that has been read is seen through.
 		if err = ctx.Err(); err == nil {
 			row, readErr := f.rows.Next()
@@ -111,7 +112,7 @@ func (f *follower) open(ctx context.Context) (err error) {
 	return errors.Join(f.seekErr, f.rows.Close())
 }
 
-func (f *follower) start(answers Answers) error {
+func (f *follower) start(ctx context.Context, answers Answers) error {
 	r, s, name := f.run, &f.stream, f.rows.Name()
 	f.tellNotes()
 	switch {
@@ -127,11 +128,18 @@ func (f *follower) start(answers Answers) error {
 			return err
 		}
 	}
-	f.answers, s.source, s.Place = answers, name, f.rows.Place()
+	f.keeper.answers, s.source, s.Place, s.unacknowledged = answers, name, f.rows.Place(), true
+	if f.keeper.rereadable = !f.rows.Live(); f.keeper.rereadable {
+		s.desk.fallBehind()
+	}
 	r.config.Observe(Following{name, s.Place.Rows})
 	r.restartClock()
 	f.done = f.outOfSteps()
-	return f.useSchema(f.rows.Schema())
+	f.schema = f.rows.Schema()
+	if err := f.useSchema(f.schema); err != nil {
+		return err
+	}
+	return s.startGuard(ctx)
 }
 
 func (f *follower) outOfSteps() bool {
@@ -154,30 +162,31 @@ func (f *follower) take(ctx context.Context, row data.Row, err error) error {
 		return f.reachEnd(ctx)
 	}
 	var outputs train.Batch
+	began := time.Now()
 	if err == nil {
-		outputs, err = s.take(ctx, row, f.answers != nil)
+		outputs, err = s.take(ctx, row, f.keeper.answers != nil)
 	}
 	if err != nil && !s.count(err) {
 		return err
 	}
 	s.Place, f.done = f.rows.Place(), f.outOfSteps()
 	var stop error
-	if schema := f.rows.Schema(); schema != f.run.schema {
-		stop = f.useSchema(schema)
-	}
-	if err == nil && f.answers != nil {
-		stop = errors.Join(stop, f.answer(row.Line, data.WithPlaces(outputs, row.Batch)))
+	if schema := f.rows.Schema(); schema != f.schema {
+		f.schema, stop = schema, f.useSchema(schema)
 	}
 	stop = errors.Join(stop, f.checkBadRows(err))
-	return errors.Join(stop, f.rowDone())
-}
-
-func (f *follower) answer(line int, outputs train.Batch) error {
-	answers, err := f.run.task.Decode(f.run.schema, outputs, 1)
-	if err != nil {
-		return err
+	if outputs == nil || f.keeper.answers == nil {
+		return errors.Join(stop, f.rowDone(began))
 	}
-	return f.answers.Write(line, answers[0])
+	// A pipe's answer acknowledges its row, so it follows any checkpoint. A file's must be in that checkpoint's mark.
+	answers, err := f.run.task.Decode(f.run.schema, data.WithPlaces(outputs, row.Batch), 1)
+	if err != nil {
+		return errors.Join(stop, err, f.rowDone(began))
+	}
+	if f.rows.Live() {
+		return errors.Join(stop, f.rowDone(began), f.keeper.answers.Write(row.Line, row.ID, answers[0]))
+	}
+	return errors.Join(stop, f.keeper.answers.Write(row.Line, row.ID, answers[0]), f.rowDone(began))
 }
 
 // checkBadRows reports the latest row if it was bad, and fails once too many of the recent ones are.
@@ -210,10 +219,11 @@ func (f *follower) reachEnd(ctx context.Context) error {
 	if s.Rows > 0 && s.Rows == s.Bad {
 		return usererr.Errorf("every one of the %d rows of %s is bad", s.Rows, s.source)
 	}
-	if len(s.Pending.Lines) > 0 {
-		f.savedRows = -1 // The last checkpoint may have these rows still waiting.
+	if len(s.Pending.Lines)+len(s.withheld) == 0 {
+		return nil
 	}
-	return s.learnPending(ctx, f.rows.Form())
+	f.keeper.changed = true
+	return s.finishBatch(ctx, f.rows.Form())
 }
 
 // end hands the learner back. Cause is why the call ends.
@@ -222,13 +232,14 @@ func (f *follower) end(ctx context.Context, cause error) {
 	defer f.mu.Unlock()
 	s := &f.stream
 	interrupted := cause != nil && errors.Is(cause, ctx.Err())
-	if f.answers != nil {
-		if mark := f.answers.Mark(); mark.Written != s.Written || len(mark.Unwritten) != len(s.Unwritten) {
-			s.Mark, f.savedRows = mark, -1
+	if f.keeper.answers != nil {
+		if mark := f.keeper.answers.Mark(); mark.Written != s.Written || len(mark.Unwritten) != len(s.Unwritten) {
+			s.Mark, f.keeper.changed = mark, true
 		}
 	}
 	if !interrupted && !f.closed {
 		s.report()
 	}
-	f.answers, f.following, f.failed, s.source = nil, false, cause != nil && !interrupted, ""
+	f.keeper.answers, f.keeper.rereadable, s.source, s.unacknowledged = nil, false, "", false
+	f.following, f.failed = false, cause != nil && !interrupted
 }

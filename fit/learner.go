@@ -26,14 +26,13 @@ type Learner struct {
 		options data.Options
 	}
 
-	mu     sync.Mutex
-	run    *run
-	stream stream
-	// savedRows is the count of rows at the last checkpoint. The timer runs while there are more.
-	savedRows int64
-	timer     *time.Timer
-	// answers is where a call of Follow writes. It is nil at other times.
-	answers           Answers
+	// unsaved says that a prediction has left a row waiting, which the keeper has not heard of.
+	unsaved atomic.Bool
+
+	mu                sync.Mutex
+	run               *run
+	stream            stream
+	keeper            keeper
 	following, closed bool
 	// failed says that Follow ended with an error.
 	failed bool
@@ -54,13 +53,18 @@ func Open(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*Learner,
 	}
 	l := &Learner{run: r}
 	l.blank.task, l.blank.options = r.task, r.config.Data
-	if err = l.stream.open(r, earlier); err == nil {
+	l.keeper = keeper{stream: &l.stream, archive: r.archive, wake: l.tend}
+	began := time.Now()
+	replayed, err := l.stream.open(context.Background(), r, earlier)
+	if err == nil {
 		err = l.useSchema(r.schema)
 	}
-	if err != nil {
-		return nil, errors.Join(err, r.close())
+	if err == nil && earlier != nil {
+		err = l.keeper.resume(earlier, replayed, time.Since(began))
 	}
-	l.savedRows = l.stream.Rows
+	if err != nil {
+		return nil, errors.Join(err, l.stream.close(), r.close())
+	}
 	return l, nil
 }
 
@@ -70,87 +74,15 @@ func (l *Learner) useSchema(schema *data.Schema) error {
 		return nil
 	}
 	codec, err := l.run.task.Codec(schema, l.run.config.Data)
-	if err == nil {
-		l.run.schema = schema
-		l.codec.Store(codec)
-	}
-	return err
-}
-
-// Predict answers for a record, which is a [data.Record], a map or a struct. It learns nothing.
-func (l *Learner) Predict(ctx context.Context, record any) (data.Answer, error) {
-	codec := l.codec.Load()
-	if codec == nil {
-		var err error
-		if codec, err = codecFor(l.blank.task, l.blank.task.Schema, l.blank.options, record); err != nil {
-			return data.Answer{}, err
-		}
-	}
-	answers, err := answer(ctx, codec, l.run.trainer.Predict, record)
 	if err != nil {
-		return data.Answer{}, err
+		return err
 	}
-	return answers[0], nil
-}
-
-// Learn answers for a record, and then learns from its label. A record without a label is only
-// answered. One that is bad gets an error, and leaves the weights, scales and scores as they were.
-//
-// What is learned is on disk after the next checkpoint: see [Checkpoints] and [Learner.Save].
-func (l *Learner) Learn(ctx context.Context, record any) (data.Answer, error) {
-	if err := l.lock(); err != nil {
-		return data.Answer{}, err
+	if old := l.run.schema; old == nil || old != schema && old.String() != schema.String() {
+		l.stream.desk.fallBehind() // The journal holds tensors, whose meaning only a checkpoint can give.
 	}
-	defer l.mu.Unlock()
-	if l.following {
-		return data.Answer{}, errFollowing
-	}
-	row, codec, err := l.encode(record)
-	var outputs train.Batch
-	if err == nil {
-		outputs, err = l.stream.take(ctx, row, true)
-	}
-	if err != nil && !l.stream.count(err) {
-		return data.Answer{}, err
-	}
-	var answers []data.Answer
-	if err == nil {
-		if err = l.useSchemaOf(codec); err == nil {
-			answers, err = l.run.task.Decode(l.run.schema, data.WithPlaces(outputs, row.Batch), 1)
-		}
-	}
-	if err = errors.Join(err, l.rowDone()); err != nil {
-		return data.Answer{}, err
-	}
-	return answers[0], nil
-}
-
-var errFollowing = errors.New("fit: the learner is following a source")
-
-// encode reads a record, against a schema that is fitted to it if the learner has none yet.
-func (l *Learner) encode(record any) (row data.Row, codec *data.Codec, err error) {
-	if codec = l.codec.Load(); codec == nil {
-		schema, notes, err := data.FitFirst(record, l.run.task, l.run.config.Data)
-		if err != nil {
-			return row, nil, err
-		}
-		for _, note := range notes {
-			l.run.note("%v", note)
-		}
-		if codec, err = l.run.task.Codec(schema, l.run.config.Data); err != nil {
-			return row, nil, err
-		}
-	}
-	row, err = codec.Row(record)
-	return row, codec, err
-}
-
-// useSchemaOf keeps a schema that a good row has fitted, or has added a label to.
-func (l *Learner) useSchemaOf(codec *data.Codec) error {
-	if codec.Schema() == l.run.schema {
-		return nil
-	}
-	return l.useSchema(codec.Schema())
+	l.run.schema = codec.Schema()
+	l.codec.Store(codec)
+	return nil
 }
 
 // Remember reads old data before a new run learns. The data fits the schema, starts the running
@@ -161,7 +93,7 @@ func (l *Learner) Remember(ctx context.Context, source data.Source) error {
 	}
 	defer l.mu.Unlock()
 	r, c := l.run, l.run.config
-	if l.stream.Rows > 0 {
+	if l.stream.Rows > 0 || l.stream.holdsWork() {
 		return nil
 	}
 	set, err := load(ctx, source, r.task, r.schema, c)
@@ -169,7 +101,7 @@ func (l *Learner) Remember(ctx context.Context, source data.Source) error {
 		return err
 	}
 	defer set.Close()
-	order := data.Order{BatchSize: 32}
+	order := calibrationOrder(c.BatchSize)
 	if err = l.useSchema(set.Schema()); err == nil && c.Standardize {
 		err = eachBatch(ctx, set, order, r.trainer.Calibrate)
 	}
@@ -185,7 +117,7 @@ func (l *Learner) Remember(ctx context.Context, source data.Source) error {
 }
 
 // rowDone counts a row, and does what is due between rows.
-func (l *Learner) rowDone() error {
+func (l *Learner) rowDone(began time.Time) error {
 	r, s := l.run, &l.stream
 	s.Rows++
 	if s.steps > 0 {
@@ -200,57 +132,30 @@ func (l *Learner) rowDone() error {
 		r.passOnWarnings()
 		r.config.Observe(Progress{Step: s.steps, Steps: r.config.MaxSteps, Scores: s.Board.Recent().ByName})
 	}
-	switch a := r.archive; {
-	case a == nil || s.steps == 0 || s.refused > 0:
-	case a.dueBySteps(s.steps):
-		r.warn(l.save()) // The disk may have room again for the next one, and stopping would lose more.
-	case l.timer == nil && a.policy.Interval > 0:
-		l.timer = time.AfterFunc(a.policy.Interval, l.saveOnTime)
-	}
+	l.keeper.noteChange(time.Since(began))
 	return nil
 }
 
-// saveOnTime also serves a learner whose rows have stopped coming.
-func (l *Learner) saveOnTime() {
-	if l.lock() != nil {
-		return
-	}
-	defer l.mu.Unlock()
-	if l.timer = nil; l.stream.refused > 0 {
-		return
-	}
-	if err := l.save(); err != nil {
-		l.run.warn(err)
-		l.timer = time.AfterFunc(max(l.run.archive.policy.Interval, time.Second), l.saveOnTime)
+// tend does what is due while no row comes.
+func (l *Learner) tend() {
+	if l.lock() == nil {
+		defer l.mu.Unlock()
+		l.keeper.tend()
 	}
 }
 
-// Save writes a checkpoint, unless the last one holds every row already.
+// Save writes a checkpoint, unless the last one holds everything. The journal makes this needless
+// for safety, but a checkpoint is a state to which [Learner.Rollback] can go back.
 func (l *Learner) Save() error {
 	if err := l.lock(); err != nil {
 		return err
 	}
 	defer l.mu.Unlock()
-	return l.save()
+	return l.keeper.save()
 }
 
-func (l *Learner) save() error {
-	s := &l.stream
-	if s.diverged != nil {
-		return s.diverged
-	}
-	if s.Rows == l.savedRows {
-		return nil
-	}
-	if l.answers != nil {
-		s.Mark = l.answers.Mark()
-	}
-	err := l.run.save(&s.streamPosition)
-	if err == nil {
-		l.savedRows = s.Rows
-	}
-	return err
-}
+// Task describes what the model takes and gives.
+func (l *Learner) Task() data.Task { return l.blank.task }
 
 // Status returns the counts and scores so far. It works after [Learner.Close] too.
 func (l *Learner) Status() Status {
@@ -273,7 +178,10 @@ func (l *Learner) Model() (*graph.Model, error) {
 		return nil, err
 	}
 	defer l.mu.Unlock()
-	return describedModel(l.run.trainer, l.run.task, l.run.schema)
+	if err := l.stream.check(context.Background()); err != nil {
+		return nil, err
+	}
+	return describedModel(l.stream.answering(), l.run.task, l.run.schema)
 }
 
 // Close saves a checkpoint, exports the model to the folder, and releases both. A learner that has
@@ -285,22 +193,22 @@ func (l *Learner) Close() (err error) {
 	}
 	defer l.mu.Unlock()
 	r, s := l.run, &l.stream
-	if l.closed = true; l.timer != nil {
-		l.timer.Stop()
-	}
-	hasLearned := s.steps > 0 || len(s.Pending.Lines) > 0
-	if r.archive != nil && s.diverged == nil && r.schema != nil && (hasLearned || s.Rows > 0 && !l.failed) {
-		err = l.save()
-		_, exportErr := r.export()
+	l.closed = true
+	if r.archive != nil && s.diverged == nil && (s.holdsWork() || s.Rows > 0 && !l.failed) {
+		err = l.keeper.save()
+		_, exportErr := r.export(s.answering())
 		err = errors.Join(err, exportErr)
 	}
-	return errors.Join(err, r.close())
+	return errors.Join(err, l.keeper.close(), s.close(), r.close())
 }
 
 func (l *Learner) lock() error {
 	if l.mu.Lock(); l.closed {
 		l.mu.Unlock()
 		return train.ErrClosed
+	}
+	if l.unsaved.Swap(false) {
+		l.keeper.noteChange(0)
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func TestLearnAnswersFromBeforeItLearns(t *testing.T) {
 	t.Parallel()
 	learner := openFruit(t, fit.Config{Loss: fruitConfig("").Loss})
 	f := harvest(1, 1)[0]
-	before := must(learner.Predict(t.Context(), f))(t)
+	before := must(learner.Predict(t.Context(), "", f))(t)
 	if got := must(learner.Learn(t.Context(), f))(t); !reflect.DeepEqual(got, before) {
 		t.Errorf("got %+v, want %+v", got, before)
 	}
@@ -128,7 +128,7 @@ func TestALearnerServesManyGoroutinesAndOneProcess(t *testing.T) {
 	for seed := range uint64(4) {
 		callers.Go(func() {
 			for _, f := range harvest(50, seed) {
-				_, predicted := learner.Predict(t.Context(), f)
+				_, predicted := learner.Predict(t.Context(), "", f)
 				_, learned := learner.Learn(t.Context(), f)
 				if err := errors.Join(predicted, learned); err != nil {
 					t.Error(err)

@@ -1,10 +1,10 @@
 package fit
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
-	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -14,42 +14,87 @@ import (
 type pendingRows struct {
 	Lines []int             `json:"lines,omitempty"`
 	Data  map[string][]byte `json:"data,omitempty"`
-	// Shapes holds the shape of each tensor in one row.
-	Shapes map[string][]int `json:"shapes,omitempty"`
+	// Forms describes each tensor of one row.
+	Forms map[string]storedTensor `json:"forms,omitempty"`
+	// Scored says that the rows' answers have been scored already.
+	Scored bool `json:"scored,omitempty"`
+}
+
+// gather adds a labelled row to the batch, and learns from that once it is full.
+func (s *stream) gather(ctx context.Context, line int, row train.Batch, scored bool) error {
+	p := &s.Pending
+	if !p.fits(row) || p.Scored != scored {
+		if err := s.learnPending(ctx, row); err != nil {
+			return err
+		}
+	}
+	if p.Data == nil {
+		p.Data = map[string][]byte{}
+	}
+	p.describe(row)
+	p.Lines, p.Scored = append(p.Lines, line), scored
+	for name, value := range row {
+		p.Data[name] = append(p.Data[name], value.Bytes()...)
+	}
+	if len(p.Lines) < s.run.config.BatchSize {
+		return nil
+	}
+	return s.learnPending(ctx, row)
+}
+
+// learnPending learns from the rows that wait for a batch. If that is refused it takes them one by
+// one, so that only the bad ones are lost. Form is a row like them, for a checkpoint that has no forms.
+func (s *stream) learnPending(ctx context.Context, form train.Batch) error {
+	p := &s.Pending
+	if len(p.Forms) == 0 && len(form) >= len(p.Data) {
+		p.describe(form)
+	}
+	if len(p.Lines) == 0 || len(p.Forms) == 0 {
+		return nil
+	}
+	defer p.reset()
+	learnRows := func(start, end int) error {
+		batch, err := p.batch(start, end)
+		if err == nil {
+			_, err = s.learn(ctx, batch, !p.Scored)
+		}
+		return err
+	}
+	if err := learnRows(0, len(p.Lines)); !mayBeRowsFault(err) {
+		return err
+	}
+	for i, line := range p.Lines {
+		if err := s.passOver(line, learnRows(i, i+1)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fits reports whether a row can join the batch. A sequence of another length cannot.
 func (p *pendingRows) fits(row train.Batch) bool {
-	for name, shape := range p.Shapes {
-		if len(p.Lines) > 0 && !slices.Equal(shape, row[name].Shape()) {
+	for name, form := range p.Forms {
+		if value := row[name]; value == nil || value.DType() != form.Type || !slices.Equal(form.Shape, value.Shape()) {
 			return false
 		}
 	}
 	return true
 }
 
-func (p *pendingRows) add(row data.Row) {
-	if p.Data == nil {
-		p.Data = map[string][]byte{}
+func (p *pendingRows) describe(row train.Batch) {
+	if p.Forms == nil {
+		p.Forms = map[string]storedTensor{}
 	}
-	if p.Shapes == nil {
-		p.Shapes = map[string][]int{}
-	}
-	p.Lines = append(p.Lines, row.Line)
-	for name, value := range row.Batch {
-		p.Data[name], p.Shapes[name] = append(p.Data[name], value.Bytes()...), value.Shape()
+	clear(p.Forms)
+	for name, value := range row {
+		p.Forms[name] = storedTensor{Type: value.DType(), Shape: value.Shape()}
 	}
 }
 
-// batch returns some of the rows. Form is a row that gives their names and types.
-func (p *pendingRows) batch(form train.Batch, start, end int) (train.Batch, error) {
+func (p *pendingRows) batch(start, end int) (train.Batch, error) {
 	batch := train.Batch{}
-	for name, row := range form {
-		shape, known := p.Shapes[name]
-		if !known {
-			shape = row.Shape()
-		}
-		all, err := tensor.FromBytes(row.DType(), p.Data[name], slices.Concat([]int{len(p.Lines)}, shape[1:])...)
+	for name, form := range p.Forms {
+		all, err := tensor.FromBytes(form.Type, p.Data[name], slices.Concat([]int{len(p.Lines)}, form.Shape[1:])...)
 		if err != nil {
 			return nil, fmt.Errorf("%w: the rows that wait for a batch: %w", train.ErrCheckpointMismatch, err)
 		}
@@ -61,7 +106,7 @@ func (p *pendingRows) batch(form train.Batch, start, end int) (train.Batch, erro
 }
 
 func (p *pendingRows) reset() {
-	p.Lines = p.Lines[:0]
+	p.Lines, p.Scored = p.Lines[:0], false
 	for name, data := range p.Data {
 		p.Data[name] = data[:0]
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data"
@@ -40,7 +41,7 @@ func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predic
 	}
 	p := &Predictor{config: config, model: model, schema: config.Schema}
 	if config.Dir != "" {
-		if err := p.findRun(); err != nil {
+		if err := p.findRun(runtime); err != nil {
 			return nil, err
 		}
 	} else if model == nil {
@@ -65,7 +66,7 @@ func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predic
 	return p, nil
 }
 
-func (p *Predictor) findRun() (err error) {
+func (p *Predictor) findRun(runtime *onnxrt.Runtime) (err error) {
 	c, dir := &p.config, folder(p.config.Dir)
 	if p.model != nil {
 		if p.run, err = dir.latest(c.Observe); err != nil {
@@ -81,14 +82,20 @@ func (p *Predictor) findRun() (err error) {
 		p.model, err = graph.Open(dir.path(ModelName))
 		return err
 	}
+	c.Observe(Loaded{p.run.checkpoint.Path, p.run.checkpoint.Steps})
+	if caughtUp, err := catchUp(runtime, p.model, *c, p.run); err != nil {
+		c.Observe(Warning{fmt.Errorf("the rows in the journal since that checkpoint are left out: %w", err)})
+	} else if caughtUp != nil {
+		p.run.checkpoint, p.run.UseBest = caughtUp, false
+	}
 	if p.run.UseBest {
 		if best, err := train.OpenCheckpoint(dir.path(bestName)); err != nil {
 			c.Observe(Warning{bestUnreadable(err)})
 		} else {
 			p.run.checkpoint = best
+			c.Observe(Loaded{best.Path, best.Steps})
 		}
 	}
-	c.Observe(Loaded{p.run.checkpoint.Path, p.run.checkpoint.Steps})
 	c.Loss, c.Tracked, p.schema = p.run.Recipe.Loss, p.run.checkpoint.Tracked, p.run.schema
 	if p.run.Loop == byEpochs {
 		c.BatchSize = cmp.Or(c.BatchSize, p.run.Recipe.BatchSize)
@@ -97,23 +104,34 @@ func (p *Predictor) findRun() (err error) {
 }
 
 func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
-	training := train.Config{Loss: p.task.Loss, Tracked: p.config.Tracked}
 	if p.run == nil {
-		p.trainer, err = train.New(runtime, p.model, training)
+		p.trainer, err = train.New(runtime, p.model, train.Config{Loss: p.task.Loss, Tracked: p.config.Tracked})
 		return err
 	}
-	checkpoint := p.run.checkpoint
-	training.Train, training.BatchNorm, training.Standardize = checkpoint.Weights, checkpoint.BatchNorm, checkpoint.Standardize
-	training.Standardize.Fixed = true
-	if p.trainer, err = train.New(runtime, p.model, training); err != nil {
-		return explain(train.ErrCheckpointMismatch, "%s belongs to another model: %w", checkpoint.Path, err)
-	}
-	if err := p.trainer.Load(checkpoint); err != nil {
-		return errors.Join(err, p.trainer.Close())
+	if p.trainer, err = readOnlyTrainer(runtime, p.model, p.task, p.run.header, p.run.checkpoint); err != nil {
+		return err
 	}
 	p.task.Loss.ClassAxis = cmp.Or(p.task.Loss.ClassAxis, p.run.ClassAxis)
-	p.run.checkpoint = &train.Checkpoint{Notes: checkpoint.Notes} // The trainer has its own copy of the weights.
+	p.run.checkpoint = &train.Checkpoint{Notes: p.run.checkpoint.Notes} // The trainer has its own copy of the weights.
 	return nil
+}
+
+// readOnlyTrainer returns a trainer that has a checkpoint's weights, and no optimizer.
+func readOnlyTrainer(runtime *onnxrt.Runtime, model *graph.Model, task data.Task, run header, checkpoint *train.Checkpoint) (*train.Trainer, error) {
+	config := train.Config{
+		Loss: task.Loss, Train: checkpoint.Weights, BatchNorm: checkpoint.BatchNorm, Tracked: checkpoint.Tracked, Standardize: checkpoint.Standardize,
+	}
+	if config.Standardize.Fixed = run.Loop == byEpochs; run.Loop == byRows && config.Standardize.Target {
+		config.Standardize.Warmup = run.Recipe.Warmup
+	}
+	trainer, err := train.New(runtime, model, config)
+	if err != nil {
+		return nil, explain(train.ErrCheckpointMismatch, "%s belongs to another model: %w", checkpoint.Path, err)
+	}
+	if err := trainer.Load(checkpoint); err != nil {
+		return nil, errors.Join(err, trainer.Close())
+	}
+	return trainer, nil
 }
 
 // Close releases the model's graphs.

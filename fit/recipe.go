@@ -27,6 +27,7 @@ type recipe struct {
 	Standardize bool         `json:"standardize,omitempty" setting:"Standardize"`
 	ClipNorm    float64      `json:"clip_norm,omitempty" setting:"ClipNorm"`
 	NoDropout   bool         `json:"no_dropout,omitempty" setting:"NoDropout"`
+	ID          string       `json:"id,omitempty" setting:"Data.ID"`
 	Time        string       `json:"time,omitempty" setting:"Data.Time"`
 
 	Epochs          int           `json:"epochs,omitempty"`
@@ -35,19 +36,20 @@ type recipe struct {
 	ValidationSplit float64       `json:"validation_split,omitempty" setting:"Epochs.ValidationSplit"`
 	EarlyStopping   EarlyStopping `json:"early_stopping"`
 
-	Window   int     `json:"window,omitempty"`
-	Warmup   int     `json:"warmup" setting:"Stream.Warmup"`
-	Replay   int     `json:"replay,omitempty" setting:"Stream.Replay"`
-	TimeUnit float64 `json:"time_unit" setting:"Stream.TimeUnit"`
+	Window     int     `json:"window,omitempty"`
+	Warmup     int     `json:"warmup" setting:"Stream.Warmup"`
+	Replay     int     `json:"replay,omitempty" setting:"Stream.Replay"`
+	LabelDelay int     `json:"label_delay,omitempty" setting:"Stream.LabelDelay"`
+	TimeUnit   float64 `json:"time_unit" setting:"Stream.TimeUnit"`
 }
 
 func (c *Config) recipe() *recipe {
 	e, s := c.Epochs, c.Stream
 	return &recipe{
 		Loss: c.Loss, Optimizer: storeMethod(c.Optimizer), Scheduled: c.Schedule != nil, BatchSize: c.BatchSize, Seed: c.Seed,
-		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time,
+		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID,
 		Epochs: e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
-		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit,
+		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay,
 	}
 }
 
@@ -71,6 +73,7 @@ func (c *Config) adopt(earlier *stored) {
 	if e.Validation == nil {
 		e.ValidationSplit = cmp.Or(e.ValidationSplit, r.ValidationSplit)
 	}
+	c.Data.ID, s.LabelDelay = cmp.Or(c.Data.ID, r.ID), cmp.Or(s.LabelDelay, r.LabelDelay)
 	s.Window, s.Warmup = cmp.Or(s.Window, r.Window), cmp.Or(s.Warmup, r.Warmup)
 	s.Replay, s.TimeUnit = cmp.Or(s.Replay, r.Replay), cmp.Or(s.TimeUnit, r.TimeUnit)
 }

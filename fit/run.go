@@ -24,6 +24,9 @@ const progressInterval = 100 * time.Millisecond
 type run struct {
 	config  Config
 	header  header
+	runtime *onnxrt.Runtime
+	// model is the one that the run started from.
+	model   *graph.Model
 	task    data.Task
 	schema  *data.Schema
 	trainer *train.Trainer
@@ -40,10 +43,10 @@ func openRun(runtime *onnxrt.Runtime, model *graph.Model, config Config, loop lo
 	if config.Observe == nil {
 		config.Observe = func(Event) {}
 	}
-	r := &run{config: config, header: header{Loop: loop}, schema: config.Schema, started: time.Now()}
+	r := &run{config: config, runtime: runtime, model: model, header: header{Loop: loop}, schema: config.Schema, started: time.Now()}
 	earlier, err := r.findEarlier()
 	if err == nil {
-		err = r.build(runtime, model, reducer, earlier)
+		err = r.build(reducer, earlier)
 	}
 	if err == nil && earlier != nil {
 		err = r.resume(earlier)
@@ -71,7 +74,7 @@ func (r *run) findEarlier() (earlier *stored, err error) {
 }
 
 // build settles the config against the earlier run, which may be nil, and makes the trainer.
-func (r *run) build(runtime *onnxrt.Runtime, model *graph.Model, reducer train.Reducer, earlier *stored) (err error) {
+func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 	c := &r.config
 	if earlier != nil && earlier.Loop != r.header.Loop {
 		return withWayOut(explain(train.ErrCheckpointMismatch, `%s holds a run of "trainer %s". To go on from its weights, start a new run from %s`,
@@ -86,7 +89,7 @@ func (r *run) build(runtime *onnxrt.Runtime, model *graph.Model, reducer train.R
 	if err := c.validate(); err != nil {
 		return err
 	}
-	if r.task, err = data.NewTask(model, c.Loss, c.Tracked); err != nil {
+	if r.task, err = data.NewTask(r.model, c.Loss, c.Tracked); err != nil {
 		return err
 	}
 	if c.Loss.Kind == "" {
@@ -96,23 +99,23 @@ func (r *run) build(runtime *onnxrt.Runtime, model *graph.Model, reducer train.R
 		r.archive.policy, c.Data.Scratch = c.Checkpoints, cmp.Or(c.Data.Scratch, c.Dir)
 	}
 	r.header.Settings, r.header.Recipe = c.Settings, c.recipe()
-	training := r.trainingConfig(model)
+	training := r.trainingConfig()
 	training.Reducer = reducer
 	if earlier != nil {
 		if err := r.fitToEarlier(earlier, &training); err != nil {
 			return err
 		}
 	}
-	if r.trainer, err = train.New(runtime, model, training); err != nil {
+	if r.trainer, err = train.New(r.runtime, r.model, training); err != nil {
 		return err
 	}
-	if false { //STD
+	if scaled := r.trainer.Standardized(); len(scaled.Inputs) < len(training.Standardize.Inputs) {
 		r.note("the model was exported with its scaling built in, so fit.Config.Standardize leaves its inputs alone")
 	}
 	return nil
 }
 
-func (r *run) trainingConfig(model *graph.Model) train.Config {
+func (r *run) trainingConfig() train.Config {
 	c, streaming := r.config, r.header.Loop == byRows
 	training := train.Config{
 		Loss: r.task.Loss, Optimizer: c.Optimizer, Train: c.Train, Freeze: c.Freeze, ClipNorm: c.ClipNorm, Seed: c.Seed,
@@ -124,7 +127,7 @@ func (r *run) trainingConfig(model *graph.Model) train.Config {
 	if !c.Standardize {
 		return training
 	}
-	_, hasOwnLoss := model.Target()
+	_, hasOwnLoss := r.model.Target()
 	training.Standardize = train.Standardize{Target: r.task.Kind == graph.TargetValues && !hasOwnLoss, Fixed: !streaming}
 	if training.Standardize.Target && streaming {
 		training.Standardize.Warmup = c.Stream.Warmup
@@ -174,7 +177,7 @@ func (r *run) resume(earlier *stored) error {
 	if err := r.trainer.Load(earlier.checkpoint); err != nil {
 		return withWayOut(err)
 	}
-	r.schema, r.header.Seconds = earlier.schema, earlier.Seconds
+	r.schema, r.header.Seconds, r.header.UseBest = earlier.schema, earlier.Seconds, earlier.UseBest
 	r.task.Loss.ClassAxis = cmp.Or(r.task.Loss.ClassAxis, earlier.ClassAxis)
 	r.config.Observe(Resumed{earlier.checkpoint.Path, earlier.checkpoint.Steps})
 	return nil
@@ -259,9 +262,9 @@ func (r *run) log(point runlog.Point) {
 	}
 }
 
-// export returns the trained model with its schema, and writes it to the folder.
-func (r *run) export() (*graph.Model, error) {
-	model, err := describedModel(r.trainer, r.task, r.schema)
+// export returns a trainer's model with the run's schema, and writes it to the folder.
+func (r *run) export(trainer *train.Trainer) (*graph.Model, error) {
+	model, err := describedModel(trainer, r.task, r.schema)
 	if err == nil && r.archive != nil {
 		if err = r.archive.begin(); err == nil {
 			err = model.Save(r.archive.folder.path(ModelName))

@@ -19,10 +19,29 @@ type Status struct {
 	Steps, Examples int64
 	Seconds         float64
 	RowCounts
+	IDCounts
+	// Waiting counts the rows that were answered and are not learned yet, for want of their label.
+	Waiting int
+	// Drifts counts the [Drifted] events. Holding says that the guard's last good state answers.
+	Drifts  int64
+	Holding bool
+	// Optimizer is what the optimizer has learned about the problem, such as its rates.
+	Optimizer map[string]float64
 	// Total covers the whole run, and Recent about the last [Stream.Window] rows.
 	Total, Recent StreamScores
 	// Confusion counts rows by [true][predicted] class. It may be nil.
 	Confusion [][]int64
+}
+
+// Prequential returns the scores and the counts of rows, under the names that the command's JSON has.
+func (s Status) Prequential() map[string]any {
+	fields := s.Total.Fields()
+	maps.Copy(fields, map[string]any{
+		"recent": s.Recent, "rows": s.Rows, "unlabelled_rows": s.Unlabelled, "skipped_rows": s.Skipped, "bad_rows": s.Bad,
+		"waiting_rows": s.Waiting, "expired_rows": s.Expired, "unknown_ids": s.UnknownIDs, "repeated_ids": s.RepeatedIDs,
+		"drifts": s.Drifts, "holding": s.Holding,
+	})
+	return fields
 }
 
 // RowCounts says what became of a learner's rows.
@@ -86,7 +105,9 @@ func (s StreamScores) MarshalJSON() ([]byte, error) { return json.Marshal(s.Fiel
 
 func (s *stream) status() Status {
 	progress, total := s.run.trainer.Progress(), s.Board.Total()
+	counts, waiting := s.desk.status()
 	return Status{
+		IDCounts: counts, Waiting: waiting + len(s.withheld), Drifts: s.Drifts, Holding: s.run.header.UseBest, Optimizer: s.run.trainer.Report(),
 		Steps: progress.Steps, Examples: progress.Examples, Seconds: s.run.seconds(), RowCounts: s.RowCounts,
 		Total: streamScores(total), Recent: streamScores(s.Board.Recent()), Confusion: total.Confusion,
 	}
@@ -110,5 +131,5 @@ func (s *stream) report() {
 	for name, value := range status.Total.Baselines {
 		scores["baseline/"+name+"/"+measure] = value
 	}
-	s.run.log(runlog.Point{Phase: "prequential", Metrics: scores, Optimizer: s.run.trainer.Report()})
+	s.run.log(runlog.Point{Phase: "prequential", Metrics: scores, Optimizer: status.Optimizer})
 }

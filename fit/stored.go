@@ -33,6 +33,8 @@ type header struct {
 	Seconds  float64           `json:"seconds"`
 	// UseBest says that the run's result is its best checkpoint, not its last.
 	UseBest bool `json:"use_best,omitempty"`
+	// Guarded says that a learner had trusted rows.
+	Guarded bool `json:"guarded,omitempty"`
 	// ClassAxis is the one that the targets settled. Prediction has no targets to settle it.
 	ClassAxis *int `json:"class_axis,omitempty"`
 }
@@ -49,6 +51,10 @@ type Stored struct {
 	// Settings are the run's [Config.Settings], and Weights names those that it trains.
 	Settings map[string]string
 	Weights  []string
+	// Learner says that the run is a [Learner]'s.
+	Learner bool
+	// Journalled says that rows have come since the checkpoint, which [Load] needs a runtime to learn.
+	Journalled bool
 }
 
 // Describe reads the newest checkpoint in a run's folder. Without one, it fails with [ErrNoRun].
@@ -57,7 +63,7 @@ func Describe(dir string) (*Stored, error) {
 	if earlier == nil {
 		return nil, cmp.Or(err, ErrNoRun)
 	}
-	return &Stored{earlier.Settings, earlier.checkpoint.Weights}, nil
+	return &Stored{earlier.Settings, earlier.checkpoint.Weights, earlier.Loop == byRows, earlier.hasJournal(folder(dir))}, nil
 }
 
 // latest reads the newest checkpoint that is whole, and warns of those that it passes over. It

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"sync/atomic"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -18,41 +21,74 @@ const maxRefused = 20
 // streamPosition is what a learner keeps in its checkpoints.
 type streamPosition struct {
 	RowCounts
+	// IDCounts and Taken are copies for the checkpoint, of the desk's counts and of the stream's.
+	IDCounts
+	Taken int64 `json:"taken,omitempty"`
 	// Place is how far the latest file has been read, and Mark how far its answers have been written.
 	Place data.Place `json:"place"`
 	Mark
+	// Journals holds the journal's first segment for each checkpoint that is kept, this one last.
+	Journals []int64 `json:"journals,omitempty"`
+
 	// Time is the latest timestamp.
 	Time    *float64          `json:"time,omitempty"`
 	Largest magnitudes        `json:"largest"`
 	Pending pendingRows       `json:"pending"`
 	Board   *train.Scoreboard `json:"scores"`
+	Drift   metric.Drift      `json:"drift"`
+	Drifts  int64             `json:"drifts,omitempty"`
+	Guard   guardPosition     `json:"guard,omitzero"`
+}
+
+// journal returns the segment in which the entries after the last checkpoint start.
+func (p *streamPosition) journal() int64 {
+	if len(p.Journals) == 0 {
+		return 0
+	}
+	return p.Journals[len(p.Journals)-1]
 }
 
 // stream takes a learner's rows one by one, wherever they come from.
 type stream struct {
 	streamPosition
-	run *run
-	// source is what messages call the rows' origin.
-	source string
+	run   *run
+	desk  *desk
+	judge judge
+	// guard is nil without trusted rows, and standby unless the guard is holding.
+	guard   *guard
+	standby atomic.Pointer[train.Trainer]
+	// output names the scored output, and source is what messages call the rows' origin.
+	output, source string
+	// taken counts the rows with inputs that were not refused. Withheld labels are due by it.
+	taken    atomic.Int64
+	withheld []*entry
+
 	// steps mirrors the trainer's count.
 	steps int64
 	// refused counts the steps in a row that were not finite, and oversized the rows in a row that were too large.
 	refused, oversized int
 	// diverged is set while refused is at its limit.
 	diverged error
+	// unacknowledged says that nobody waits to hear that a row is on disk, so a full journal stops nothing.
+	unacknowledged bool
 	// reportedRows is the count of rows at the last report.
 	reportedRows int64
 	warnedOfTime bool
 }
 
-func (s *stream) open(r *run, earlier *stored) error {
-	s.run, s.steps = r, r.trainer.Progress().Steps
+// open continues an earlier run, which may be nil, up to the end of its journal. It returns how
+// many changes the journal held.
+func (s *stream) open(ctx context.Context, r *run, earlier *stored) (replayed int, err error) {
+	s.run, s.steps, s.desk, s.output = r, r.trainer.Progress().Steps, newDesk(r.config.Stream), r.task.Output.Name
 	s.Board, s.Largest = train.NewScoreboardFor(targetOf(r.task), r.config.Stream.Window), magnitudes{}
 	if r.config.Schedule != nil {
 		r.trainer.SetSchedule(r.config.Schedule(r.config.MaxSteps))
 	}
+	if r.header.Guarded = r.config.Stream.Trusted != nil; !r.header.Guarded {
+		r.header.UseBest = false
+	}
 	if earlier == nil {
-		return nil
+		return 0, nil
 	}
 	// Checkpoints from before the scoreboard had a confusion matrix keep one beside it.
 	position := struct {
@@ -60,113 +96,201 @@ func (s *stream) open(r *run, earlier *stored) error {
 		Confusion [][]int64 `json:"confusion"`
 	}{streamPosition: &s.streamPosition}
 	if err := earlier.position(&position); err != nil {
-		return err
+		return 0, err
 	}
-	s.reportedRows = s.Rows
-	return s.Board.AddConfusion(position.Confusion)
+	s.reportedRows, s.desk.counts = s.Rows, s.IDCounts
+	s.taken.Store(s.Taken)
+	if err := errors.Join(s.Board.AddConfusion(position.Confusion), s.startGuard(ctx)); err != nil {
+		return 0, err
+	}
+	return s.replay(ctx, folder(r.config.Dir))
 }
 
-// take answers for a row, and learns from it or keeps it for the next batch. The outputs last until
-// the next row, and may be nil unless they are wanted.
+// startGuard reads the trusted rows, once there is a schema to read them against.
+func (s *stream) startGuard(ctx context.Context) (err error) {
+	if r := s.run; s.guard == nil && r.config.Stream.Trusted != nil {
+		s.guard, err = openGuard(ctx, r, &s.Guard, &s.standby)
+		s.steps = r.trainer.Progress().Steps
+	}
+	return err
+}
+
+// check lets the guard see the rows since its last check, before a state is saved or exported.
+func (s *stream) check(ctx context.Context) error {
+	if s.guard == nil || s.guard.Rows == 0 {
+		return nil
+	}
+	if _, err := s.desk.commit(&entry{Kind: checkEntry}); err != nil {
+		s.desk.fallBehind()
+	}
+	err := s.guard.check(ctx)
+	s.steps = s.run.trainer.Progress().Steps
+	return err
+}
+
+// holdsWork reports whether the learner has anything that a checkpoint should keep.
+func (s *stream) holdsWork() bool {
+	if s.steps > 0 || len(s.Pending.Lines)+len(s.withheld)+len(s.Journals) > 0 {
+		return true
+	}
+	_, waiting := s.desk.status()
+	return waiting > 0
+}
+
+// commit is the desk's. A row that nobody waits for goes on without the journal if that is full.
+func (s *stream) commit(e *entry) (*entry, error) {
+	labelled, err := s.desk.commit(e)
+	if s.unacknowledged && errors.Is(err, errNotJournalled) {
+		s.run.warn(fmt.Errorf("%w. Learning goes on, and the next checkpoint will hold it", err))
+		s.desk.fallBehind()
+		return s.desk.commit(e)
+	}
+	return labelled, err
+}
+
+// take answers for a row, and learns from it or keeps it for later. The outputs last until the next
+// row. They are nil for a label without inputs, and may be nil unless they are wanted. A row whose
+// id has come before has outputs beside its error.
 func (s *stream) take(ctx context.Context, row data.Row, wantOutputs bool) (outputs train.Batch, err error) {
-	if err := s.checkSize(row); err != nil {
-		return nil, err
-	}
-	if err := s.advance(row); err != nil {
-		return nil, s.blame(row.Line, err)
-	}
-	size := s.run.config.BatchSize
-	if row.Labelled && size == 1 && len(s.Pending.Lines) == 0 {
-		outputs, err = s.learn(ctx, row.Batch)
-		return outputs, s.blame(row.Line, err)
-	}
-	if wantOutputs {
-		if outputs, err = s.run.trainer.Predict(ctx, row.Batch); err != nil {
-			return nil, s.blame(row.Line, err)
-		}
-	}
-	if !row.Labelled {
-		s.Unlabelled++
-		return outputs, nil
-	}
-	if !s.Pending.fits(row.Batch) {
-		if err := s.learnPending(ctx, row.Batch); err != nil {
+	if !row.LabelOnly {
+		if err := s.checkSize(row); err != nil {
 			return nil, err
 		}
 	}
-	if s.Pending.add(row); len(s.Pending.Lines) >= size {
-		err = s.learnPending(ctx, row.Batch)
+	if row.LabelOnly || row.Labelled && row.ID != "" && s.desk.find(row.ID) != nil {
+		if !row.LabelOnly && wantOutputs {
+			if outputs, err = s.answering().Predict(ctx, row.Batch); err != nil {
+				return nil, s.blame(row.Line, err)
+			}
+		}
+		return outputs, s.takeLabel(ctx, row.ID, row.Line, row.Batch[graph.Target])
+	}
+	e, waits := &entry{Kind: rowEntry, Line: row.Line, Time: row.Time}, !row.Labelled && row.ID != ""
+	if row.Labelled {
+		e.ID, e.Batch = row.ID, row.Batch
+	}
+	outputs, err = s.takeEntry(ctx, e, row.Batch, wantOutputs || waits)
+	if errors.Is(err, ErrRepeatedID) && wantOutputs {
+		outputs, _ = s.answering().Predict(ctx, row.Batch) // Without outputs the row only gets no answer.
+	}
+	if err == nil && waits {
+		answered := s.answerEntry(row.ID, row.Line, row.Batch, outputs)
+		answered.Time = row.Time
+		err = s.hold(answered)
 	}
 	return outputs, err
 }
 
-// learn takes a step, and scores the outputs from before it.
-func (s *stream) learn(ctx context.Context, batch train.Batch) (train.Batch, error) {
+// takeEntry journals a row, and then acts on it.
+func (s *stream) takeEntry(ctx context.Context, e *entry, inputs train.Batch, wantOutputs bool) (outputs train.Batch, err error) {
+	if _, err := s.commit(e); err != nil {
+		return nil, err
+	}
+	ctx = context.WithoutCancel(ctx) // The journal has the row, so it must be seen through.
+	if err = s.advance(e.Time, e.Line); err == nil {
+		s.taken.Add(1)
+		if outputs, err = s.answerAndLearn(ctx, e, inputs, wantOutputs); err != nil {
+			s.taken.Add(-1)
+		}
+	}
+	if err != nil {
+		s.desk.forget(e.ID)
+		return nil, s.blame(e.Line, err)
+	}
+	return outputs, s.release(ctx, s.taken.Load())
+}
+
+func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batch, wantOutputs bool) (outputs train.Batch, err error) {
+	c, labelled := &s.run.config, e.Batch != nil
+	// Unless the learner itself answers and learns at once, a step's outputs are not those that were given.
+	apart := labelled && (c.Stream.LabelDelay > 0 || s.standby.Load() != nil || s.Pending.Scored) && inputs[graph.Target] != nil
+	if labelled && !apart && c.BatchSize == 1 && len(s.Pending.Lines) == 0 {
+		return s.learn(ctx, inputs, true)
+	}
+	if wantOutputs || apart {
+		if outputs, err = s.answering().Predict(ctx, inputs); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case apart:
+		err = s.withhold(ctx, s.answerEntry("", e.Line, inputs, outputs), inputs[graph.Target])
+	case labelled:
+		err = s.gather(ctx, e.Line, inputs, false)
+	default:
+		s.Unlabelled++
+	}
+	return outputs, err
+}
+
+// learn takes a step. If asked to, it scores the outputs from before the step.
+func (s *stream) learn(ctx context.Context, batch train.Batch, score bool) (train.Batch, error) {
 	result, err := s.run.trainer.Step(ctx, batch)
 	if err != nil {
 		return nil, err
 	}
-	s.Board.Add(result, batch[graph.Target])
+	if score {
+		s.watch(s.Board.Add(result, batch[graph.Target]))
+	}
 	s.Largest.add(batch)
 	if s.run.settleClassAxis(result); s.steps == 0 {
 		s.warnOfScale()
 		s.run.passOnWarnings()
 	}
 	s.steps, s.refused, s.diverged = s.steps+1, 0, nil
-	return result.Outputs, nil
+	if s.guard != nil {
+		err = s.guard.learned(ctx, result)
+		s.steps = s.run.trainer.Progress().Steps
+	}
+	return result.Outputs, err
 }
 
-// learnPending learns from the rows that wait for a batch. If that is refused it takes them one by
-// one, so that only the bad ones are lost. Form is a labelled row like them.
-func (s *stream) learnPending(ctx context.Context, form train.Batch) error {
-	lines := s.Pending.Lines
-	if len(lines) == 0 || len(form) < len(s.Pending.Data) { // A source without labels leaves them waiting.
-		return nil
-	}
-	ctx = context.WithoutCancel(ctx) // Earlier callers were told that these rows would be learned.
-	defer s.Pending.reset()
-	learnRows := func(start, end int) error {
-		batch, err := s.Pending.batch(form, start, end)
-		if err == nil {
-			_, err = s.learn(ctx, batch)
-		}
+// passOver counts and reports the error of a row that was taken earlier, if that row is at fault.
+// It returns any other error.
+func (s *stream) passOver(line int, err error) error {
+	if err = s.blame(line, err); !data.IsBadRow(err) {
 		return err
 	}
-	if err := learnRows(0, len(lines)); !mayBeRowsFault(err) {
-		return err
-	}
-	for i, line := range lines {
-		if err := s.blame(line, learnRows(i, i+1)); data.IsBadRow(err) {
-			s.Bad++
-			s.run.config.Observe(BadRow{err})
-		} else if err != nil {
-			return err
-		}
-	}
+	s.Bad++
+	s.run.config.Observe(BadRow{err})
 	return nil
 }
 
-// advance moves the clock to the row's timestamp. A step back takes no time, but the clock follows
+// finishBatch learns every labelled row that is still withheld or waits for its batch. Form is a
+// row of the source, or nil.
+func (s *stream) finishBatch(ctx context.Context, form train.Batch) error {
+	if _, err := s.commit(&entry{Kind: endEntry}); err != nil {
+		return err
+	}
+	if err := s.release(ctx, math.MaxInt64); err != nil {
+		return err
+	}
+	return s.learnPending(ctx, form)
+}
+
+// advance moves the clock to a row's timestamp. A step back takes no time, but the clock follows
 // it, so that one timestamp from the far future does not stop the clock for good.
-func (s *stream) advance(row data.Row) error {
+func (s *stream) advance(time float64, line int) error {
 	c := &s.run.config
 	if c.Data.Time == "" {
 		return nil
 	}
 	if s.Time == nil {
-		s.Time = new(row.Time)
+		s.Time = new(time)
 	}
-	gap := (row.Time - *s.Time) / c.Stream.TimeUnit
+	gap := (time - *s.Time) / c.Stream.TimeUnit
 	if gap < 0 && !s.warnedOfTime {
-		s.run.warn(s.rowFault(row.Line, errors.New("time goes backwards; such steps count as no time")))
+		s.run.warn(s.rowFault(line, errors.New("time goes backwards; such steps count as no time")))
 		s.warnedOfTime = true
 	}
 	err := s.run.trainer.Advance(max(gap, 0))
 	if err == nil {
-		*s.Time = row.Time
+		*s.Time = time
 	}
 	return err
 }
+
+func (s *stream) close() error { return errors.Join(s.judge.close(), s.guard.close()) }
 
 func (s *stream) rowFault(line int, err error) error {
 	return &data.Error{File: s.source, Line: line, Row: true, Err: err}
@@ -178,7 +302,7 @@ func mayBeRowsFault(err error) bool {
 
 // blame turns the trainer's error into a bad row's, if the row may be at fault.
 func (s *stream) blame(line int, err error) error {
-	if !mayBeRowsFault(err) {
+	if !mayBeRowsFault(err) || data.IsBadRow(err) || err == s.diverged { //nolint:errorlint // It is this very error, on its way out.
 		return err
 	}
 	if errors.Is(err, optimizer.ErrNotFinite) {
@@ -190,13 +314,14 @@ func (s *stream) blame(line int, err error) error {
 	return s.rowFault(line, err)
 }
 
-// count notes a row that was skipped or bad. It reports false for an error of any other kind.
+// count notes a row that was skipped or bad, or whose id the desk has counted. It reports false for an error of any other kind.
 func (s *stream) count(err error) bool {
 	switch {
 	case errors.Is(err, data.ErrSkipped):
 		s.Skipped++
 	case data.IsBadRow(err):
 		s.Bad++
+	case errors.Is(err, ErrUnknownID), errors.Is(err, ErrRepeatedID):
 	default:
 		return false
 	}

@@ -96,7 +96,7 @@ func (e *epochs) finish(ctx context.Context, cause error, progressed bool) (*Res
 		result.Validation, result.Confusion = shown.Validation.Scores, shown.Validation.Confusion
 	}
 	var err error
-	if result.Model, err = r.export(); err != nil || cause != nil {
+	if result.Model, err = r.export(r.trainer); err != nil || cause != nil {
 		return nil, errors.Join(cause, err)
 	}
 	if loss := result.Train[metric.Loss]; e.worseBy(setback, loss) {

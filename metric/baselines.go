@@ -55,7 +55,29 @@ func NewBaselines(target Target) *Baselines { return &Baselines{target: target} 
 
 // Add guesses at each example of a batch in turn, and learns its target. It needs the batch's
 // scores only to tell the number of classes.
-func (b *Baselines) Add(batch Batch) (guesses Guesses) {
+func (b *Baselines) Add(batch Batch) Guesses { return b.add(batch, nil) }
+
+// Guess is what the baselines answer at one time, for each value of an example's target.
+type Guess struct {
+	Previous []float64 `json:"previous,omitempty"`
+	Typical  []float64 `json:"typical,omitempty"`
+}
+
+// Guess returns what the baselines would answer now.
+func (b *Baselines) Guess() (guess Guess) {
+	for _, history := range b.state.Targets {
+		if history.Mean[1] == 0 {
+			break
+		}
+		guess.Previous, guess.Typical = append(guess.Previous, history.Previous), append(guess.Typical, b.typical(history))
+	}
+	return guess
+}
+
+// AddLate scores an earlier guess against a batch's target, and learns that target.
+func (b *Baselines) AddLate(batch Batch, earlier Guess) Guesses { return b.add(batch, &earlier) }
+
+func (b *Baselines) add(batch Batch, earlier *Guess) (guesses Guesses) {
 	if batch.Target == nil || batch.Target.Len() == 0 || len(batch.Target.Shape()) == 0 {
 		return guesses
 	}
@@ -65,36 +87,46 @@ func (b *Baselines) Add(batch Batch) (guesses Guesses) {
 		labels := labelsOf(batch, b.target)
 		for position := range labels.Positions {
 			if label, counts := labels.at(position); counts {
-				b.guess(&guesses, position%max(labels.Positions/rows, 1), float64(label))
+				b.guess(&guesses, earlier, position%max(labels.Positions/rows, 1), float64(label))
 			}
 		}
 	case graph.TargetBinary, graph.TargetValues:
 		count := batch.Target.Len()
 		for i := range count {
 			if truth := batch.Target.At(i); isFinite(truth) && !b.target.ignores(truth) {
-				b.guess(&guesses, i%(count/rows), truth)
+				b.guess(&guesses, earlier, i%(count/rows), truth)
 			}
 		}
 	}
 	return guesses
 }
 
-func (b *Baselines) guess(guesses *Guesses, position int, truth float64) {
+func (b *Baselines) guess(guesses *Guesses, earlier *Guess, position int, truth float64) {
 	b.state.Targets = extended(b.state.Targets, position+1)
 	history := &b.state.Targets[position]
-	typical := history.Mean.Value()
-	switch b.target.Kind {
-	case graph.TargetClasses:
-		typical = float64(b.state.Majority)
-		b.state.countClass(int(truth))
-	case graph.TargetBinary:
-		truth, typical = float64(oneIf(truth >= 0.5)), float64(oneIf(typical > 0.5))
+	if b.target.Kind == graph.TargetBinary {
+		truth = float64(oneIf(truth >= 0.5))
 	}
-	if history.Mean[1] > 0 {
-		guesses.Add(Guesses{b.score(history.Previous, truth), b.score(typical, truth)})
+	if earlier == nil && history.Mean[1] > 0 {
+		guesses.Add(Guesses{b.score(history.Previous, truth), b.score(b.typical(*history), truth)})
+	} else if earlier != nil && position < min(len(earlier.Previous), len(earlier.Typical)) {
+		guesses.Add(Guesses{b.score(earlier.Previous[position], truth), b.score(earlier.Typical[position], truth)})
+	}
+	if b.target.Kind == graph.TargetClasses {
+		b.state.countClass(int(truth))
 	}
 	history.Previous = truth
 	history.Mean.Add(Mean{truth, 1})
+}
+
+func (b *Baselines) typical(history targetHistory) float64 {
+	switch b.target.Kind {
+	case graph.TargetClasses:
+		return float64(b.state.Majority)
+	case graph.TargetBinary:
+		return float64(oneIf(history.Mean.Value() > 0.5))
+	}
+	return history.Mean.Value()
 }
 
 func (b *Baselines) score(guess, truth float64) Mean {

@@ -86,20 +86,24 @@ func (s *Scoreboard) newBlock() scoreBlock {
 
 // Add scores the result of [Trainer.Step] against that batch's target. A result from the warm-up, or
 // one that is not finite, only shows the target to the baselines.
-func (s *Scoreboard) Add(result Result, target *tensor.Tensor) {
+// It returns the batch's own totals.
+func (s *Scoreboard) Add(result Result, target *tensor.Tensor) metric.Totals {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.add(result, target, s.baselines.Add(result.Against(target)))
+}
+
+func (s *Scoreboard) add(result Result, target *tensor.Tensor, guesses metric.Guesses) (totals metric.Totals) {
 	batch := result.Against(target)
-	guesses := s.baselines.Add(batch)
 	if result.Warmup || result.Terms <= 0 || !isFinite(result.Loss) ||
 		s.target.Kind == graph.TargetValues && (!finiteTensor(result.Scores) || !finiteTensor(target)) {
-		return
+		return totals
 	}
 	if len(s.recent) == 0 || s.recent[len(s.recent)-1].examples() >= s.blockSize {
 		s.recent = append(s.recent, s.newBlock())
 	}
 	for _, block := range [...]*scoreBlock{&s.total, &s.recent[len(s.recent)-1]} {
-		block.Scorer.Add(batch)
+		totals = block.Scorer.Add(batch)
 		block.Add(guesses)
 	}
 	covered := 0.0
@@ -110,6 +114,7 @@ func (s *Scoreboard) Add(result Result, target *tensor.Tensor) {
 			break
 		}
 	}
+	return totals
 }
 
 func finiteTensor(t *tensor.Tensor) bool {

@@ -21,6 +21,8 @@ type prequential struct {
 	streamScores
 	Recent streamScores
 	fit.RowCounts
+	fit.IDCounts
+	Waiting int `json:"waiting_rows"`
 }
 
 type streamScores struct {

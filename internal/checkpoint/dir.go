@@ -76,13 +76,13 @@ func (d *Dir) Write(step int64, file File) (path string, err error) {
 	if d.lock == nil {
 		return "", fmt.Errorf("writing a checkpoint in %s: %w", d.path, fs.ErrClosed)
 	}
-	older, err := list(d.path)
+	older, err := List(d.path)
 	if err != nil {
 		return "", err
 	}
 	serial := int64(1)
 	if len(older) > 0 {
-		serial = older[0].serial + 1
+		serial = older[0].Serial + 1
 	}
 	path = filepath.Join(d.path, fmt.Sprintf(namePattern, serial, step))
 	if err := write(d.disk, path, file); err != nil {
@@ -93,20 +93,20 @@ func (d *Dir) Write(step int64, file File) (path string, err error) {
 }
 
 // prune counts only good files towards keep, so that damaged ones never push out a good one.
-func (d *Dir) prune(older []listed) error {
+func (d *Dir) prune(older []Listed) error {
 	kept := 1
 	for _, file := range older {
-		verdict := d.verdict(file.path)
+		verdict := d.verdict(file.Path)
 		if kept < d.keep || errors.Is(verdict, ErrTooNew) {
 			if verdict == nil {
 				kept++
 			}
 			continue
 		}
-		if err := d.disk.Remove(file.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := d.disk.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the checkpoint is saved, but an old one remains: %w", err)
 		}
-		delete(d.verdicts, file.path)
+		delete(d.verdicts, file.Path)
 	}
 	return nil
 }

@@ -70,11 +70,11 @@ func (d *faultyDisk) SyncDir(dir string) error {
 
 // losePower does the worst that the syncs allow: it empties every file that is not durable.
 func (d *faultyDisk) losePower(t *testing.T, dir string) {
-	files, err := list(dir)
+	files, err := List(dir)
 	must(t, err)
 	for _, file := range files {
-		if !d.durable[file.path] {
-			must(t, os.Truncate(file.path, 0))
+		if !d.durable[file.Path] {
+			must(t, os.Truncate(file.Path, 0))
 		}
 	}
 }

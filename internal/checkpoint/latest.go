@@ -14,26 +14,27 @@ import (
 // last one written is the latest even if the run went back to an earlier step.
 const namePattern = "checkpoint-%08d-step-%d.ckpt"
 
-type listed struct {
-	path   string
-	serial int64
+// Listed is a checkpoint as its name describes it.
+type Listed struct {
+	Path         string
+	Serial, Step int64
 }
 
-// list returns the folder's checkpoints, newest first.
-func list(dir string) ([]listed, error) {
+// List returns the folder's checkpoints, newest first.
+func List(dir string) ([]Listed, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	var files []listed
+	var files []Listed
 	for _, entry := range entries {
 		var serial, step int64
 		_, err := fmt.Sscanf(entry.Name(), "checkpoint-%d-step-%d.ckpt", &serial, &step)
 		if err == nil && entry.Name() == fmt.Sprintf(namePattern, serial, step) {
-			files = append(files, listed{filepath.Join(dir, entry.Name()), serial})
+			files = append(files, Listed{filepath.Join(dir, entry.Name()), serial, step})
 		}
 	}
-	slices.SortStableFunc(files, func(a, b listed) int { return cmp.Compare(b.serial, a.serial) })
+	slices.SortStableFunc(files, func(a, b Listed) int { return cmp.Compare(b.Serial, a.Serial) })
 	return files, nil
 }
 
@@ -43,7 +44,7 @@ func list(dir string) ([]listed, error) {
 // It fails if every checkpoint is damaged, or on meeting one that is too new or not permitted:
 // falling back from those would throw away good work.
 func Latest(dir string) (file File, path string, damaged []error, err error) {
-	files, err := list(dir)
+	files, err := List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{}, "", nil, nil
 	}
@@ -51,13 +52,13 @@ func Latest(dir string) (file File, path string, damaged []error, err error) {
 		return File{}, "", nil, err
 	}
 	for _, candidate := range files {
-		file, err := Read(candidate.path)
+		file, err := Read(candidate.Path)
 		switch {
 		case err == nil:
-			return file, candidate.path, damaged, nil
+			return file, candidate.Path, damaged, nil
 		case errors.Is(err, ErrTooNew) || errors.Is(err, fs.ErrPermission):
 			return File{}, "", damaged, err
-		case errors.Is(err, fs.ErrNotExist) && !exists(candidate.path):
+		case errors.Is(err, fs.ErrNotExist) && !exists(candidate.Path):
 			return Latest(dir) // a writer has rotated it away, so there is a newer one
 		case !errors.Is(err, ErrDamaged):
 			err = fmt.Errorf("%w: %w", ErrDamaged, err) // such as a bad block

@@ -57,7 +57,7 @@ func TestAStreamNeverLosesEarlierAnswers(t *testing.T) {
 		got := after(t, test.held, func(path string) {
 			s := &Stream{Path: path, Note: func(string) {}}
 			check(t, s.Start(test.from, test.live))
-			check(t, errors.Join(s.Write(3, answerOf(number("", "7"))), s.Write(4, answerOf(number("", "7")))))
+			check(t, errors.Join(s.Write(3, "", answerOf(number("", "7"))), s.Write(4, "", answerOf(number("", "7")))))
 			if mark := s.Mark(); mark.Written != int64(len(test.want)) || len(mark.Unwritten) > 0 {
 				t.Errorf("%s: the mark is %+v", name, mark)
 			}

@@ -18,6 +18,8 @@ const flushAt = 4096
 // Stream writes a stream's answers, each after its row's line. It is a [fit.Answers].
 type Stream struct {
 	Format Format
+	// WithID adds each row's id after its line.
+	WithID bool
 	// Path names the file. If it is empty, the answers go to Stdout.
 	Path   string
 	Stdout io.Writer
@@ -63,8 +65,12 @@ func (s *Stream) Start(from fit.Mark, live bool) (err error) {
 }
 
 // Write implements [fit.Answers].
-func (s *Stream) Write(line int, answer data.Answer) error {
-	if err := s.writer.write(answer, cell{column: "line", text: strconv.Itoa(line), number: true}); err != nil {
+func (s *Stream) Write(line int, id string, answer data.Answer) error {
+	first := []cell{{column: "line", text: strconv.Itoa(line), number: true}}
+	if s.WithID {
+		first = append(first, cell{column: "id", text: id})
+	}
+	if err := s.writer.write(answer, first...); err != nil {
 		return err
 	}
 	if err := s.writer.flush(); err != nil {

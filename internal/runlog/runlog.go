@@ -9,10 +9,15 @@ import (
 	"maps"
 	"math"
 	"os"
+
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
 
 // Name is the log's name in a run's folder.
 const Name = "metrics.jsonl"
+
+// maxBytes is the size at which a log is thinned.
+const maxBytes = 4 << 20
 
 // Point is one line of the log.
 type Point struct {
@@ -99,8 +104,35 @@ func (l *Log) Add(p Point) error {
 	if err != nil {
 		return errors.Join(err, l.file.Truncate(l.end))
 	}
-	l.end += int64(n)
+	if l.end += int64(n); l.end > maxBytes {
+		return l.thin()
+	}
 	return nil
+}
+
+// thin drops every other point of each phase from the older half of the log. A long run's past so
+// grows coarser, and its present stays whole.
+func (l *Log) thin() error {
+	path, half := l.file.Name(), l.end/2
+	err := atomicfile.Write(path, func(w io.Writer) error {
+		seen, lines := map[string]int{}, json.NewEncoder(w)
+		var writeErr error
+		end, err := Read(io.NewSectionReader(l.file, 0, half), func(p Point) bool {
+			if seen[p.Phase]++; seen[p.Phase]%2 == 1 {
+				writeErr = lines.Encode(p)
+			}
+			return writeErr == nil
+		})
+		_, copyErr := io.Copy(w, io.NewSectionReader(l.file, end, l.end-end))
+		return errors.Join(err, writeErr, copyErr, l.file.Close())
+	})
+	_ = l.file.Close() // It is closed already, unless writing never began.
+	file, openErr := os.OpenFile(path, os.O_RDWR, 0)
+	if openErr == nil {
+		l.file = file
+		l.end, openErr = file.Seek(0, io.SeekEnd)
+	}
+	return errors.Join(err, openErr)
 }
 
 func finite(values map[string]float64) map[string]float64 {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,5 +47,21 @@ func TestValuesThatJSONLacksAreLeftOut(t *testing.T) {
 	got := continued(t, "", 0, Point{Phase: "train", Step: 1, Metrics: map[string]float64{"loss": math.NaN(), "mae": 2}})
 	if !strings.Contains(got, `"metrics":{"mae":2}`) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestALongLogStaysSmallAndKeepsItsEnds(t *testing.T) {
+	points := make([]Point, 3000)
+	for i := range points {
+		points[i] = loss(strings.Repeat("long", 1000), int64(i+1), 1)
+	}
+	text := continued(t, "", 0, points...)
+	var steps []int64
+	_, err := Read(strings.NewReader(text), func(p Point) bool {
+		steps = append(steps, p.Step)
+		return true
+	})
+	if last := len(steps) - 1; err != nil || len(text) > maxBytes || !slices.IsSorted(steps) || steps[0] != 1 || steps[last] != 3000 || steps[last-100] != 2900 {
+		t.Errorf("%d bytes hold the steps %v: %v", len(text), steps, err)
 	}
 }

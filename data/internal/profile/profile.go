@@ -121,8 +121,20 @@ type Table struct {
 
 // Add takes in a row. Parse reads one of its cells as a number.
 func (t *Table) Add(line int, cells []string, parse func(column int, cell string) (float64, error)) {
+	t.add(line, cells, parse, true)
+}
+
+// AddPresent is Add for a row whose empty cells are no gaps.
+func (t *Table) AddPresent(line int, cells []string, parse func(column int, cell string) (float64, error)) {
+	t.add(line, cells, parse, false)
+}
+
+func (t *Table) add(line int, cells []string, parse func(column int, cell string) (float64, error), gaps bool) {
 	t.Rows++
 	for i, text := range cells {
+		if text == "" && !gaps {
+			continue
+		}
 		c := &t.Columns[i]
 		value, err := parse(i, text)
 		if err == nil {

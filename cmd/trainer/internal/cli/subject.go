@@ -25,8 +25,11 @@ func addSubjectFlags(command *cobra.Command) *subjectFlags {
 	command.Args = cobra.MaximumNArgs(1)
 	flags := command.Flags()
 	flags.StringVar(&f.batch, "batch", "", "a safetensors `FILE` with the inputs by name, and the target")
-	f.loss = choiceFlag(command, "loss", "the loss", "", string(graph.LossCrossEntropy), string(graph.LossMSE),
-		string(graph.LossL1), string(graph.LossHuber), string(graph.LossBCE), string(graph.LossOutput))
+	var losses []string
+	for _, kind := range graph.LossKinds() {
+		losses = append(losses, string(kind))
+	}
+	f.loss = choiceFlag(command, "loss", "the loss", "", losses...)
 	flags.StringVar(&f.output, "output", "", "the `NAME` of the output that the loss applies to")
 	flags.IntVar(&f.classAxis, "class-axis", 0, "the axis `N` that holds the classes (default: settled by the model or the target)")
 	flags.StringArrayVar(&f.train, "train", nil, "a weight's `NAME` or a glob; repeatable (default: every parameter)")

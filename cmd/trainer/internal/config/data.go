@@ -23,6 +23,7 @@ type Data struct {
 	Categorical []string            `key:"categorical"`
 	Classes     []string            `key:"classes"`
 	Time        string              `key:"time"`
+	ID          string              `key:"id"`
 	Hash        []string            `key:"hash"`
 	Text        []string            `key:"text"`
 	MaxTokens   int                 `key:"max_tokens" min:"0"`
@@ -56,7 +57,7 @@ func defaultData() Data {
 func (d Data) Options() data.Options {
 	o := data.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
-		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time,
+		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time, ID: d.ID,
 		Hash: d.Hash, Text: d.Text, MaxTokens: d.MaxTokens,
 		Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
@@ -86,6 +87,9 @@ type Stream struct {
 	Warmup       int     `key:"warmup" min:"0"`
 	Replay       int     `key:"replay" min:"0"`
 	ReplayData   Path    `key:"replay_data"`
+	LabelDelay   int     `key:"label_delay" min:"0"`
+	MaxWaiting   int     `key:"max_waiting" min:"1" max:"1e7" resume:"free"`
+	MaxWaitHours float64 `key:"max_wait_hours" min:"0.001" max:"1e6" resume:"free"`
 	MaxBadRows   int64   `key:"max_bad_rows" min:"-1" resume:"free"`
 	OutlierRatio float64 `key:"outlier_ratio" min:"0" resume:"free"`
 	TimeUnit     float64 `key:"time_unit" min:"0"`
@@ -93,7 +97,10 @@ type Stream struct {
 }
 
 func defaultStream() Stream {
-	return Stream{BatchSize: 1, Window: 1000, Warmup: 30, MaxBadRows: 100, OutlierRatio: 1e6, TimeUnit: 1, ReportEvery: 1000}
+	return Stream{
+		BatchSize: 1, Window: 1000, Warmup: 30, MaxWaiting: 100_000, MaxWaitHours: 168,
+		MaxBadRows: 100, OutlierRatio: 1e6, TimeUnit: 1, ReportEvery: 1000,
+	}
 }
 
 func (s Stream) validate() error {

@@ -35,6 +35,8 @@ var keyOf = map[string]string{
 	"fit.Config.BatchSize":              "data.batch_size",
 	"fit.Config.Schedule":               "optimizer.schedule",
 	"fit.Config.ClipNorm":               "optimizer.clip_norm",
+	"fit.Config.Stream.Trusted":         "data.validation",
+	"fit.Config.Stream.MaxWait":         "stream.max_wait_hours",
 	"fit.Config.Epochs.Count":           "run.epochs",
 	"fit.Config.Epochs.Accumulate":      "optimizer.accumulate",
 	"fit.Config.Epochs.Validation":      "data.validation",

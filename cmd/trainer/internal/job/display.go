@@ -32,7 +32,7 @@ func (d *display) show(event fit.Event) {
 	case fit.Saved:
 	case fit.Note:
 		say("note: ")
-	case fit.Warning:
+	case fit.Warning, fit.Drifted, fit.Guarded:
 		say("warning: ")
 	case fit.Worsened:
 		out.Warnf("%v. %s", event, d.job.remedies())

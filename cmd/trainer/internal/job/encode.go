@@ -8,6 +8,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/graph"
 )
 
 // Encode passes use each row of a file as the model is fed it, or nil for a row that is skipped.
@@ -33,15 +34,22 @@ func (j *Job) loadUntrained(ctx context.Context) (*fit.Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path := j.Config.Data.Train; path != "" && path != files.Stdin {
-		task, err := data.NewTask(model, reading.Loss, reading.Tracked)
-		if err != nil {
-			return nil, err
-		}
-		if reading.Schema, _, err = data.Fit(ctx, j.source(path), task, reading.Data); err != nil {
-			return nil, err
-		}
+	if reading.Schema, err = j.fitSchema(ctx, j.Config.Data.Train, model, reading); err != nil {
+		return nil, err
 	}
 	reading.Dir = ""
 	return fit.Load(nil, model, reading)
+}
+
+// fitSchema returns the schema that a file gives, or nil where there is no file to read twice.
+func (j *Job) fitSchema(ctx context.Context, path config.Path, model *graph.Model, reading fit.Config) (*data.Schema, error) {
+	if path == "" || path == files.Stdin {
+		return nil, nil
+	}
+	task, err := data.NewTask(model, reading.Loss, reading.Tracked)
+	if err != nil {
+		return nil, err
+	}
+	schema, _, err := data.Fit(ctx, j.source(path), task, reading.Data)
+	return schema, err
 }

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -58,6 +59,7 @@ func (j *Job) readingConfig(model *graph.Model) (fit.Config, error) {
 	reading := fit.Config{
 		Dir: string(c.Run.Dir), Loss: loss, Tracked: c.Model.Tracked, BatchSize: c.Data.BatchSize, Data: c.Data.Options(),
 		Epochs:  fit.Epochs{Validation: j.source(c.Data.Validation)},
+		Stream:  fit.Stream{Trusted: j.source(c.Data.Validation)},
 		Observe: (&display{job: j}).show,
 	}
 	reading.Data.Tokenizer = j.Tokenizer
@@ -128,14 +130,16 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 	}
 	f.MaxSteps, f.Seed, f.Standardize, f.ClipNorm = c.Run.MaxSteps, c.Run.Seed, c.Data.Standardize, c.Optimizer.ClipNorm
 	f.NoDropout, f.BatchNorm, f.Estimator = !c.Model.Dropout, c.Model.BatchNormMode(), c.Model.Estimator.Factory()
-	f.Checkpoints = fit.Checkpoints{
-		Every: c.Run.CheckpointEvery, Interval: time.Duration(c.Run.CheckpointSeconds * float64(time.Second)), Keep: c.Run.KeepCheckpoints,
+	f.Checkpoints = fit.Checkpoints{Every: c.Run.CheckpointEvery, Keep: c.Run.KeepCheckpoints}
+	if c.Given("run.checkpoint_seconds") {
+		f.Checkpoints.Interval = cmp.Or(time.Duration(c.Run.CheckpointSeconds*float64(time.Second)), -1)
 	}
 	if streaming {
 		s := c.Stream
 		f.BatchSize, f.Epochs = s.BatchSize, fit.Epochs{}
 		f.Stream = fit.Stream{
 			Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit,
+			Trusted: f.Stream.Trusted, LabelDelay: s.LabelDelay, MaxWaiting: s.MaxWaiting, MaxWait: time.Duration(s.MaxWaitHours * float64(time.Hour)),
 			MaxBadRows: int(s.MaxBadRows), OutlierRatio: s.OutlierRatio, ReportEvery: s.ReportEvery,
 		}
 	} else {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/fit"
@@ -23,6 +24,11 @@ func (j *Job) Stream(ctx context.Context) (Summary, error) {
 	l, err := j.prepareLearning(ctx, true)
 	if err != nil {
 		return Summary{}, err
+	}
+	if info, err := os.Stat(string(c.Data.Train)); (err != nil || !info.Mode().IsRegular()) && c.Stream.ReplayData == "" {
+		if l.config.Schema, err = j.fitSchema(ctx, c.Data.Validation, l.model, l.config); err != nil { // A pipe cannot tell its labels beforehand.
+			return Summary{}, fmt.Errorf("data.validation: %w", err)
+		}
 	}
 	learner, err := fit.Open(l.runtime, l.model, l.config)
 	if err != nil {
@@ -60,7 +66,7 @@ func (j *Job) follow(ctx context.Context, learner *fit.Learner) error {
 	if format == prediction.JSON || path == files.Stdin && j.JSON {
 		format = prediction.JSONLines // An array would never end.
 	}
-	answers := &prediction.Stream{Format: format, Stdout: j.Stdout, Note: j.note}
+	answers := &prediction.Stream{Format: format, WithID: c.Data.ID != "", Stdout: j.Stdout, Note: j.note}
 	if path != files.Stdin {
 		if err := errors.Join(j.checkNotInput(path), j.checkNotRunFile(path), makeRoom(path)); err != nil {
 			return fmt.Errorf("stream.predictions: %w", err)

@@ -37,19 +37,16 @@ type prequential fit.Status
 
 // String gives the lines of the command's summary, after the first one's heading.
 func (p prequential) String() string {
-	return fmt.Sprintf("%v\n%-12s%v\n%-12s%d read, %d without a label, %d skipped for missing values, %d bad",
+	text := fmt.Sprintf("%v\n%-12s%v\n%-12s%d read, %d without a label, %d skipped for missing values, %d bad",
 		p.Total, "recent", p.Recent, "rows", p.Rows, p.Unlabelled, p.Skipped, p.Bad)
+	if p.Waiting > 0 || p.IDCounts != (fit.IDCounts{}) {
+		text += fmt.Sprintf("\n%-12s%d rows wait for a label, %d expired; %d ids were unknown, %d repeated",
+			"late labels", p.Waiting, p.Expired, p.UnknownIDs, p.RepeatedIDs)
+	}
+	if p.Holding {
+		text += fmt.Sprintf("\n%-12sthe model is the last state that was good on the trusted rows", "guard")
+	}
+	return text
 }
 
-func (p prequential) MarshalJSON() ([]byte, error) {
-	fields := p.Total.Fields()
-	counts, err := json.Marshal(p.RowCounts)
-	if err == nil {
-		err = json.Unmarshal(counts, &fields)
-	}
-	if err != nil {
-		return nil, err
-	}
-	fields["recent"] = p.Recent
-	return json.Marshal(fields)
-}
+func (p prequential) MarshalJSON() ([]byte, error) { return json.Marshal(fit.Status(p).Prequential()) }

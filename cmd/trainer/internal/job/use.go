@@ -23,14 +23,17 @@ import (
 // run that was trained with --set flags can so be used without them.
 var adopted = []string{
 	"model.", "run.seed", "data.target", "data.columns", "data.drop", "data.inputs", "data.categorical", "data.classes",
-	"data.time", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
+	"data.time", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
 }
 
 // load opens the run's result, or the model that stands in for the config. The runtime may be nil.
 func (j *Job) load(ctx context.Context, runtime *onnxrt.Runtime) (*fit.Predictor, error) {
-	model, err := j.startingModel(ctx)
+	model, journalled, err := j.startingModel(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if journalled && runtime == nil {
+		runtime, _ = j.Runtime() // Without one, loading warns of the rows that it leaves out.
 	}
 	reading, err := j.readingConfig(model)
 	if err != nil {
@@ -47,26 +50,27 @@ func (j *Job) load(ctx context.Context, runtime *onnxrt.Runtime) (*fit.Predictor
 }
 
 // startingModel returns the model that the run's checkpoints belong to. It returns nil where the
-// run's export must serve instead.
-func (j *Job) startingModel(ctx context.Context) (*graph.Model, error) {
+// run's export must serve instead. Journalled says that rows have come since the last checkpoint.
+func (j *Job) startingModel(ctx context.Context) (model *graph.Model, journalled bool, err error) {
 	c := j.Config
 	if !c.ModelOnly {
 		run, err := fit.Describe(string(c.Run.Dir))
 		if errors.Is(err, fit.ErrNoRun) {
-			return nil, nil
+			return nil, false, nil
 		}
 		if err == nil {
 			err = usererr.Mark(c.Adopt(run.Settings, adopted...))
 		}
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
+		journalled = run.Journalled
 	}
-	model, _, err := j.OpenModel(ctx)
+	model, _, err = j.OpenModel(ctx)
 	if errors.Is(err, errNoRuntime) && !c.ModelOnly {
-		return nil, nil
+		return nil, false, nil
 	}
-	return model, err
+	return model, journalled, err
 }
 
 // errNoRuntime is what a job that must not use ONNX Runtime meets when it attaches a head.

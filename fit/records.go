@@ -1,0 +1,264 @@
+package fit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/tensor"
+	"github.com/onnxtrain/onnxtrain/train"
+)
+
+var errFollowing = errors.New("fit: the learner is following a source")
+
+// Predict answers for a record, which is a [data.Record], a map or a struct. It does not wait for
+// learning. With an id, the row then waits for [Learner.Label], also across a restart. A row whose
+// id has come before is answered, and not kept.
+func (l *Learner) Predict(ctx context.Context, id string, record any) (data.Answer, error) {
+	codec, err := l.codecToAnswer(ctx, id, record)
+	if err != nil {
+		return data.Answer{}, err
+	}
+	at := 0.0
+	if id != "" && l.blank.options.Time != "" {
+		row, err := codec.Row(record)
+		if err != nil {
+			return data.Answer{}, err
+		}
+		at = row.Time
+	}
+	answers, err := answer(ctx, codec, func(ctx context.Context, inputs train.Batch) (train.Batch, error) {
+		return l.predict(ctx, id, inputs, at)
+	}, record)
+	if err != nil {
+		return data.Answer{}, err
+	}
+	return answers[0], nil
+}
+
+// codecToAnswer settles the schema only for a row that will be learned.
+func (l *Learner) codecToAnswer(ctx context.Context, id string, record any) (*data.Codec, error) {
+	if codec := l.codec.Load(); codec != nil {
+		return codec, nil
+	}
+	if id == "" {
+		return codecFor(l.blank.task, l.blank.task.Schema, l.blank.options, record)
+	}
+	if err := l.lockToLearn(); err != nil {
+		return nil, err
+	}
+	defer l.mu.Unlock()
+	codec, err := l.codecToLearn(ctx, record)
+	if err == nil {
+		err = l.useSchemaOf(codec)
+	}
+	return l.codec.Load(), err
+}
+
+// PredictTensors is [Learner.Predict] for the model's own inputs and outputs. It needs no schema,
+// and any number of rows may wait under one id.
+func (l *Learner) PredictTensors(ctx context.Context, id string, inputs train.Batch) (train.Batch, error) {
+	return l.predict(ctx, id, inputs, 0)
+}
+
+func (l *Learner) predict(ctx context.Context, id string, inputs train.Batch, at float64) (train.Batch, error) {
+	s := &l.stream
+	outputs, err := s.answering().Predict(ctx, inputs)
+	if err != nil || id == "" {
+		return outputs, err
+	}
+	answered := s.answerEntry(id, 0, inputs, outputs)
+	answered.Time = at
+	err = s.hold(answered)
+	if !l.unsaved.Swap(true) {
+		if l.keeper.archive != nil && s.desk.isUnopened() {
+			l.tend() // A new run's first checkpoint starts its journal.
+		} else {
+			time.AfterFunc(syncInterval, l.tend)
+		}
+	}
+	return outputs, err
+}
+
+// Label gives the label of the row that waits under an id: a value, or a record of the target's
+// columns. The answer is scored as it was given, and the row is learned. When Label returns nil,
+// no kill or power cut can lose that.
+//
+// An id that is unknown or was labelled before gives [ErrUnknownID] or [ErrRepeatedID], and is
+// counted. After a label that does not fit, the row goes on waiting.
+func (l *Learner) Label(ctx context.Context, id string, label any) error {
+	return l.label(ctx, id, func() (*tensor.Tensor, error) {
+		codec := l.codec.Load()
+		if l.stream.desk.find(id) == nil { // No label may be admitted for a row that is not there.
+			return nil, nil
+		} else if codec == nil {
+			return nil, fmt.Errorf("%w: the learner has no schema, so it takes only a tensor as a label", graph.ErrInvalidInput)
+		}
+		target, err := codec.Target(label)
+		if err == nil {
+			err = l.useSchemaOf(codec)
+		}
+		return target, err
+	})
+}
+
+// LabelTensor is [Learner.Label] for a target as the loss takes it, with an entry for each row.
+func (l *Learner) LabelTensor(ctx context.Context, id string, target *tensor.Tensor) error {
+	return l.label(ctx, id, func() (*tensor.Tensor, error) {
+		if target == nil {
+			return nil, fmt.Errorf("%w: there is no target", graph.ErrInvalidInput)
+		}
+		return target, nil
+	})
+}
+
+func (l *Learner) label(ctx context.Context, id string, encode func() (*tensor.Tensor, error)) error {
+	if err := l.lockToLearn(); err != nil {
+		return err
+	}
+	defer l.mu.Unlock()
+	began := time.Now()
+	target, err := encode()
+	if err == nil {
+		err = l.stream.startGuard(ctx)
+	}
+	if err == nil {
+		err = l.stream.takeLabel(ctx, id, 0, target)
+	}
+	return l.acknowledge(l.finishRow(began, err))
+}
+
+// Learn answers for a record, and then learns from its label. When it returns, no kill or power
+// cut can lose that. A record without a label is only answered. One that is bad gets an error, and
+// leaves the weights, scales and scores as they were.
+//
+// With [data.Options.ID], a record without a label waits for it, and one with only its id and label
+// acts as [Learner.Label], and gets an answer with no parts.
+func (l *Learner) Learn(ctx context.Context, record any) (data.Answer, error) {
+	answers, err := l.LearnAll(ctx, record)
+	if len(answers) == 0 {
+		return data.Answer{}, err
+	}
+	return answers[0], err
+}
+
+// LearnAll is [Learner.Learn] for several records, with one wait for the disk. If one of them
+// cannot be read, none is learned. An unknown or repeated id does not stop the rest: its error comes
+// back beside the answers.
+func (l *Learner) LearnAll(ctx context.Context, records ...any) ([]data.Answer, error) {
+	if err := l.lockToLearn(); err != nil {
+		return nil, err
+	}
+	defer l.mu.Unlock()
+	rows, err := l.encode(ctx, records)
+	if err != nil {
+		return nil, l.finishRow(time.Now(), err)
+	}
+	var idErrors error
+	answers := make([]data.Answer, len(rows))
+	for i, row := range rows {
+		began := time.Now()
+		outputs, err := l.stream.take(ctx, row, true)
+		if outputs != nil {
+			decoded, decodeErr := l.run.task.Decode(l.run.schema, data.WithPlaces(outputs, row.Batch), 1)
+			err = errors.Join(err, decodeErr)
+			copy(answers[i:], decoded)
+		}
+		if err = l.finishRow(began, err); errors.Is(err, ErrUnknownID) || errors.Is(err, ErrRepeatedID) {
+			idErrors = errors.Join(idErrors, err)
+		} else if err != nil {
+			return answers[:i], l.acknowledge(err)
+		}
+	}
+	return answers, l.acknowledge(idErrors)
+}
+
+// encode reads every record, and keeps what they add to the schema only if all are good.
+func (l *Learner) encode(ctx context.Context, records []any) (rows []data.Row, err error) {
+	if len(records) == 0 || ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	codec, err := l.codecToLearn(ctx, records[0])
+	if err != nil {
+		return nil, err
+	}
+	rows = make([]data.Row, len(records))
+	for i, record := range records {
+		if rows[i], err = codec.Row(record); err != nil {
+			if len(records) > 1 {
+				err = fmt.Errorf("record %d: %w", i+1, err)
+			}
+			if codec.Schema() != l.run.schema {
+				err = errors.Join(err, l.useSchema(l.run.schema))
+			}
+			return nil, err
+		}
+	}
+	if err := l.useSchemaOf(codec); err != nil {
+		return nil, err
+	}
+	return rows, l.stream.startGuard(ctx)
+}
+
+// codecToLearn returns the learner's codec. Without one, it fits a schema to the trusted rows or the record.
+func (l *Learner) codecToLearn(ctx context.Context, record any) (*data.Codec, error) {
+	if codec := l.codec.Load(); codec != nil {
+		return codec, nil
+	}
+	r := l.run
+	var schema *data.Schema
+	var notes []data.Note
+	var err error
+	if trusted := r.config.Stream.Trusted; trusted != nil {
+		schema, notes, err = data.Fit(ctx, trusted, r.task, r.config.Data)
+	} else {
+		schema, notes, err = data.FitFirst(record, r.task, r.config.Data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		r.note("%v", note)
+	}
+	return r.task.Codec(schema, r.config.Data)
+}
+
+// useSchemaOf keeps a schema that good rows have fitted, or have added a label to.
+func (l *Learner) useSchemaOf(codec *data.Codec) error {
+	if codec.Schema() == l.run.schema {
+		return nil
+	}
+	return l.useSchema(codec.Schema())
+}
+
+// finishRow counts a row that was taken or refused with err, which it passes on.
+func (l *Learner) finishRow(began time.Time, err error) error {
+	if err != nil && !l.stream.count(err) {
+		return err
+	}
+	if doneErr := l.rowDone(began); doneErr != nil {
+		return doneErr
+	}
+	return err
+}
+
+// acknowledge passes err on once the rows so far are on disk. A caller who hears that an id is
+// repeated relies on the first label, so a failure of the disk outranks err.
+func (l *Learner) acknowledge(err error) error {
+	if diskErr := l.keeper.acknowledge(); diskErr != nil {
+		return diskErr
+	}
+	return err
+}
+
+func (l *Learner) lockToLearn() error {
+	err := l.lock()
+	if err == nil && l.following {
+		l.mu.Unlock()
+		return errFollowing
+	}
+	return err
+}
