@@ -59,7 +59,7 @@ func TestRecordsEncodeLikeTheSameRowsInAFile(t *testing.T) {
 		{"town": "Cork", "age": 39, "member": true, "spent": []any{0.1, 2}, "home": data.Record{"rooms": 3}, "unused": time.Now()},
 		{"TOWN": "bern", "age": math.NaN(), "member": 0, "spent": tensor.Vector(1e-9, 1234.567), "home.rooms": "1"},
 	}
-	for _, records := range [][]any{{customers}, {&customers[0], customers[1]}} {
+	for _, records := range [][]any{{customers}, {&customers[0], customers[1]}, {maps}, {customers[0], maps[1]}} {
 		wantSame(t, must(codec.Encode(records...))["x"], want)
 	}
 	var group sync.WaitGroup

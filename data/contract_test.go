@@ -240,3 +240,11 @@ func TestAStoredRunFindsItsRowsUnchanged(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAFileToPredictNamesClassesOnlyIfItHasThemAll(t *testing.T) {
+	for labels, want := range map[string]string{"1,owl\n": "0", "1,owl\n2,cat\n": "cat"} {
+		if got := mustRead(t, "a,label\n"+labels, dense(graph.TargetClasses, 1, 2), data.Options{Unlabelled: true}).Schema().Label(0); got != want {
+			t.Errorf("after %q, class 0 is %q", labels, got)
+		}
+	}
+}

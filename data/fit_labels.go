@@ -26,6 +26,7 @@ func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 		labels, err = l.options.Classes, l.checkClasses(labels, numbered)
 	case len(labels) > 0:
 		l.schema.OpenLabels = l.task.Schema != nil && l.task.Schema.OpenLabels && len(l.task.Schema.Labels) > 0
+	case l.options.Unlabelled && len(seen) > 0 && len(seen) < l.task.Classes(): // some of the labels say nothing of their classes
 	case !numbered:
 		labels, err = l.guessLabels(seen)
 		l.schema.OpenLabels = l.streamed && len(seen) == 0 || l.partial && len(labels) > 0

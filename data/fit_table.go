@@ -95,7 +95,8 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 	f.text = f.newTextProfile()
 	labelOnly := f.labelOnlyTest()
 	next, err := t.Start()
-	for line := (Line{}); err == nil && !f.partial; {
+	for err == nil && !f.partial {
+		var line Line
 		switch line, err = next(); {
 		case ctx.Err() != nil:
 			return ctx.Err()

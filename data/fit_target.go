@@ -17,6 +17,16 @@ func (f *fitter) targetPatterns() []string {
 			return earlier.Targets
 		}
 	}
+	if len(f.options.Target) == 0 && f.options.Unlabelled && len(f.table.Columns) > f.task.inputWidth() {
+		// A file to predict may still have its labels, under a name that no option gives.
+		named := slices.DeleteFunc(slices.Clone(f.table.Columns), func(name string) bool {
+			_, isInput := f.task.input(name)
+			return isInput || !IsTargetName(name)
+		})
+		if len(named) == 1 {
+			return named
+		}
+	}
 	return f.options.targets()
 }
 

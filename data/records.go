@@ -56,7 +56,29 @@ func flattenAll[T any](records []T, verbatim []string) (rows flatRecords, err er
 			return nil, fault.Row(recordsName, i+1, "", "%w", err)
 		}
 	}
+	if len(rows) > 1 {
+		rows.respell()
+	}
 	return rows, nil
+}
+
+// respell gives a key the spelling of the first record that has it, as a struct's Size and a map's size.
+func (rows flatRecords) respell() {
+	byFold, spellings := map[string]string{}, map[string]string{}
+	for _, row := range rows {
+		for i, m := range row {
+			spelling, known := spellings[m.key]
+			if !known {
+				fold := cell.Fold(m.key)
+				spelling = byFold[fold]
+				if spelling == "" || slices.ContainsFunc(row, func(other member) bool { return other.key == spelling }) {
+					spelling, byFold[fold] = m.key, m.key
+				}
+				spellings[m.key] = spelling
+			}
+			row[i].key = spelling
+		}
+	}
 }
 
 func (rows flatRecords) hold(chosen func(member) bool) bool {
@@ -138,7 +160,7 @@ func (l layout) line(rows flatRecords, row, columns int) Line {
 func (l layout) table(rows flatRecords, expected []string) *Table {
 	t, here := &Table{Columns: slices.Clip(l.columns), Named: l.named, Nested: l.nested, keyed: true}, pick.New(l.columns)
 	for _, name := range expected {
-		if key, _, isElement := splitElement(name); l.named && here.Find(name) == absent && !(isElement && hasElement(here, key, 0)) {
+		if key, _, isElement := splitElement(name); l.named && here.Find(name) == absent && (!isElement || !hasElement(here, key, 0)) {
 			t.Columns = append(t.Columns, name)
 		}
 	}

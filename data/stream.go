@@ -59,7 +59,7 @@ func OpenStream(ctx context.Context, source Source, task Task, schema *Schema, o
 func (s *Stream) start(ctx context.Context) (err error) {
 	l := s.loader
 	if l.content.Table == nil {
-		return l.faultf("a stream is CSV, TSV or JSON Lines; arrays and pictures are learned by epochs, as in trainer train")
+		return l.faultf("a stream is CSV, TSV or JSON Lines; arrays and pictures can only be trained on by epochs")
 	}
 	if _, err := l.study(ctx); err != nil {
 		return err

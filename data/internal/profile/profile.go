@@ -138,7 +138,7 @@ func (t *Table) add(line int, cells []string, parse func(column int, cell string
 		c := &t.Columns[i]
 		value, err := parse(i, text)
 		if err == nil {
-			c.Range.Add(value)
+			c.Add(value)
 		}
 		switch {
 		case err == nil || cell.IsNumber(text):
