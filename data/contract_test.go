@@ -20,7 +20,9 @@ const animals = "n,c,target\n1,u,ant\n2,v,bee\n3,u,cow\n"
 func TestTheModelsOwnLabelsWin(t *testing.T) {
 	task := taskOf(linear(1, 3).WithMetadata("id2label", `{"0": "owl", "1": "cat", "2": "NA"}`))
 	wantValues(t, mustRead(t, "a,target\n1,cat\n1,owl\n1,NA\n", task, data.Options{}), data.Target, 1, 0, 2)
-	wantValues(t, mustRead(t, "a,target\n1,2\n1,0\n", task, data.Options{}), data.Target, 2, 0)
+	numbered := mustRead(t, "a,target\n1,2\n1,0\n", task, data.Options{})
+	wantValues(t, numbered, data.Target, 2, 0)
+	wantNote(t, numbered, `"owl" = 0`)
 	wantFault(t, readErr(t, "a,target\n1,cat\n1,dog\n", task, data.Options{}, nil), "line 3", `"dog" is not one of`)
 	wantFault(t, readErr(t, "a,target\n1,cat\n", task, data.Options{Classes: []string{"cat", "owl", "NA"}}, nil), "data.Options.Classes", `"owl", "cat"`)
 	if got := mustRead(t, "a\n1\n", task, data.Options{Unlabelled: true}).Schema().Label(0); got != "owl" {

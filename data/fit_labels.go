@@ -35,6 +35,9 @@ func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 		l.notef("the classes are %s", describeLabels(labels))
 	} else {
 		l.schema.Spellings = l.spellings(seen)
+		if len(l.task.Labels) > 0 && !isNumber(l.task.Labels[0]) {
+			l.guessf("the labels are taken for the numbers of the model's classes, which are %s", describeLabels(l.task.Labels))
+		}
 	}
 	return err
 }
