@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	ort "github.com/yalue/onnxruntime_go"
+	ort "github.com/yalue/onnxruntime_go" //nolint:depguard // a session of onnxrt would not have the default options
 
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
