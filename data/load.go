@@ -87,6 +87,9 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 		Names: o.names(), Decimal: known.Decimal, Scratch: o.Scratch, Stream: l.streamed,
 		Widen: !l.streamed || !l.schema.firstRelease(), EveryRow: o.Unlabelled, Labelled: l.labelled(), Verbatim: l.verbatim(),
 	}
+	if text := l.sequences.text; text != nil && l.sequences.form == scripts && len(text.Columns) == 1 {
+		want.Lines = text.Columns[0]
+	}
 	if !known.Unnamed {
 		want.Header, want.Names = l.schema.Header, append(want.Names, known.Header...)
 	}
@@ -103,9 +106,6 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 	}
 	if l.content, err = open(ctx, source, want); err != nil {
 		return err
-	}
-	if l.sequences.text != nil && l.content.Table == nil {
-		return errors.Join(l.faultf("the model reads text, which comes from a table: CSV, TSV or JSON Lines"), l.content.close())
 	}
 	l.findLabels()
 	return nil
@@ -126,6 +126,8 @@ func (l *loader) load(ctx context.Context) (set *Set, err error) {
 	l.set, l.met = set, map[float64]bool{}
 	if l.content.Table != nil {
 		err = l.loadTable(ctx)
+	} else if l.sequences.text != nil {
+		err = l.faultf("the model reads text, which needs a table or records, and a schema that was fitted to them")
 	} else {
 		err = l.loadArrays(ctx)
 	}

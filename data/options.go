@@ -51,6 +51,8 @@ type Options struct {
 	// MaxTokens is where a text is cut. 0 means the schema's, the model's or the tokenizer's limit, or
 	// else DefaultMaxTokens.
 	MaxTokens int
+	// PadToLimit gives every batch of text that length, so that rows of several batches can be mixed.
+	PadToLimit bool
 
 	// Missing is the rule for missing values. Empty means the schema's, or else MissingError.
 	Missing string

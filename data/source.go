@@ -41,6 +41,8 @@ type Want struct {
 	MinColumns        int
 	// Verbatim names columns of text, whose cells keep their spaces. A list in one is a single cell of JSON.
 	Verbatim []string
+	// Lines names the only column that a language model reads, which a file of plain text can fill.
+	Lines string
 	// Widen allows [ErrWider]. EveryRow keeps rows whose cells are all empty.
 	Widen, EveryRow bool
 	// Stream says that one pass is enough, and that no row may be waited for before it is needed.

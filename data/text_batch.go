@@ -63,7 +63,7 @@ func (s *sequences) tagsWords() bool { return s.text != nil && s.form == tags }
 func (s *sequences) isBag() bool { return s.ids.DType.IsFloat() }
 
 // readText prepares the encoder. It gives a new text its limit.
-func (s *sequences) readText(t Task, text *Text, maxTokens int) (err error) {
+func (s *sequences) readText(t Task, text *Text, o Options) (err error) {
 	if s.text = text; text.Input != s.ids.Name {
 		ids, ok := t.input(text.Input)
 		if !ok || len(ids.Shape) != 2 {
@@ -86,12 +86,12 @@ func (s *sequences) readText(t Task, text *Text, maxTokens int) (err error) {
 		return errors.New("hashing needs the size of the model's table of embeddings, and its input does not lead straight to one")
 	}
 	fixed := max(s.ids.Shape[1], 0)
-	s.limit = cmp.Or(maxTokens, text.MaxTokens, fixed, s.encoder.Limit(), DefaultMaxTokens)
+	s.limit = min(max(cmp.Or(o.MaxTokens, text.MaxTokens, fixed, s.encoder.Limit(), DefaultMaxTokens), 1), mostTokens)
 	switch {
 	case s.isBag():
 	case fixed > 0 && s.limit > fixed:
 		return fmt.Errorf("data.Options.MaxTokens is %d, and the model takes %v", s.limit, s.ids)
-	case fixed > 0 || s.mask.Name == "" && s.form != scripts:
+	case fixed > 0 || o.PadToLimit || s.mask.Name == "" && s.form != scripts:
 		s.width = cmp.Or(fixed, s.limit)
 	}
 	if text.MaxTokens == 0 {

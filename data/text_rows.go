@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
@@ -87,6 +88,9 @@ func (e *encoder) tokenize(texts []string) ([]tokens.Sequence, error) {
 	case s.form == scripts:
 		encoded[0], err = s.encoder.Script(s.limit, texts)
 	case s.form == tags:
+		if strings.HasPrefix(texts[0], "['") && strings.HasSuffix(texts[0], "]") {
+			return nil, tokens.ErrPythonList
+		}
 		words := tokens.List(texts[0])
 		e.text.words = len(words)
 		encoded[0], err = s.encoder.Words(s.limit, words)
@@ -181,7 +185,7 @@ func (l *loader) noteText(seen textRows) error {
 		l.notef("%d rows have no token to learn, "+why, seen.idle)
 	}
 	// A model without a mask reads its padding, so all batches get one length: no more than the data needs.
-	if l.fitting && s.width > 0 && s.ids.Shape[1] == tensor.Dynamic && l.options.MaxTokens == 0 && l.task.Schema == nil {
+	if l.fitting && s.width > 0 && s.ids.Shape[1] == tensor.Dynamic && l.options.MaxTokens == 0 && !l.options.PadToLimit && l.task.Schema == nil {
 		s.width = min(s.width, max(seen.longest, 1))
 		s.limit, s.text.MaxTokens = s.width, s.width
 	}

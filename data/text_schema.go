@@ -132,7 +132,7 @@ func (c *contract) useText(stored *Text) (err error) {
 		err = fmt.Errorf("data.Options.Text is %s, which is not the text that the model has learned from"+startAgain, fault.List(o.Text))
 	}
 	if err == nil {
-		err = c.sequences.readText(c.task, stored, o.MaxTokens)
+		err = c.sequences.readText(c.task, stored, *o)
 	}
 	if err != nil {
 		return err
@@ -153,7 +153,9 @@ func (c *contract) useText(stored *Text) (err error) {
 		maps.Copy(inputs, o.Inputs)
 		o.Inputs = inputs
 	}
-	o.Text = stored.Columns
+	if o.Text = stored.Columns; len(o.Columns) > 0 {
+		o.Columns = slices.Concat(o.Columns, o.Text)
+	}
 	return nil
 }
 
@@ -163,6 +165,7 @@ func (c *contract) fitText(earlier *Text) (_ *Text, err error) {
 	if earlier != nil {
 		text.Input, text.Columns, text.Tokenizer, text.MaxTokens = earlier.Input, earlier.Columns, earlier.Tokenizer, earlier.MaxTokens
 	}
+	text.MaxTokens = cmp.Or(o.MaxTokens, text.MaxTokens)
 	if len(o.Text) > 0 {
 		text.Columns = o.Text
 	}

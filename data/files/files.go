@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -58,6 +59,8 @@ func (s source) choose(ctx context.Context, want data.Want, content *data.Conten
 		file, err = input.Pipe{Name: s.name, Reader: s.pipe}.Spool(ctx, want.Scratch)
 	case info != nil && info.IsDir():
 		return folder(s.name)
+	case want.Lines != "" && strings.EqualFold(filepath.Ext(s.name), ".txt"):
+		return table.Lines(s.name, want.Lines), nil
 	case picture.Is(s.name):
 		return picture.File(s.name), nil
 	default:

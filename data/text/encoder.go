@@ -22,8 +22,15 @@ func sequence(e tokenizer.Encoding, marked func(i int) bool) tokens.Sequence {
 	return s
 }
 
+// Text joins a list of words with spaces.
 func (e encoder) Text(limit int, texts []string) (tokens.Sequence, error) {
 	var chat tokenizer.Chat
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		if words := []string(nil); strings.HasPrefix(text, `["`) && json.Unmarshal([]byte(text), &words) == nil {
+			texts[i] = strings.Join(words, " ")
+		}
+	}
 	messages, err := parseChat(texts[0])
 	switch t := e.WithLimit(limit); {
 	case err != nil:
@@ -91,7 +98,7 @@ func parseChat(cell string) ([]tokenizer.Message, error) {
 	}
 	if json.Unmarshal([]byte(cell), &turns) != nil || len(turns) == 0 || turns[0].Role+turns[0].From == "" {
 		if strings.HasPrefix(cell, "[{'") {
-			return nil, errors.New("the messages are written as Python prints them; save them as JSON Lines, in pandas with to_json(orient=\"records\", lines=True)")
+			return nil, tokens.ErrPythonList
 		}
 		return nil, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/data/table"
 	_ "github.com/onnxtrain/onnxtrain/data/text"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -117,7 +118,7 @@ func TestTheSchemaCarriesTheTokenizer(t *testing.T) {
 	must(t, err)
 	codec, err := classifier.Codec(schema, data.Options{})
 	must(t, err)
-	batch, err := codec.Encode(data.Record{"text": "Anna"}, data.Record{"text": "bad"})
+	batch, err := codec.Encode(data.Record{"text": "Anna"}, data.Record{"text": []string{"bad"}})
 	must(t, err)
 	want(t, batch, "input_ids", "2 7 8 3 | 2 5 3 0")
 	if _, err := classifier.Codec(schema, reading("title")); err == nil || !strings.Contains(err.Error(), "start a new run") {
@@ -230,6 +231,15 @@ func TestLanguageModelsLearnTheNextToken(t *testing.T) {
 	}
 }
 
+func TestAFileOfPlainTextIsReadByLines(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "corpus.txt")
+	must(t, os.WriteFile(path, []byte("\ufeff\"good, film\r\n\r\nbad"), 0o666))
+	set, err := data.Load(t.Context(), files.Source(path, table.Options{}), writer, nil, reading("text"))
+	must(t, err)
+	defer set.Close()
+	want(t, first(t, set, 3), "input_ids", "2 1 4 1 6 3 | 2 5 3 0 0 0")
+}
+
 func TestLabelsEqualToTheIDsAreShifted(t *testing.T) {
 	ids := writer
 	ids.Inputs = ids.Inputs[:2]
@@ -286,6 +296,7 @@ func TestBadTextSaysWhy(t *testing.T) {
 		{classifier, data.Options{Text: []string{"text"}}, "text,target\ngood,0\n", "set data.Options.Tokenizer"},
 		{classifier, data.Options{Text: []string{"text"}, Tokenizer: "text.go"}, "text,target\ngood,0\n", "not a tokenizer.json"},
 		{tagger, reading("text"), "text,target\ngood film,O\n", "1 tags for 2 words"},
+		{tagger, reading("text"), "text,target\n['good' 'film'],['O' 'O']\n", "JSON Lines"},
 		{writer, reading("chat"), `{"chat": [{"role": "user", "content": "good"}]}`, "no row has a token to learn"},
 		{writer, reading("chat"), `{"chat": [{"role": "user", "content": [{"type": "image"}]}]}`, "message 1"},
 		{writer, reading("chat"), "chat,n\n\"[{'role': 'user', 'content': 'good'}]\",1\n", "JSON Lines"},

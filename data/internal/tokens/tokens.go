@@ -5,6 +5,7 @@ package tokens
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -83,6 +84,9 @@ func Unpack(rows []string) (lists [][]Token) {
 	}
 	return lists
 }
+
+// ErrPythonList is the fault of a cell that pandas has printed a list into.
+var ErrPythonList = errors.New(`the list is written as Python prints it; save the table as JSON Lines, in pandas with to_json(orient="records", lines=True)`)
 
 // List reads a cell that holds words or tags: a JSON list, or else text with spaces between them.
 func List(cell string) []string {

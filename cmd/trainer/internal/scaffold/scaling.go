@@ -29,7 +29,7 @@ func (p *planner) whyRaw() string {
 // chooseScaling standardises numbers that are far from the size that fresh weights expect.
 func (p *planner) chooseScaling(ctx context.Context, set *data.Set) error {
 	const largest, smallest = 20, 0.05
-	if set.Schema().Image != nil || p.readsText && len(set.Schema().Inputs) == 1 {
+	if set.Schema().Image != nil || p.readsText && len(set.Schema().Inputs) == 1 && p.task.Kind != graph.TargetValues {
 		return nil
 	}
 	if why := p.whyRaw(); why != "" {

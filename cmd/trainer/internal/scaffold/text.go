@@ -161,14 +161,15 @@ func (t *textTable) planWriting() {
 
 // planHead chooses the loss for the label, and adds a head unless the model's own output fits.
 func (t *textTable) planHead() error {
-	output, labels, pool, rank := t.task.Output, t.label.cells, graph.Pool(""), 2
-	if t.label.tags(t.texts[0]) {
-		labels, pool, rank = t.label.items, graph.PoolNone, 3
+	output, tagged, rank := t.task.Output, t.label.tags(t.texts[0]), 2
+	if tagged {
+		rank = 3
 	}
-	classes, present := countClasses(labels)
+	labels := t.label.labels(tagged)
+	classes := countClasses(labels)
 	kind, why := graph.LossCrossEntropy, "The target holds labels."
 	switch {
-	case rank == 3:
+	case tagged:
 		why = "Each word has a tag, which its first token learns."
 	case len(t.moreLabels) > 0 && classes <= 2:
 		kind, classes, why = graph.LossBCE, 1+len(t.moreLabels), "Each target is 0 or 1."
@@ -180,7 +181,7 @@ func (t *textTable) planHead() error {
 		kind, classes, why = graph.LossBCE, 1, "The model gives one score, and the target has two labels."
 	}
 	t.set("loss.kind", cmp.Or(t.givenLoss(), kind), "%s", why)
-	if t.model.HasNewHead() || len(output.Shape) == rank && !hiddenName.MatchString(output.Name) && t.fitsLabels(output.Shape[rank-1], classes, present) {
+	if t.model.HasNewHead() || len(output.Shape) == rank && !hiddenName.MatchString(output.Name) && t.fitsLabels(output.Shape[rank-1], classes, labels) {
 		return nil
 	}
 	t.unset("loss.output")
@@ -188,8 +189,8 @@ func (t *textTable) planHead() error {
 	if hiddenName.MatchString(output.Name) {
 		t.set("model.head.value", output.Name, "")
 	}
-	if pool != "" {
-		t.set("model.head.pool", pool, "The layer applies to each token.")
+	if tagged {
+		t.set("model.head.pool", graph.PoolNone, "The layer applies to each token.")
 	}
 	return nil
 }
@@ -210,10 +211,8 @@ func (t *textTable) fitsLabels(width, classes int, labels []string) bool {
 
 func (t *textTable) fillGaps() {
 	gaps := slices.Concat(t.texts, t.moreLabels).where(func(f *field) bool { return f.rows < t.survey.Rows })
-	if f := t.label; f != nil {
-		if _, present := countClasses(f.cells); f.rows < t.survey.Rows || len(present) < len(f.cells) && !f.cells["-100"] {
-			gaps = append(gaps, f)
-		}
+	if f := t.label; f != nil && (f.rows < t.survey.Rows || len(f.labels(false)) < len(f.cells)) {
+		gaps = append(gaps, f)
 	}
 	if len(gaps) > 0 && !t.given.Given("data.missing") {
 		t.set("data.missing", data.MissingSkip, "%s", t.doubt("Values are missing in %v, and data.missing is set to skip those rows.", gaps))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -133,14 +134,19 @@ func (f *field) tags(words *field) bool {
 	return f.words > f.rows && 2*len(f.items) <= len(words.items) && 10*matching >= 9*len(f.lengths)
 }
 
-// countClasses returns how many classes some labels need, and the labels without those for a gap.
-func countClasses(labels map[string]bool) (classes int, present []string) {
+// labels returns the different cells without those for a gap, or else the different tags.
+func (f *field) labels(tagged bool) []string {
+	if tagged {
+		return slices.DeleteFunc(slices.Collect(maps.Keys(f.items)), func(tag string) bool { return tag == "-100" })
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(f.cells)), func(label string) bool { return cell.IsMissing(label) || cell.IsPlaceholder(label) })
+}
+
+// countClasses returns how many classes some labels need.
+func countClasses(labels []string) int {
 	folded, largest := map[string]bool{}, 0
-	for label := range labels {
-		if label == "-100" || cell.IsMissing(label) || cell.IsPlaceholder(label) {
-			continue
-		}
-		present, folded[strings.ToLower(label)] = append(present, label), true
+	for _, label := range labels {
+		folded[strings.ToLower(label)] = true
 		if number, err := strconv.Atoi(label); err == nil && number >= 0 && largest >= 0 {
 			largest = max(largest, number)
 		} else {
@@ -148,7 +154,7 @@ func countClasses(labels map[string]bool) (classes int, present []string) {
 		}
 	}
 	if countsFromOne := largest == len(folded); largest < 0 || countsFromOne || largest > 2*len(folded) {
-		return len(folded), present
+		return len(folded)
 	}
-	return largest + 1, present // class numbers, of which the data may lack a few
+	return largest + 1 // class numbers, of which the data may lack a few
 }
