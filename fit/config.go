@@ -150,6 +150,7 @@ func (c *Config) fillDefaults(loop loop) {
 		c.BatchSize = cmp.Or(c.BatchSize, 32)
 	}
 	c.BatchSize, c.Data.Standardize = cmp.Or(c.BatchSize, 1), c.Standardize
+	c.Data.PadToLimit = c.Data.PadToLimit || loop == byRows && (c.BatchSize > 1 || c.Stream.Replay > 0)
 	e, s := &c.Epochs, &c.Stream
 	e.Count, e.Accumulate, e.EarlyStopping.Metric = cmp.Or(e.Count, 10), cmp.Or(e.Accumulate, 1), cmp.Or(e.EarlyStopping.Metric, metric.Loss)
 	s.Window, s.TimeUnit, s.ReportEvery = cmp.Or(s.Window, 1000), cmp.Or(s.TimeUnit, 1), cmp.Or(s.ReportEvery, 1000)

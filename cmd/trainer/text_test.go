@@ -69,7 +69,7 @@ func (w *workspace) phrases(name, header, row string) {
 
 var firstCommit, secondCommit = strings.Repeat("a", 40), strings.Repeat("b", 40)
 
-const briskly = " optimizer.learning_rate=0.05 model.lora.rank=0 run.epochs=10"
+const briskly = " optimizer.learning_rate=0.05 run.epochs=10"
 
 func TestAPublishedEncoderLearnsToClassifyText(t *testing.T) {
 	t.Parallel()
@@ -105,6 +105,7 @@ func TestAPublishedEncoderLearnsTags(t *testing.T) {
 	w.phrases("names.csv", "sentence,entities\n", "%[1]s,%[3]s")
 	w.prints("init hf://owner/tiny --data names.csv" + briskly)
 	w.succeeds("train")
+	w.succeeds("stream run.dir=streamed stream.batch_size=4 stream.replay=20 data.max_tokens=8", "is cut to 8 tokens")
 	w.write("new.jsonl", `{"sentence": ["Anna", "assistant", "Anna"]}`+"\n"+`{"sentence": "good"}`+"\n")
 	if got := w.prints("predict --data new.jsonl"); !strings.Contains(got, "\nB-PER O B-PER,") || !strings.Contains(got, "\nO,") {
 		t.Errorf("the tags are %s", got)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -147,15 +148,7 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	if info, err := os.Stat(path); path == files.Stdin || err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return 0, usererr.Errorf("--data must be a file or folder that can be read again; for a stream, save its first rows as a sample")
 	}
-	survey, err := data.SurveyTable(ctx, files.Source(path, p.given.Data.Table()), p.given.Data.Options())
-	if err == nil && survey != nil {
-		if err = p.planText(ctx, survey); err == nil && !p.readsText {
-			err = p.planTable(survey)
-		}
-	} else if err == nil {
-		err = p.planArrays(ctx)
-	}
-	if err != nil {
+	if err := p.planSource(ctx, path); err != nil {
 		return 0, err
 	}
 	set, err := p.load(ctx, p.task)
@@ -174,6 +167,28 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 		p.scheduleFineTuning(set.Len())
 	}
 	return set.Len(), nil
+}
+
+// planSource chooses the loss, the target and the inputs.
+func (p *planner) planSource(ctx context.Context, path string) error {
+	if p.tokenizer != "" && strings.EqualFold(filepath.Ext(path), ".txt") && p.isWriter(ctx) {
+		p.readsText = true
+		p.set("data.text", "text", "Each line of the file is a row.")
+		return p.planWriting(ctx, writesText)
+	}
+	survey, err := data.SurveyTable(ctx, files.Source(path, p.given.Data.Table()), p.given.Data.Options())
+	if err == nil && survey != nil {
+		err = p.planText(ctx, survey)
+	}
+	switch {
+	case err != nil || p.readsText:
+		return err
+	case p.isWriter(ctx):
+		return p.planWriting(ctx, "The model learns each next token. Labels that equal the ids are shifted by one place.")
+	case survey != nil:
+		return p.planTable(survey)
+	}
+	return p.planArrays(ctx)
 }
 
 // load reads the training data as the document says so far.

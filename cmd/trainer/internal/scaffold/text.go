@@ -11,8 +11,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
-	"github.com/onnxtrain/onnxtrain/tensor"
-	"github.com/onnxtrain/onnxtrain/train"
 )
 
 const (
@@ -69,10 +67,9 @@ func (p *planner) planText(ctx context.Context, survey *data.Survey) error {
 func (t *textTable) find(patterns []string) (found fields) {
 	for _, pattern := range patterns {
 		names := append((table{survey: t.survey}).find(pattern).names(), pattern)
-		found = append(found, t.free.named(names...).without(found...)...)
-		found = slices.Compact(found)
+		found = append(found, t.free.named(names...)...)
 	}
-	return found
+	return slices.Compact(found)
 }
 
 func (t *textTable) plan(ctx context.Context) error {
@@ -82,81 +79,30 @@ func (t *textTable) plan(ctx context.Context) error {
 			return err
 		}
 	}
-	isWriter := t.scoresVocabulary() && (t.label == nil || len(t.given.Data.Target) == 0 && !isPlainly(cell.Fold(t.label.name)))
-	if isWriter && kind == "" && t.looksOnlyBack(ctx) {
+	unlabelled := t.label == nil || len(t.given.Data.Target) == 0 && !isPlainly(cell.Fold(t.label.name))
+	if unlabelled && t.isWriter(ctx) {
 		kind, t.label = lossNextToken, nil
 		t.unset("data.target")
 	}
 	if err := t.chooseTexts(2); err != nil {
 		return err
 	}
-	var err error
+	t.fillGaps()
 	switch {
+	case kind == lossNextToken && (len(t.texts) == 2 || t.texts[0].isChat()):
+		return t.planWriting(ctx, "The model learns to write the assistant's replies, as its chat template lays them out.")
 	case kind == lossNextToken:
-		t.planWriting()
+		return t.planWriting(ctx, writesText)
 	case kind == lossContrastive || t.label == nil && len(t.texts) == 2 && !t.scoresVocabulary():
 		t.set("loss.kind", lossContrastive, "Each text learns to lie closer to its partner than to the others in its batch. The export is still an embedding model.")
 	case t.label == nil:
 		return usererr.Errorf("cannot tell what to learn from %v: give --target with the column of labels, or two columns of text to learn embeddings from", t.free)
 	default:
-		err = t.planHead()
+		if err := t.planHead(); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	t.fillGaps()
 	return t.reopen(ctx)
-}
-
-// scoresVocabulary reports whether the model gives a score for each token that it knows, at each position.
-func (p *planner) scoresVocabulary() bool {
-	ids, ok := p.task.TokenInput()
-	shape := p.task.Output.Shape
-	if !ok || len(shape) != 3 || hiddenName.MatchString(p.task.Output.Name) {
-		return false
-	}
-	const largeVocabulary = 8000
-	return shape[2] >= largeVocabulary || shape[2] > 1 && shape[2] == p.model.Preprocessing(ids.Name).Lookup
-}
-
-// looksOnlyBack tells a language model from one that fills in masked words, which could read the next token off its input.
-func (p *planner) looksOnlyBack(ctx context.Context) bool {
-	trainer, err := train.New(p.runtime, p.model, train.Config{})
-	if err != nil {
-		return true // checking the config reports it
-	}
-	defer trainer.Close()
-	ids, _ := p.task.TokenInput()
-	length := max(ids.Shape[1], 2)
-	var firstScores [2]float64
-	for last := range firstScores {
-		batch := train.Batch{}
-		for _, input := range p.task.Inputs {
-			values := slices.Repeat([]int64{1}, length)
-			if input.Name == ids.Name {
-				values[length-1] = int64(last)
-			}
-			batch[input.Name], _ = tensor.MustNew(values, 1, length).Convert(input.DType)
-		}
-		outputs, err := trainer.Predict(ctx, batch)
-		if err != nil {
-			return true
-		}
-		firstScores[last] = outputs[p.task.Output.Name].At(0)
-	}
-	const rounding = 1e-4
-	return max(firstScores[0]-firstScores[1], firstScores[1]-firstScores[0]) < rounding
-}
-
-func (t *textTable) planWriting() {
-	why := "The model learns to write the text, token by token."
-	if len(t.texts) == 2 || t.texts[0].isChat() {
-		why = "The model learns to write the assistant's replies, as its chat template lays them out."
-	}
-	t.set("loss.kind", lossNextToken, "%s", why)
-	if ids, _ := t.task.TokenInput(); ids.Shape[1] == tensor.Dynamic && t.isPretrained() {
-		t.set("data.max_tokens", data.DefaultMaxTokens, "Longer rows are cut. Memory grows with this and with the batch.")
-	}
 }
 
 // planHead chooses the loss for the label, and adds a head unless the model's own output fits.
@@ -232,40 +178,4 @@ func (p *planner) reopen(ctx context.Context) error {
 	}
 	p.task, err = data.NewTask(p.model, written.Loss.Build(), written.Model.Tracked)
 	return err
-}
-
-// isPretrained takes a model with a tokenizer of its own, and of some size, for one that has been trained before.
-func (p *planner) isPretrained() bool {
-	const largeModel = 1_000_000
-	_, takesTokens := p.task.TokenInput()
-	return takesTokens && p.tokenizer != data.Hashing && (p.countWeights() > largeModel || p.scoresVocabulary() && p.task.Output.Shape[2] > 8000 || p.model.Metadata()["onnxtrain.source"] != "")
-}
-
-// scheduleFineTuning replaces the schedule for a pretrained text model, which needs few passes.
-func (p *planner) scheduleFineTuning(rows int) {
-	const fewestSteps, fewestEpochs, mostEpochs = 60, 3, 20
-	if !p.isPretrained() {
-		return
-	}
-	batchSize, rate := 16, 0.0001
-	switch p.task.Loss.Kind {
-	case lossContrastive:
-		batchSize, rate = 32, 0.00005
-	case lossNextToken:
-		batchSize = 4
-	}
-	if m := p.given.Model; len(m.Train)+len(m.Freeze) == 0 && (p.task.Loss.Kind == lossNextToken || p.countWeights() < 1_000_000) {
-		p.set("model.lora.rank", 8, "Small adapters train in place of the weights, which needs far less memory and works on a quantised model.")
-	}
-	if written, err := p.config(); err == nil && written.Model.LoRA.Rank > 0 {
-		rate = 0.0005
-	}
-	if p.set("data.batch_size", batchSize, "A batch is padded to its longest text."); p.given.Given("data.batch_size") {
-		batchSize = p.given.Data.BatchSize
-	}
-	if !p.given.Given("optimizer.name") {
-		p.set("optimizer.learning_rate", rate, "A gentle rate, which keeps what the model knows.")
-	}
-	steps := max(int(float64(rows)*(1-heldOut))/batchSize, 1)
-	p.set("run.epochs", min(max(fewestSteps/steps, fewestEpochs), mostEpochs), "Passes over the data. Raise it and run again to go on.")
 }
