@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
@@ -123,4 +124,41 @@ func TestADenseModelLearnsFromHashes(t *testing.T) {
 			t.Errorf("%s: the scores are %v", row, summary.Validation)
 		}
 	}
+}
+
+func TestInitTellsTextTasksApart(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.publish(firstCommit, "last_hidden_state")
+	for _, test := range []struct{ header, row, flags, want string }{
+		{"label,text\n", "%[2]s,%[1]s", "", "[text] [label] cross_entropy 2"},
+		{"", "%[1]s,%[2]s", "", "[1] [2] cross_entropy 2"},
+		{"opened;Kunden-Nachricht;Team\n", "2031-01-01 10:%[4]d;%[1]s, ja;%[2]s", "", "[Kunden-Nachricht] [Team] cross_entropy 2"},
+		{"premise,hypothesis,label,idx\n", "%[1]s,so it is %[4]d,%[2]s,%[4]d", "", "[premise hypothesis] [label] cross_entropy 2"},
+		{"review,stars\n", "%[1]s,%[4]d.5", "", "[review] [stars] mse 1"},
+		{"text,queue\n", "%[1]s %[4]d,the team that says %[2]s", "", "[text] [queue] cross_entropy 2"},
+		{"文,类\n", "今天的天气真的非常好%[4]d,%[2]s", "", "[文] [类] cross_entropy 2"},
+		{"name,kind,size\n", "item%[4]d,%[2]s,%[2]s", " --target kind", "[name] [kind] cross_entropy 2"},
+		{"", `{"id": %[4]d, "tokens": ["w%[4]d", "b"], "pos": [1, 2], "ner_tags": [0, 4]}`, "", "[tokens] [ner_tags] cross_entropy 5"},
+	} {
+		w.phrases("rows", test.header, test.row)
+		w.prints("init hf://owner/tiny --force --data rows" + test.flags)
+		c, err := config.Load(w.path("config.yaml"), nil)
+		w.check(err)
+		if got := fmt.Sprintln(c.Data.Text, c.Data.Target, c.Loss.Kind, c.Model.Head.Outputs); got != test.want+"\n" {
+			t.Errorf("%s%s: init chose %s, want %s", test.header, test.row, got, test.want)
+		}
+	}
+	w.phrases("rows", "text\n", "%[1]s")
+	w.fails("init hf://owner/tiny --force --data rows", 2, "cannot tell what to learn")
+}
+
+func TestAPublishedHeadKeepsTheOrderOfItsLabels(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("m.onnx", w.textModel(dense, 1))
+	w.write("config.json", `{"id2label": {"0": "YES", "1": "NO"}}`)
+	w.phrases("rows.csv", "body,label\n", "%[1]s,%[2]s")
+	w.prints("init m.onnx --data rows.csv")
+	w.succeeds("train run.epochs=1", `"YES" = 0, "NO" = 1`)
 }
