@@ -146,7 +146,7 @@ func TestInitTellsTextTasksApart(t *testing.T) {
 		c, err := config.Load(w.path("config.yaml"), nil)
 		w.check(err)
 		if got := fmt.Sprintln(c.Data.Text, c.Data.Target, c.Loss.Kind, c.Model.Head.Outputs); got != test.want+"\n" {
-			t.Errorf("%s%s: init chose %s, want %s", test.header, test.row, got, test.want)
+			t.Errorf("%s%s: want %s, and init chose %s", test.header, test.row, test.want, got)
 		}
 	}
 	w.phrases("rows", "text\n", "%[1]s")

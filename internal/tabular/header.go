@@ -131,6 +131,7 @@ func (top) isText(row Row) bool {
 }
 
 // recurs reports whether most of a row's cells appear again in their columns, as categories do.
+// Of a text and its label, only one can.
 func (t top) recurs(i int) bool {
 	again := 0
 	for column := range t.rows[i].Cells {
@@ -138,7 +139,7 @@ func (t top) recurs(i int) bool {
 			again++
 		}
 	}
-	return again*2 > len(t.rows[i].Cells)
+	return again*2 > len(t.rows[i].Cells) || again == 1 && len(t.rows[i].Cells) == 2
 }
 
 func (t top) nameRecurs(i int) bool {

@@ -128,6 +128,9 @@ func guessSeparator(sample []line, live bool) rune {
 		if separator == runsOfSpace && bestScore > 0 && numbers < cells*0.75 {
 			continue // text and dates hold spaces too
 		}
+		if separator == runsOfSpace && numbers < cells*0.25 && even < float64(len(rows))*0.8 {
+			continue // one column of sentences
+		}
 		if score := even * (0.5 + numbers/cells); score > bestScore {
 			best, bestScore = separator, score
 		}
