@@ -97,7 +97,7 @@ func (j *Job) OpenModel(ctx context.Context) (model *graph.Model, trainable []st
 	}
 	if err == nil && m.Head.Outputs > 0 {
 		model, err = j.attachHead(ctx, model, graph.Head{
-			Value: m.Head.Value, Pool: graph.Pool(m.Head.Pool), Mask: m.Head.Mask, Outputs: m.Head.Outputs, Seed: seed,
+			Value: j.headValue(model), Pool: graph.Pool(m.Head.Pool), Mask: m.Head.Mask, Outputs: m.Head.Outputs, Seed: seed,
 		})
 	}
 	if err != nil || m.LoRA.Rank == 0 {

@@ -10,13 +10,13 @@ import (
 )
 
 // layerPatternsKey marks a run whose patterns match a layer by any of its names. A stored run
-// without the mark keeps the adapters and the optimizer groups that weights' own names gave it.
+// without the mark keeps the adapters and the optimizer groups that weights' own names gave it, and its head's place.
 const layerPatternsKey = "patterns_match_layers"
 
 // unmarkedRun returns the stored run if its patterns need the narrower matching, and else nil.
 func (j *Job) unmarkedRun() *fit.Stored {
 	c := j.Config
-	if j.Fresh || c.ModelOnly || len(c.Optimizer.Groups)+len(c.Model.LoRA.Patterns) == 0 {
+	if j.Fresh || c.ModelOnly || len(c.Optimizer.Groups)+len(c.Model.LoRA.Patterns)+c.Model.Head.Outputs == 0 {
 		return nil
 	}
 	run, err := fit.Describe(string(c.Run.Dir)) // Opening the run reports any error.
@@ -24,6 +24,15 @@ func (j *Job) unmarkedRun() *fit.Stored {
 		return nil
 	}
 	return run
+}
+
+// headValue returns where the config cuts the model. An unmarked run put its head on top of a scaled output.
+func (j *Job) headValue(model *graph.Model) string {
+	value, outputs := j.Config.Model.Head.Value, model.Outputs()
+	if value == "" && len(outputs) == 1 && model.Standardizes(outputs[0].Name) && j.unmarkedRun() != nil {
+		return outputs[0].Name
+	}
+	return value
 }
 
 // loraPatterns returns the config's patterns, or the weights that an unmarked run has adapted.
