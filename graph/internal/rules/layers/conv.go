@@ -94,7 +94,8 @@ func (k convolution) narrowDepthwiseGradient(c *call) []*ir.Value {
 	if bias != nil {
 		bias = ir.Op("Tile", bias, c.X.Dim(0))
 	}
-	c.Replace(fast.Forward(x, weight, bias).Reshape(shape(c.X.DimRange(0, 2), k.result)))
+	y := fast.Forward(x, weight, bias)
+	c.Replace(y.Reshape(shape(c.X.DimRange(0, 2), ir.Op("Shape", y).With("start", 2))))
 	dWeight := fast.WeightGrad(dy, x).Reshape(shape(c.X.Dim(0), k.weightShape())).Sum(0)
 	return []*ir.Value{fast.SourceGrad(dy, weight, k.source).ReshapeLike(c.X), dWeight, channelSum(c.DY, c.Y.Rank())}
 }

@@ -48,7 +48,11 @@ func TestNarrowDepthwiseFormEqualsTheStandardOne(t *testing.T) {
 	for stride := 1; stride <= 2; stride++ {
 		run := func(customOps bool) feeds {
 			f := newFixture(t, autodiff.Mode{CustomOps: customOps})
-			y := ir.Op("Conv", f.input("x", f.normal(2, 5, 8, 6)), f.weight("weight", f.normal(5, 1, 3, 3)), f.weight("bias", f.normal(5)))
+			x := f.input("x", f.normal(2, 5, 8, 6))
+			if stride == 2 {
+				x.Shape[2], x.Shape[3] = tensor.Dynamic, tensor.Dynamic
+			}
+			y := ir.Op("Conv", x, f.weight("weight", f.normal(5, 1, 3, 3)), f.weight("bias", f.normal(5)))
 			derived := f.derive(y.With("group", 5).With("strides", []int{stride, stride}).With("pads", []int{1, 1, 1, 1}))
 			if uses(derived, "onnxtrain.Depthwise") != customOps {
 				t.Errorf("the custom form is used: %v", !customOps)
