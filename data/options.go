@@ -18,7 +18,8 @@ const (
 // DefaultMemoryMB is the most data that is held in memory unless the options say otherwise.
 const DefaultMemoryMB = 256
 
-const maxImageSide = 1 << 14
+// A model may fix a larger side than the options may ask for, where it would be a slip of the finger.
+const maxImageSide, maxGivenSide = 1 << 14, 1 << 12
 
 // Options says how to read data. The zero value works out what it can, and otherwise follows the schema.
 //
@@ -92,8 +93,8 @@ func (o Options) Validate() error {
 		return fault.File("", "data.Options.MemoryMB and data.Options.ShuffleBuffer cannot be negative")
 	case o.MaxTokens < 0 || o.MaxTokens > mostTokens:
 		return fault.File("", "data.Options.MaxTokens is %d; it must be from 1 to %d", o.MaxTokens, mostTokens)
-	case len(o.ImageSize) > 2 || slices.ContainsFunc(o.ImageSize, func(side int) bool { return side < 1 || side > maxImageSide }):
-		return fault.File("", "data.Options.ImageSize is %v; it must be a positive height and width, each within the limit of %d", o.ImageSize, maxImageSide)
+	case len(o.ImageSize) > 2 || slices.ContainsFunc(o.ImageSize, func(side int) bool { return side < 1 || side > maxGivenSide }):
+		return fault.File("", "data.Options.ImageSize is %v; it must be a positive height and width, each within the limit of %d", o.ImageSize, maxGivenSide)
 	case slices.ContainsFunc(o.ImageMean, notFinite):
 		return fault.File("", "data.Options.ImageMean is %v; it must be finite", o.ImageMean)
 	case slices.ContainsFunc(o.ImageStd, func(x float64) bool { return x <= 0 || notFinite(x) }):

@@ -145,7 +145,7 @@ func TestNumberedFoldersAreInTorchvisionsOrder(t *testing.T) {
 
 func TestAPicturesSizeIsCheckedBeforeAllocating(t *testing.T) {
 	folder, task := savePictures(t, map[string]image.Image{"1/a.png": imaging.New(2, 2, red)}), pictureTask(tensor.Float32, 3, -1, -1)
-	for _, side := range []int{1 << 14, 1 << 30} {
+	for _, side := range []int{8000, 1 << 14, 1 << 30} {
 		_, err := open(t, folder, task, data.Options{ImageSize: []int{side}}, nil)
 		wantFault(t, err, "limit")
 	}

@@ -8,14 +8,11 @@ import (
 // keyOf says which key sets a field of the library. A type stands for all its fields that a section
 // has under the same name, so only a field whose key is named otherwise needs a line of its own.
 var keyOf = map[string]string{
-	"data.Options":    "data",
-	"table.Options":   "data",
-	"array.Options":   "data",
-	"picture.Options": "data.image",
-	"graph.Loss":      "loss",
-	"graph.Head":      "model.head",
-	"graph.LoRA":      "model.lora",
-	"onnxrt.Options":  "runtime",
+	"data.Options":  "data",
+	"table.Options": "data",
+	"graph.Loss":    "loss",
+	"graph.Head":    "model.head",
+	"graph.LoRA":    "model.lora",
 
 	"data.Options.Tokenizer": "model.tokenizer",
 	"data.Options.ImageSize": "data.image.size",
@@ -46,6 +43,7 @@ var keyOf = map[string]string{
 
 	"train.Config.Train":  "model.train",
 	"train.Config.Freeze": "model.freeze",
+	"train.Config.Replay": "stream.replay",
 }
 
 var qualifiedField = regexp.MustCompile(`\b[a-z]+\.[A-Z]\w*(\.[A-Z]\w*)+`)
