@@ -84,7 +84,7 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 		known = l.task.Schema
 	}
 	want := Want{
-		Names: o.names(), Decimal: known.Decimal, Scratch: o.Scratch, Stream: l.streamed,
+		Names: o.names(), Decimal: known.Decimal, Scratch: o.Scratch, Stream: l.streamed, Gaps: l.schema.Missing == MissingFill || l.schema.Missing == MissingSkip,
 		Widen: !l.streamed || !l.schema.firstRelease(), EveryRow: o.Unlabelled, Labelled: l.labelled(), Verbatim: l.verbatim(),
 	}
 	if text := l.sequences.text; text != nil && l.sequences.form == scripts && len(text.Columns) == 1 {

@@ -43,8 +43,8 @@ type Want struct {
 	Verbatim []string
 	// Lines names the only column that a language model reads, which a file of plain text can fill.
 	Lines string
-	// Widen allows [ErrWider]. EveryRow keeps rows whose cells are all empty.
-	Widen, EveryRow bool
+	// Widen allows [ErrWider]. EveryRow keeps rows whose cells are all empty, and Gaps even those at the end.
+	Widen, EveryRow, Gaps bool
 	// Stream says that one pass is enough, and that no row may be waited for before it is needed.
 	Stream bool
 	// Labelled says that targets are needed, and TargetFile may name a file that holds them.

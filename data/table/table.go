@@ -34,7 +34,7 @@ func (o Options) with(want data.Want) tabular.Options {
 	return tabular.Options{
 		Separator: o.Separator, Decimal: o.Decimal, Encoding: o.Encoding, Header: o.Header, SkipRows: o.SkipRows,
 		Names: want.Names, Known: want.Header, KnownDecimal: want.Decimal, Settled: want.Settled, Optional: want.Optional,
-		MinColumns: want.MinColumns, EveryRow: want.EveryRow, Widen: want.Widen, Verbatim: want.Verbatim,
+		MinColumns: want.MinColumns, EveryRow: want.EveryRow, Gaps: want.Gaps, Widen: want.Widen, Verbatim: want.Verbatim,
 	}
 }
 

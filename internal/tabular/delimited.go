@@ -12,9 +12,11 @@ import (
 
 // delimited reads the body of a CSV or TSV file.
 type delimited struct {
-	table    *Reader
-	splitter *splitter
-	everyRow bool
+	table          *Reader
+	splitter       *splitter
+	everyRow, gaps bool
+	// nextFilled is the line that ended the latest look past empty rows.
+	nextFilled int
 	// header is nil if there is none, or if it is all numbers and so may equal a row.
 	header []string
 	// first is the first row of data, if that has arrived.
@@ -31,7 +33,7 @@ func openDelimited(source *lines, sample []line, skipped line, o Options) (*Read
 		sample, above = sample[1:], sample[0].number
 	}
 	r := &Reader{File: source.file}
-	d := &delimited{table: r, splitter: newSplitter(source, separator, o.Live), everyRow: o.EveryRow}
+	d := &delimited{table: r, splitter: newSplitter(source, separator, o.Live), everyRow: o.EveryRow, gaps: o.Gaps}
 	r.next = d.next
 	rows := splitSample(sample, separator, o.Live)
 	if len(rows) == 0 {
@@ -113,7 +115,7 @@ func (d *delimited) next() (Row, error) {
 		case err != nil:
 			return failed, err
 		case row.Empty():
-			if d.everyRow && (len(row.Cells) >= width || width == 1 && !d.onlyPaddingFollows()) {
+			if d.everyRow && d.countsEmpty(row) {
 				return Row{Line: row.Line, Cells: make([]string, width), Unfinished: row.Unfinished}, nil
 			}
 		case slices.Equal(row.Cells, d.header): // files that were joined repeat their header
@@ -134,6 +136,15 @@ func (d *delimited) next() (Row, error) {
 			return row, nil
 		}
 	}
+}
+
+// countsEmpty reports whether an empty row is one to answer. Spreadsheets pad a table's end with such rows.
+func (d *delimited) countsEmpty(row Row) bool {
+	width := len(d.table.Columns)
+	if len(row.Cells) >= width && d.gaps {
+		return true
+	}
+	return (len(row.Cells) >= width || width == 1) && !d.onlyPaddingFollows(row)
 }
 
 func wordsAboveNumbers(above, below Row) int {
@@ -158,22 +169,26 @@ func (d *delimited) isFinalTotal(row Row) bool {
 	if d.everyRow && filled(row.Cells) >= len(d.table.Columns) && (at >= len(d.first) || !cell.IsNumber(d.first[at])) {
 		return false // it could be answered, so it may be a row
 	}
-	return d.onlyPaddingFollows()
+	return d.onlyPaddingFollows(row)
 }
 
 var totalWords = []string{"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
-// onlyPaddingFollows reports whether the rest of the file is empty rows. A live table has no end to look to.
-func (d *delimited) onlyPaddingFollows() bool {
-	padding := string(d.splitter.separator) + " \t\""
-	if d.splitter.oneLine {
+// onlyPaddingFollows reports whether the rest of the file is empty rows, and then passes over them.
+// A live table has no end to look to.
+func (d *delimited) onlyPaddingFollows(row Row) bool {
+	const sheetRows = 1 << 20
+	if d.splitter.oneLine || row.Line < d.nextFilled {
 		return false
 	}
-	ends := true
+	padding, ends := string(d.splitter.separator)+" \t\"", true
 	_, err := d.splitter.lines.peek(func(ahead []line) bool {
 		next := ahead[len(ahead)-1]
-		ends = len(ahead) < maxLinesPerRow && (next.blank() || strings.Trim(next.text, padding) == "")
+		d.nextFilled, ends = next.number, len(ahead) <= sheetRows && (next.blank() || strings.Trim(next.text, padding) == "")
 		return !ends
 	})
-	return ends && err == nil
+	if ends = ends && err == nil; ends {
+		d.splitter.lines.unread = nil
+	}
+	return ends
 }

@@ -49,6 +49,8 @@ func damaged(err error) error {
 	cause := enclosing.ReplaceAllString(err.Error(), "")
 	if strings.Contains(cause, `tail: "inity`) { // fastjson has read the Inf before it
 		cause = "Infinity is no number in JSON; write null"
+	} else if strings.Contains(cause, "cannot find opening") {
+		cause = "a key in double quotes must follow each comma; " + cause[strings.Index(cause, "; ")+2:]
 	}
 	return fmt.Errorf("the JSON is damaged: %s", cause)
 }

@@ -55,6 +55,8 @@ type Options struct {
 	// EveryRow is for a caller that answers every row: separators alone make a row, as does a blank
 	// line within a table of one column, and it is an error if SkipRows seems to leave one out.
 	EveryRow bool
+	// Gaps says that missing values are expected, so that such rows count at the table's end too.
+	Gaps bool
 }
 
 func (o Options) isVerbatim(column string) bool {

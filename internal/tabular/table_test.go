@@ -133,10 +133,11 @@ func TestSimpleLinesSplitAsEncodingCSVSplitsThem(t *testing.T) {
 }
 
 func TestOnlyWhatIsNoRowIsLeftOut(t *testing.T) {
-	every := Options{EveryRow: true}
+	every := Options{EveryRow: true, Gaps: true}
 	check(t, map[string]reading{
 		"empty rows":             {"a,b\n1,2\n,\n\n3,4\n,\n", Options{}, "a|b / 1|2 / 3|4"},
 		"empty rows, kept":       {",\na,b\n,\n1,2\n\n\"\",\"\"\n3,4\n,\n\n", every, "a|b / | / 1|2 / | / 3|4 / |"},
+		"padding at the end":     {"a,b\n1,2\n,\n,\n3,4\n" + strings.Repeat(",\n", 5000), Options{EveryRow: true}, "a|b / 1|2 / | / | / 3|4"},
 		"tabs alone":             {"a\tb\n1\t2\n\t\n3\t4\n", every, "a|b / 1|2 / | / 3|4"},
 		"one column":             {"a\n1\n\n\"\"\n2\n\n\n", every, "a / 1 /  /  / 2"},
 		"every row empty":        {"a,b\n,\n,\n", every, "a|b / | / |"},
@@ -193,6 +194,7 @@ func TestJSONLines(t *testing.T) {
 		"a key twice":   {`{"a":1,"a":2}`, Options{}, "a / bad 1"},
 		"damaged":       {"{\"a\":1\n", Options{}, "error: the JSON is damaged: unexpected end of object"},
 		"infinite":      {`{"a":-Infinity}`, Options{}, "error: Infinity"},
+		"last comma":    {`{"a":1,}`, Options{}, "error: comma"},
 		"deep":          {`{"a":` + strings.Repeat("[", 1000), Options{}, "error: too big depth"},
 		"too many":      {"[" + strings.Repeat("1,", MaxColumns) + "1]", Options{}, "error: limit of 524288"},
 		"a whole array": {"[\n {\"a\": 1}\n]", Options{}, "error: not JSON Lines"},
@@ -228,6 +230,29 @@ func TestNoRowIsWaitedForBeforeItIsNeeded(t *testing.T) {
 		got, err := describe(io.MultiReader(strings.NewReader(test.text), iotest.ErrReader(errWaited)), test.options)
 		if got != want || !errors.Is(err, errWaited) {
 			t.Errorf("%q gave %q before it waited (%v), want %q", test.text, got, err, want)
+		}
+	}
+}
+
+func TestAnyTextGivesEvenRowsOrAFaultOfTheData(t *testing.T) {
+	pieces := []string{"\n", "\n", "\r", ",", ",", ";", "\t", " ", `"`, "a", "b", "1", "2.5", "#", "Total", "sep=", "\xff", "\x00", "```", `{"a":[1,[2]]}`, "[1]", "{}"}
+	random := rand.New(rand.NewPCG(3, 4))
+	either := func() bool { return random.IntN(2) == 0 }
+	for range 1500 {
+		text := ""
+		for range random.IntN(25) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		o := Options{SkipRows: random.IntN(3), Known: []string{"a", "1"}[:random.IntN(3)], Live: either(), EveryRow: either(), Gaps: either()}
+		r, err := Open("t", strings.NewReader(text), o)
+		for r != nil && (err == nil || fault.IsRow(err)) {
+			var row Row
+			if row, err = r.Next(); err == nil && len(row.Cells) != len(r.Columns) {
+				t.Fatalf("%q under %+v gave the row %q for the columns %q", text, o, row.Cells, r.Columns)
+			}
+		}
+		if !usererr.Is(err) && (r == nil || !errors.Is(err, io.EOF)) {
+			t.Fatalf("%q under %+v ended with %v", text, o, err)
 		}
 	}
 }

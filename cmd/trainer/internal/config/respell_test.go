@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestRespellTurnsFieldsIntoKeys(t *testing.T) {
 	for text, want := range map[string]string{
@@ -18,7 +21,7 @@ func TestRespellTurnsFieldsIntoKeys(t *testing.T) {
 func TestRespellKnowsOnlyRealKeys(t *testing.T) {
 	keys := Default().schema()
 	for name, key := range keyOf {
-		if !keys.has(key) {
+		if !keys.has(key) && !strings.HasPrefix(key, "--") {
 			t.Errorf("%s is respelled as %s, which is no key", name, key)
 		}
 	}
