@@ -25,7 +25,7 @@ const (
 	// A state is much worse if its accuracy is this much lower, or any other score this share higher.
 	accuracySlack, errorSlack = 0.02, 0.1
 	// The best score stops counting by one slack over this many rows, so that slow drift is followed.
-	referenceRows = 10_000
+	referenceRows = 2500
 	// After holdRows rows without recovery, the learner itself goes back to the good state.
 	holdRows = 200
 )
@@ -199,7 +199,7 @@ func (g *guard) check(ctx context.Context) error {
 	case good:
 		g.GoodLoss, g.Reference = loss, g.Reference+slack*rows/referenceRows
 		if metric.Better(name, score, g.Reference, 0) {
-			g.Reference = score
+			g.Reference += (score - g.Reference) / 2 // One lucky check must not set the bar.
 		}
 		if g.isHolding() {
 			event.Action = "recovered"

@@ -146,7 +146,7 @@ func (s *stream) judgeAnswer(ctx context.Context, answered *entry, target *tenso
 // Drifted says that a learner's answers have become worse: the world has changed, or labels are wrong.
 type Drifted struct {
 	Row int64
-	// Before and Since are the share of wrong answers, or the mean absolute error, or the loss.
+	// Before and Since are a regression's mean absolute error, and otherwise the loss.
 	Before, Since float64
 }
 
@@ -158,8 +158,6 @@ func (e Drifted) String() string {
 func (s *stream) watch(scored metric.Totals) {
 	var wrong float64
 	switch {
-	case scored.Decisions > 0:
-		wrong = 1 - scored.Correct/scored.Decisions
 	case scored.Values > 0:
 		wrong = scored.Error / scored.Values
 	case scored.Terms > 0:

@@ -5,7 +5,7 @@ import "math"
 // The Page-Hinkley test's settings, in standard deviations of one error.
 const (
 	driftSlack     = 0.25
-	driftThreshold = 30
+	driftThreshold = 25
 	// driftClip keeps one outlier from raising an alarm alone.
 	driftClip = 4
 	// driftMemory is about how many errors make up the usual level, and driftWarmup how many come before any alarm.
@@ -25,7 +25,7 @@ type Drift struct {
 	Before float64 `json:"before"`
 }
 
-// Add takes one answer's error, such as 0 or 1 for a class, or a distance. If the errors have
+// Add takes one answer's error, such as its loss or its distance from the truth. If the errors have
 // risen, it returns their mean before and since, and starts afresh at the new level.
 func (d *Drift) Add(value float64) (before, since float64, risen bool) {
 	distance := value - d.Mean

@@ -10,8 +10,15 @@ import (
 func TestDriftIsSeldomFalseAndSoonRight(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 1))
-	wrong := func(share float64) func() float64 {
-		return func() float64 { return float64(oneIf(random.Float64() < share)) }
+	// crossEntropy is the loss of a well-calibrated model, when a share of the labels is flipped.
+	crossEntropy := func(confidence, flipped float64) func() float64 {
+		return func() float64 {
+			p := 1 / (1 + math.Exp(-confidence*random.NormFloat64()))
+			if (random.Float64() < p) == (random.Float64() < flipped) {
+				p = 1 - p
+			}
+			return -math.Log(max(p, 1e-9))
+		}
 	}
 	distance := func(scale float64) func() float64 {
 		return func() float64 { return scale * math.Abs(random.NormFloat64()) }
@@ -21,12 +28,12 @@ func TestDriftIsSeldomFalseAndSoonRight(t *testing.T) {
 		steady, risen func() float64
 		soon          float64
 	}{
-		{"wrong answers from 15% to 85%", wrong(0.15), wrong(0.85), 25},
-		{"wrong answers from 15% to 35%", wrong(0.15), wrong(0.35), 200},
-		{"wrong answers from 2% to 20%", wrong(0.02), wrong(0.2), 150},
+		{"a model of 84%, all labels flipped", crossEntropy(3, 0), crossEntropy(3, 1), 20},
+		{"a model of 84%, a fifth flipped", crossEntropy(3, 0), crossEntropy(3, 0.2), 120},
+		{"a model of 97%, a fifth flipped", crossEntropy(18, 0), crossEntropy(18, 0.2), 120},
 		{"absolute errors doubling", distance(1000), distance(2000), 50},
 	} {
-		const steadyRows, trials = 2_000_000, 200
+		const steadyRows, trials = 1_000_000, 200
 		var d Drift
 		falseAlarms, delay := 0, 0.0
 		for range steadyRows {

@@ -39,6 +39,10 @@ type Job struct {
 	// ModelFile and Tokenizer say where [Job.OpenModel] found model.path and model.tokenizer.
 	ModelFile hub.File
 	Tokenizer string
+
+	// unmarked is what [Job.unmarkedRun] found, once it has looked.
+	unmarked    *fit.Stored
+	lookedAtRun bool
 }
 
 // source returns the data at a path, or nil for no path.
@@ -112,11 +116,11 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 		return l, err
 	}
 	f := &l.config
-	f.Fresh, f.AllowChanges, f.Exact, f.Settings = j.Fresh, j.AllowChanges, true, c.Fixed()
+	f.Fresh, f.AllowChanges, f.Exact, f.Settings = j.Fresh, j.AllowChanges, true, j.settings(l.model)
 	if commit := j.ModelFile.Name.Revision; commit != "" {
 		f.Settings[string(c.Model.Path)] = commit
 	}
-	if f.Optimizer, err = c.Optimizer.Method(j.groupSelector(l.model, f.Settings)); err != nil {
+	if f.Optimizer, err = c.Optimizer.Method(j.groupSelector(l.model)); err != nil {
 		return l, usererr.Mark(err)
 	}
 	if c.Optimizer.Schedule.Build(1) != nil {

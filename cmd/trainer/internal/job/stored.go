@@ -9,21 +9,32 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 )
 
-// layerPatternsKey marks a run whose patterns match a layer by any of its names. A stored run
-// without the mark keeps the adapters and the optimizer groups that weights' own names gave it, and its head's place.
-const layerPatternsKey = "patterns_match_layers"
+// readingKey marks a run that has read its config as this release does. Stored runs without the mark
+// read three things differently, and go on doing so: patterns matched only a weight's own name, a
+// head sat on top of a scaled output, and nothing was standardised in a run from a scaled export.
+const readingKey = "config_reading"
 
-// unmarkedRun returns the stored run if its patterns need the narrower matching, and else nil.
+// unmarkedRun returns the stored run if it lacks the mark, and else nil.
 func (j *Job) unmarkedRun() *fit.Stored {
-	c := j.Config
-	if j.Fresh || c.ModelOnly || len(c.Optimizer.Groups)+len(c.Model.LoRA.Patterns)+c.Model.Head.Outputs == 0 {
-		return nil
+	if !j.lookedAtRun && !j.Fresh && !j.Config.ModelOnly {
+		run, err := fit.Describe(string(j.Config.Run.Dir)) // Opening the run reports any error.
+		if j.lookedAtRun = true; err == nil && run.Settings != nil && run.Settings[readingKey] == "" {
+			j.unmarked = run
+		}
 	}
-	run, err := fit.Describe(string(c.Run.Dir)) // Opening the run reports any error.
-	if err != nil || run.Settings == nil || run.Settings[layerPatternsKey] != "" {
-		return nil
+	return j.unmarked
+}
+
+// settings returns what the run's checkpoints keep of the config.
+func (j *Job) settings(model *graph.Model) map[string]string {
+	if j.unmarkedRun() != nil && model.Metadata()["onnxtrain.standardized"] != "" {
+		j.Config.Data.Standardize = false
 	}
-	return run
+	settings := j.Config.Fixed()
+	if j.unmarkedRun() == nil {
+		settings[readingKey] = "2"
+	}
+	return settings
 }
 
 // headValue returns where the config cuts the model. An unmarked run put its head on top of a scaled output.
@@ -51,10 +62,9 @@ func (j *Job) loraPatterns() []string {
 	return adapted
 }
 
-// groupSelector returns what turns an optimizer group's patterns into weights, and marks the settings of a new run.
-func (j *Job) groupSelector(model *graph.Model, settings map[string]string) func(patterns []string) ([]string, error) {
+// groupSelector returns what turns an optimizer group's patterns into weights.
+func (j *Job) groupSelector(model *graph.Model) func(patterns []string) ([]string, error) {
 	if j.unmarkedRun() == nil {
-		settings[layerPatternsKey] = "true"
 		return func(patterns []string) ([]string, error) { return model.Select(patterns, nil) }
 	}
 	return func(patterns []string) ([]string, error) {
