@@ -60,7 +60,7 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 	}
 	// Patterns that name each column give their order too.
 	choose := func(patterns, columns []string) bool {
-		chosen, columns := pick.Without(named(patterns...), slices.Concat(named(o.Drop...), named(o.Time, o.ID), s.Targets)), pick.Among(columns, s.Header)
+		chosen, columns := pick.Without(named(patterns...), slices.Concat(named(o.Drop...), named(o.Time, o.ID), s.Targets)), pick.Without(pick.Among(columns, s.Header), s.Targets)
 		if len(chosen) != len(patterns) || s.firstRelease() {
 			slices.Sort(chosen)
 			slices.Sort(columns)

@@ -82,6 +82,10 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 		return nil, l.faultf("the training data had the columns %s, which are not among %s", fault.List(lacking), fault.List(t.Columns))
 	}
 	e := &encoder{contract: l.contract, name: l.name, table: t, mirrored: absent, clock: absent, id: id, text: textRows{learning: labelled}}
+	e.takesAnyRow = l.streamed || !labelled
+	if err := e.bindSeries(b); err != nil {
+		return nil, l.faultf("%w", err)
+	}
 	for _, spec := range l.task.Inputs {
 		if err := e.addInput(spec, schema, b); err != nil {
 			return nil, l.faultf("%w", err)

@@ -20,6 +20,7 @@ import (
 // Wherever it takes a record, see [Record] for what that may be.
 type Codec struct {
 	task     Task
+	options  Options
 	verbatim []string
 
 	mutex    sync.Mutex
@@ -58,7 +59,7 @@ func (t Task) Codec(schema *Schema, o Options) (*Codec, error) {
 	}
 	c.fitting = false
 	c.expectLabels()
-	return &Codec{task: t, verbatim: c.verbatim(), contract: c}, nil
+	return &Codec{task: t, options: o, verbatim: c.verbatim(), contract: c}, nil
 }
 
 // FitFirst fits a schema to the first record of many, as [OpenStream] does to a pipe's first row. The
@@ -99,8 +100,13 @@ func (c *Codec) Schema() *Schema {
 
 // Encode returns the model's inputs for some records, or for one slice of them. A record that the
 // schema would skip is an error that wraps [ErrSkipped].
+//
+// Under [Schema.Series] the records are consecutive, and each that ends a whole window gives a row.
 func (c *Codec) Encode(records ...any) (Batch, error) {
-	rows, err := flattenAll(spread(records), c.verbatim)
+	if c.Schema().Series != nil {
+		return c.encodeSeries(Spread(records))
+	}
+	rows, err := flattenAll(Spread(records), c.verbatim)
 	if err != nil {
 		return nil, err
 	}
@@ -125,8 +131,8 @@ func (c *Codec) Encode(records ...any) (Batch, error) {
 	return e.sequences.finish(batch, forAnswers)
 }
 
-// spread returns the records in a lone slice of maps or structs.
-func spread(records []any) []any {
+// Spread returns the records in a lone slice of maps or structs, and any others as they are.
+func Spread(records []any) []any {
 	if len(records) != 1 || reflect.ValueOf(records[0]).Kind() != reflect.Slice {
 		return records
 	}

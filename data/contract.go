@@ -40,13 +40,15 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 	if schema == nil {
 		c.startFitting(task.Schema)
 		err := c.useText(cmp.Or(task.Schema, c.schema).Text)
-		c.schema.Text = c.sequences.text
+		if c.schema.Text = c.sequences.text; err == nil {
+			err = c.useSeries(cmp.Or(task.Schema, c.schema).Series)
+		}
 		return c, fileFault("", err)
 	}
 	*c.schema = *schema
 	c.options.ID = cmp.Or(o.ID, schema.ID)
 	c.schema.Missing, c.schema.Fill = cmp.Or(o.Missing, schema.Missing), cmp.Or(o.Fill, schema.Fill)
-	if err := cmp.Or(c.useText(schema.Text), c.agree(schema)); err != nil {
+	if err := cmp.Or(c.useText(schema.Text), c.useSeries(schema.Series), c.agree(schema)); err != nil {
 		return nil, fault.File("", "%w", err)
 	}
 	if c.setLabels(schema.Labels); len(o.Classes) > 0 {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,6 +31,9 @@ type encoder struct {
 	mirrored, clock, id int
 	lastTarget          float64
 	text                textRows
+	series              seriesBinding
+	// takesAnyRow says that a row needs no target.
+	takesAnyRow bool
 }
 
 // slot is one column's place in a model input.
@@ -109,7 +113,9 @@ func (e *encoder) rowFault(line Line, column int, err error) error {
 
 func (e *encoder) putNumber(s *slot, text string, dtype tensor.DType, out []byte) error {
 	value, err := e.table.Numbers.Parse(max(s.column, 0), text)
-	if err != nil && profile.IsGap(text) {
+	if err != nil && profile.IsGap(text) && dtype.IsFloat() && e.carriesGap(s) {
+		value, err = math.NaN(), nil
+	} else if err != nil && profile.IsGap(text) {
 		value, err = e.fillNumber(text, dtype, &s.model, s.Mean)
 	}
 	if err == nil && (s.model.Lookup > 0 || s.model.RefusesOthers) {
@@ -271,6 +277,9 @@ func (e *encoder) row(line Line, batch Batch) (row Row, err error) {
 		if row.Time, err = parseTime(line.Cells[e.clock], e.parser(e.clock)); err != nil {
 			return Row{}, e.rowFault(line, e.clock, err)
 		}
+	}
+	if err := e.placeInSeries(&row, line); err != nil {
+		return Row{}, err
 	}
 	if err = e.encodeInputs(line); err == nil && row.Labelled {
 		err = e.encodeTarget(line)

@@ -152,6 +152,9 @@ func (f *fitter) encodeToFit(group []Column, spec tensor.Spec) ([]Column, error)
 	if Width(spec) > 0 {
 		takes = fmt.Sprintf(", which takes %d values a row", Width(spec))
 	}
+	if s := f.schema.Series; s != nil && s.Layouts[spec.Name] != "" {
+		takes += fmt.Sprintf(" for each of the %d rows of data.Options.Window, the target's own past included", s.Window)
+	}
 	switch {
 	case len(f.table.Columns) == 1 && !f.table.keyed:
 		advice = "if the file has more columns, set table.Options.Separator"

@@ -47,7 +47,7 @@ func (f *fitter) keepInputs(e *encoder) error {
 	for i, slots := range e.slots {
 		input, used := Input{Name: e.fields[i].Name}, []int{}
 		for _, s := range slots {
-			if slices.Contains(f.targets, s.column) {
+			if slices.Contains(f.targets, s.column) && f.schema.Series == nil {
 				return errors.New("an input has become the target")
 			} else if s.column != absent {
 				if s.Name = f.table.Columns[s.column]; s.Mean == nil && !s.categorical() {

@@ -145,7 +145,7 @@ func (f *fitter) choose() (err error) {
 	if err == nil {
 		err = f.checkTextColumns()
 	}
-	for _, step := range []func() error{f.chooseTargets, f.chooseFeatures, f.chooseLabels} {
+	for _, step := range []func() error{f.chooseSeries, f.chooseTargets, f.chooseFeatures, f.chooseLabels} {
 		if err == nil {
 			err = step()
 		}
@@ -212,7 +212,9 @@ func (f *fitter) chooseFeatures() error {
 			}
 		}
 	}
+	chosen := slices.Clone(f.features)
 	f.features = pick.Without(f.features, append(dropped, f.targets...))
+	f.addOwnPast(chosen, dropped)
 	return err
 }
 

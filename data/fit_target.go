@@ -27,6 +27,9 @@ func (f *fitter) targetPatterns() []string {
 			return named
 		}
 	}
+	if lone := f.loneReading(); lone != nil {
+		return lone
+	}
 	return f.options.targets()
 }
 

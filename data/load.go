@@ -100,12 +100,15 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 	if l.streamed && len(l.schema.Inputs) > 0 {
 		want.Settled, want.Optional, want.MinColumns = known.Header, known.Targets, len(known.columnNames())
 	} else if l.streamed {
-		if want.MinColumns = l.task.inputWidth(); l.task.Kind != graph.TargetNone {
+		if want.MinColumns = l.task.inputWidth(); l.task.Kind != graph.TargetNone && l.schema.Series == nil {
 			want.Optional = o.targets()
 		}
 	}
 	if l.content, err = open(ctx, source, want); err != nil {
 		return err
+	}
+	if l.schema.Series != nil && l.content.Table == nil {
+		return errors.Join(l.faultf("data.Options.Window makes windows of a table's rows, and these are arrays or pictures"), l.content.close())
 	}
 	l.findLabels()
 	return nil
@@ -113,7 +116,7 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 
 // names returns the columns that the options ask for.
 func (o Options) names() []string {
-	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID})
+	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID, o.Series})
 	if len(o.Target) == 0 {
 		names = append(names, pick.Without(targetNames, []string{"y"})...) // a lone y is as likely to be a yes
 	}
@@ -203,6 +206,9 @@ func (l *loader) loadTable(ctx context.Context) error {
 	e, err := l.newEncoder(!l.options.Unlabelled)
 	if err != nil {
 		return err
+	}
+	if l.schema.Series != nil {
+		return l.loadSeries(ctx, e, rows)
 	}
 	stored := l.set.rows
 	stored.Fields = e.fields

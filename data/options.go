@@ -44,6 +44,11 @@ type Options struct {
 	// id and a label labels the earlier row of that id.
 	ID string
 
+	// Window makes each row's input the last so many rows, with the target's own past, and its target
+	// that of the row Horizon later, which defaults to 1. Series names the column that tells several series apart.
+	Window, Horizon int
+	Series          string
+
 	// Text names the column of text, or the two of a pair. The program must import package text.
 	Text []string
 	// Tokenizer is the path of the model's tokenizer.json, or [Hashing]. A schema keeps a copy, so it is
@@ -91,6 +96,8 @@ func (o Options) Validate() error {
 		return fault.File("", "data.Options.Fill must be a finite number")
 	case o.MemoryMB < 0 || o.ShuffleBuffer < 0:
 		return fault.File("", "data.Options.MemoryMB and data.Options.ShuffleBuffer cannot be negative")
+	case min(o.Window, o.Horizon) < 0 || max(o.Window, o.Horizon) > maxWindow:
+		return fault.File("", "data.Options.Window and data.Options.Horizon must be from 1 to %d", maxWindow)
 	case o.MaxTokens < 0 || o.MaxTokens > mostTokens:
 		return fault.File("", "data.Options.MaxTokens is %d; it must be from 1 to %d", o.MaxTokens, mostTokens)
 	case len(o.ImageSize) > 2 || slices.ContainsFunc(o.ImageSize, func(side int) bool { return side < 1 || side > maxGivenSide }):

@@ -44,6 +44,8 @@ type Schema struct {
 	OpenLabels bool `json:"open_labels,omitempty"`
 	// Source is the training file's name, where the target came from a file of its own.
 	Source string `json:"source,omitempty"`
+	// Series says how rows become forecasts. Inputs then describes one row of the window.
+	Series *Series `json:"series,omitempty"`
 	// Image says how pictures were prepared.
 	Image *Image `json:"image,omitempty"`
 	// Text says how text becomes tokens. Its columns are those of the first of Inputs.

@@ -26,6 +26,8 @@ type Set struct {
 	left    int
 	skipped []int
 	sorted  bool
+	// spans has one for each stored row of a series, and is otherwise nil.
+	spans []span
 }
 
 // Len returns the number of rows.
@@ -41,7 +43,7 @@ func (s *Set) Notes() []Note { return s.notes }
 func (s *Set) SortedByLabel() bool { return s.sorted }
 
 // Skipped returns the positions, among all the source's rows and from 0, of those left out for a
-// missing value. It is kept only for [Options.Unlabelled].
+// missing value or for want of a whole window. It is kept only for [Options.Unlabelled].
 func (s *Set) Skipped() []int { return s.skipped }
 
 // Fingerprint changes when the encoded rows do. It describes the set before any split.
@@ -66,9 +68,14 @@ func (s *Set) Close() error {
 // Split holds out about the given share of the rows. A row's inputs and the seed decide its side, so
 // it stays there when the data is edited or reordered, and its copies go with it. Only rows that repeat
 // by nature, as with a few categories, lie on both sides. Both parts share this set's storage.
+//
+// Of a series, it holds out the latest stretch instead.
 func (s *Set) Split(share float64, seed uint64) (train, validation *Set, err error) {
 	if err := s.checkShare(share); err != nil {
 		return nil, nil, err
+	}
+	if s.spans != nil {
+		return s.splitByTime(share)
 	}
 	kept, held, err := s.rows.Split(s.inputs(), share, seed)
 	if err != nil {

@@ -16,6 +16,8 @@ type Row struct {
 	// ID is the text under [Options.ID], if any. LabelOnly says that the row has a label and no inputs.
 	ID        string
 	LabelOnly bool
+	// Series is the text under [Options.Series]. The rows of a series still need [Series.Add].
+	Series string
 	// Batch holds the one row. Its target means nothing unless the row is Labelled.
 	Batch    Batch
 	Labelled bool

@@ -6,6 +6,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
+	"github.com/onnxtrain/onnxtrain/internal/cell"
 )
 
 // Survey describes a table's columns, for choosing how to read it.
@@ -26,6 +27,8 @@ type ColumnSurvey struct {
 	// Text says that the column holds words, and Unfit why they cannot be categories, if so.
 	Text  bool
 	Unfit string
+	// Times says that the words are dates or times, and ReadsAsTime that [Options.Time] can name the column.
+	Times, ReadsAsTime bool
 	// Distinct counts the different values. It stops at about a thousand for numbers.
 	Distinct int
 	// Missing counts the rows that have no value.
@@ -70,12 +73,20 @@ func surveyColumn(c *profile.Column, name string, nameless bool) ColumnSurvey {
 	s := ColumnSurvey{Name: name, Nameless: nameless, Text: c.Textual(), Missing: c.Missing}
 	if s.Text {
 		s.Distinct, s.Unfit = len(c.Present(false).Merged()), c.Unfit()
+		s.Times = s.Unfit == profile.Times
+		s.ReadsAsTime = s.Times && c.Missing+c.Numbers == 0 && len(c.Present(false).Where(isNoTime)) == 0
 	} else {
+		s.ReadsAsTime = c.Missing+c.Placeholders == 0
 		s.Distinct, s.Whole = len(byNumber(c.Values))+len(c.Present(false).Where(func(text string) bool { return !isNumber(text) }).Merged()), !c.Fractions
 		s.Missing += c.Placeholders
 		s.Low, s.High, s.Mean = c.Low, c.High, c.Sum/float64(max(c.Count, 1))
 	}
 	return s
+}
+
+func isNoTime(text string) bool {
+	_, err := cell.ParseTime(text)
+	return err != nil
 }
 
 // Find returns the columns that patterns name, as [Options] takes them.

@@ -112,7 +112,7 @@ type Stream struct {
 	// Replay is the size of a reservoir of past rows, which join each batch.
 	Replay int
 	// TimeUnit is how much of the timestamps in [data.Options.Time] is one unit of the optimizer's
-	// clock. It defaults to 1.
+	// clock. It defaults to the usual gap between them.
 	TimeUnit float64
 	// MaxBadRows is how many of the latest 1,000 rows may be bad before [Learner.Follow] gives up.
 	// It defaults to 100. Below 0 there is no limit.
@@ -153,7 +153,7 @@ func (c *Config) fillDefaults(loop loop) {
 	c.Data.PadToLimit = c.Data.PadToLimit || loop == byRows && (c.BatchSize > 1 || c.Stream.Replay > 0)
 	e, s := &c.Epochs, &c.Stream
 	e.Count, e.Accumulate, e.EarlyStopping.Metric = cmp.Or(e.Count, 10), cmp.Or(e.Accumulate, 1), cmp.Or(e.EarlyStopping.Metric, metric.Loss)
-	s.Window, s.TimeUnit, s.ReportEvery = cmp.Or(s.Window, 1000), cmp.Or(s.TimeUnit, 1), cmp.Or(s.ReportEvery, 1000)
+	s.Window, s.ReportEvery = cmp.Or(s.Window, 1000), cmp.Or(s.ReportEvery, 1000)
 	s.MaxWaiting, s.MaxWait = cmp.Or(s.MaxWaiting, 100_000), cmp.Or(s.MaxWait, 7*24*time.Hour)
 	c.Checkpoints.Keep = cmp.Or(c.Checkpoints.Keep, 3)
 	if !c.Exact {
@@ -181,7 +181,7 @@ func (c *Config) validate() error {
 		return explain(train.ErrInvalidConfig, "fit.Config.Epochs.Validation and fit.Config.Epochs.ValidationSplit are both set: keep one")
 	case c.Stream.LabelDelay < 0 || c.Stream.LabelDelay > c.Stream.MaxWaiting:
 		return explain(train.ErrInvalidConfig, "fit.Config.Stream.LabelDelay must be from 0 to fit.Config.Stream.MaxWaiting, which is %d", c.Stream.MaxWaiting)
-	case !(c.Stream.TimeUnit > 0) || c.Stream.ReportEvery < 0 || c.Stream.MaxWait < 0:
+	case !(c.Stream.TimeUnit >= 0) || c.Stream.ReportEvery < 0 || c.Stream.MaxWait < 0:
 		return explain(train.ErrInvalidConfig, "fit.Config.Stream.TimeUnit, fit.Config.Stream.ReportEvery and fit.Config.Stream.MaxWait must be above 0")
 	}
 	return c.Data.Validate()

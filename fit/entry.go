@@ -39,6 +39,8 @@ type entry struct {
 	// Time is the row's own timestamp.
 	Time  float64 `json:"time,omitempty"`
 	Batch tensors `json:"batch,omitempty"`
+	// Series names the row's series.
+	Series string `json:"series,omitempty"`
 
 	// Served holds the scored output as it was given, and Guess what the baselines said then.
 	// Guess is nil for an answer from the warm-up, which is not worth scoring.

@@ -144,7 +144,13 @@ func (p *Predictor) Progress() train.Progress { return p.trainer.Progress() }
 func (p *Predictor) Model() (*graph.Model, error) { return describedModel(p.trainer, p.task, p.schema) }
 
 // Predict returns one answer for each record. A record is a [data.Record], a map or a struct.
+//
+// A forecaster takes consecutive records. Each answer is for the row [data.Options.Horizon] after its
+// record, and has no parts until there is a whole window.
 func (p *Predictor) Predict(ctx context.Context, records ...any) (_ []data.Answer, err error) {
+	if len(records) > 0 && (p.config.Data.Window > 0 || p.schema != nil && p.schema.Series != nil) {
+		return p.predictInOrder(ctx, records)
+	}
 	codec := p.codec
 	if codec == nil && len(records) > 0 {
 		if codec, err = codecFor(p.task, nil, p.config.Data, records[0]); err != nil {

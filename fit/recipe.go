@@ -75,7 +75,7 @@ func (c *Config) adopt(earlier *stored) {
 	}
 	c.Data.ID, s.LabelDelay = cmp.Or(c.Data.ID, r.ID), cmp.Or(s.LabelDelay, r.LabelDelay)
 	s.Window, s.Warmup = cmp.Or(s.Window, r.Window), cmp.Or(s.Warmup, r.Warmup)
-	s.Replay, s.TimeUnit = cmp.Or(s.Replay, r.Replay), cmp.Or(s.TimeUnit, r.TimeUnit)
+	s.Replay = cmp.Or(s.Replay, r.Replay)
 }
 
 // changesSince describes each setting that differs from a stored run's. It passes over those that

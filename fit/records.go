@@ -17,10 +17,15 @@ var errFollowing = errors.New("fit: the learner is following a source")
 // Predict answers for a record, which is a [data.Record], a map or a struct. It does not wait for
 // learning. With an id, the row then waits for [Learner.Label], also across a restart. A row whose
 // id has come before is answered, and not kept.
+//
+// Under [data.Options.Window] it forecasts as if the record were the next of its series.
 func (l *Learner) Predict(ctx context.Context, id string, record any) (data.Answer, error) {
 	codec, err := l.codecToAnswer(ctx, id, record)
 	if err != nil {
 		return data.Answer{}, err
+	}
+	if codec.Schema().Series != nil {
+		return l.predictInSeries(ctx, codec, id, record)
 	}
 	at := 0.0
 	if id != "" && l.blank.options.Time != "" {
@@ -137,6 +142,9 @@ func (l *Learner) label(ctx context.Context, id string, encode func() (*tensor.T
 //
 // With [data.Options.ID], a record without a label waits for it, and one with only its id and label
 // acts as [Learner.Label], and gets an answer with no parts.
+//
+// With [data.Options.Window], the record is the next of its series: it labels an earlier forecast,
+// and its answer is the next forecast. That has no parts until the series fills a window.
 func (l *Learner) Learn(ctx context.Context, record any) (data.Answer, error) {
 	answers, err := l.LearnAll(ctx, record)
 	if len(answers) == 0 {

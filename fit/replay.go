@@ -75,6 +75,9 @@ func (s *stream) apply(ctx context.Context, e *entry) (err error) {
 	case rowEntry:
 		_, err = s.takeEntry(ctx, e, e.Batch, false)
 		s.Rows++
+	case seriesEntry:
+		_, err = s.continueSeries(ctx, e)
+		s.Rows++
 	case labelEntry:
 		err = s.label(ctx, e)
 		s.Rows++
@@ -97,7 +100,7 @@ func (s *stored) hasJournal(dir folder) bool {
 		return false
 	}
 	_, err := readJournal(dir, slices.Max(position.Journals), func(e *entry) error {
-		if e.Kind == labelEntry || e.Kind == rowEntry {
+		if e.Kind == labelEntry || e.Kind == rowEntry || e.Kind == seriesEntry {
 			return errFound
 		}
 		return nil

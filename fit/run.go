@@ -85,6 +85,9 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 			return errOptimizerUnknown
 		}
 	}
+	if earlier != nil { // No unit of time is zero, so even an exact config leaves it to the run.
+		c.Stream.TimeUnit = cmp.Or(c.Stream.TimeUnit, earlier.Recipe.TimeUnit)
+	}
 	c.fillDefaults(r.header.Loop)
 	if err := c.validate(); err != nil {
 		return err

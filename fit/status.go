@@ -107,7 +107,7 @@ func (s *stream) status() Status {
 	progress, total := s.run.trainer.Progress(), s.Board.Total()
 	counts, waiting := s.desk.status()
 	return Status{
-		IDCounts: counts, Waiting: waiting + len(s.withheld), Drifts: s.Drifts, Holding: s.run.header.UseBest, Optimizer: s.run.trainer.Report(),
+		IDCounts: counts, Waiting: waiting + len(s.withheld) + s.waitingForecasts(), Drifts: s.Drifts, Holding: s.run.header.UseBest, Optimizer: s.run.trainer.Report(),
 		Steps: progress.Steps, Examples: progress.Examples, Seconds: s.run.seconds(), RowCounts: s.RowCounts,
 		Total: streamScores(total), Recent: streamScores(s.Board.Recent()), Confusion: total.Confusion,
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"github.com/onnxtrain/onnxtrain/data"
@@ -29,6 +30,10 @@ type streamPosition struct {
 	Mark
 	// Journals holds the journal's first segment for each checkpoint that is kept, this one last.
 	Journals []int64 `json:"journals,omitempty"`
+
+	// Tracks holds each series by its name, and Gaps the first gaps between timestamps, sorted.
+	Tracks map[string]track `json:"series,omitempty"`
+	Gaps   []float64        `json:"gaps,omitempty"`
 
 	// Time is the latest timestamp.
 	Time    *float64          `json:"time,omitempty"`
@@ -62,6 +67,8 @@ type stream struct {
 	// taken counts the rows with inputs that were not refused. Withheld labels are due by it.
 	taken    atomic.Int64
 	withheld []*entry
+	// tracksMu lets predictions read Tracks.
+	tracksMu sync.Mutex
 
 	// steps mirrors the trainer's count.
 	steps int64
@@ -130,7 +137,7 @@ func (s *stream) check(ctx context.Context) error {
 
 // holdsWork reports whether the learner has anything that a checkpoint should keep.
 func (s *stream) holdsWork() bool {
-	if s.steps > 0 || len(s.Pending.Lines)+len(s.withheld)+len(s.Journals) > 0 {
+	if s.steps > 0 || len(s.Pending.Lines)+len(s.withheld)+len(s.Journals)+len(s.Tracks) > 0 {
 		return true
 	}
 	_, waiting := s.desk.status()
@@ -156,6 +163,9 @@ func (s *stream) take(ctx context.Context, row data.Row, wantOutputs bool) (outp
 		if err := s.checkSize(row); err != nil {
 			return nil, err
 		}
+	}
+	if s.inSeries() {
+		return s.takeInSeries(ctx, row)
 	}
 	if row.LabelOnly || row.Labelled && row.ID != "" && s.desk.find(row.ID) != nil {
 		if !row.LabelOnly && wantOutputs {
@@ -278,7 +288,7 @@ func (s *stream) advance(time float64, line int) error {
 	if s.Time == nil {
 		s.Time = new(time)
 	}
-	gap := (time - *s.Time) / c.Stream.TimeUnit
+	gap := s.inUnits(time - *s.Time)
 	if gap < 0 && !s.warnedOfTime {
 		s.run.warn(s.rowFault(line, errors.New("time goes backwards; such steps count as no time")))
 		s.warnedOfTime = true

@@ -115,7 +115,7 @@ func TestTimestampsDriveTheClock(t *testing.T) {
 	}
 	w.write("data.csv", stamped)
 	minutes := w.streams(untuned + "data.time=at stream.time_unit=60 run.dir=minutes")
-	seconds := w.streams(untuned + "data.time=at run.dir=seconds")
+	seconds := w.streams(untuned + "data.time=at stream.time_unit=1 run.dir=seconds")
 	if math.Abs(minutes.MAE/plain.MAE-1) > 1e-4 || math.Abs(seconds.MAE/plain.MAE-1) < 0.01 {
 		t.Errorf("the errors are %v without times, %v in minutes and %v in seconds", plain.MAE, minutes.MAE, seconds.MAE)
 	}

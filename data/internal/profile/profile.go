@@ -16,6 +16,9 @@ const (
 	maxBytes     = 1 << 28
 )
 
+// Times is what [Column.Unfit] says of a column of timestamps.
+const Times = "dates or times"
+
 // IsGap reports whether a cell stands for no value, unless it is known as a category.
 func IsGap(text string) bool { return cell.IsMissing(text) || cell.IsPlaceholder(text) }
 
@@ -104,7 +107,7 @@ func (c *Column) Unfit() string {
 	}
 	switch {
 	case times*2 > c.Words:
-		return "dates or times"
+		return Times
 	case c.Overflowed || c.Words >= fewRows && len(present)*10 > c.Words*9:
 		return "a different text in nearly every row"
 	}

@@ -12,6 +12,17 @@ func (r *Rows) view() *Rows {
 	return &view
 }
 
+// Where returns the selected rows that pass a test.
+func (r *Rows) Where(keep func(row int) bool) *Rows {
+	view := r.view()
+	for row := range r.Stored {
+		if !keep(row) {
+			view.Drop(row)
+		}
+	}
+	return view
+}
+
 // parts returns the selected rows that are not held, and those that are.
 func (r *Rows) parts(held bitset) (kept, rest *Rows) {
 	kept, rest = r.view(), r.view()

@@ -24,6 +24,9 @@ type Data struct {
 	Classes     []string            `key:"classes"`
 	Time        string              `key:"time"`
 	ID          string              `key:"id"`
+	Window      int                 `key:"window" min:"0"`
+	Horizon     int                 `key:"horizon" min:"0"`
+	Series      string              `key:"series"`
 	Hash        []string            `key:"hash"`
 	Text        []string            `key:"text"`
 	MaxTokens   int                 `key:"max_tokens" min:"0"`
@@ -58,6 +61,7 @@ func (d Data) Options() data.Options {
 	o := data.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
 		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time, ID: d.ID,
+		Window: d.Window, Horizon: d.Horizon, Series: d.Series,
 		Hash: d.Hash, Text: d.Text, MaxTokens: d.MaxTokens,
 		Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
@@ -81,30 +85,30 @@ func (d Data) validate() error {
 
 // Stream holds the settings that only "trainer stream" reads.
 type Stream struct {
-	Predictions  Path    `key:"predictions"`
-	BatchSize    int     `key:"batch_size" min:"1"`
-	Window       int     `key:"window" min:"1" resume:"free"`
-	Warmup       int     `key:"warmup" min:"0"`
-	Replay       int     `key:"replay" min:"0"`
-	ReplayData   Path    `key:"replay_data"`
-	LabelDelay   int     `key:"label_delay" min:"0"`
-	MaxWaiting   int     `key:"max_waiting" min:"1" max:"1e7" resume:"free"`
-	MaxWaitHours float64 `key:"max_wait_hours" min:"0.001" max:"1e6" resume:"free"`
-	MaxBadRows   int64   `key:"max_bad_rows" min:"-1" resume:"free"`
-	OutlierRatio float64 `key:"outlier_ratio" min:"0" resume:"free"`
-	TimeUnit     float64 `key:"time_unit" min:"0"`
-	ReportEvery  int64   `key:"report_every" min:"1" resume:"free"`
+	Predictions  Path     `key:"predictions"`
+	BatchSize    int      `key:"batch_size" min:"1"`
+	Window       int      `key:"window" min:"1" resume:"free"`
+	Warmup       int      `key:"warmup" min:"0"`
+	Replay       int      `key:"replay" min:"0"`
+	ReplayData   Path     `key:"replay_data"`
+	LabelDelay   int      `key:"label_delay" min:"0"`
+	MaxWaiting   int      `key:"max_waiting" min:"1" max:"1e7" resume:"free"`
+	MaxWaitHours float64  `key:"max_wait_hours" min:"0.001" max:"1e6" resume:"free"`
+	MaxBadRows   int64    `key:"max_bad_rows" min:"-1" resume:"free"`
+	OutlierRatio float64  `key:"outlier_ratio" min:"0" resume:"free"`
+	TimeUnit     *float64 `key:"time_unit" min:"0"`
+	ReportEvery  int64    `key:"report_every" min:"1" resume:"free"`
 }
 
 func defaultStream() Stream {
 	return Stream{
 		BatchSize: 1, Window: 1000, Warmup: 30, MaxWaiting: 100_000, MaxWaitHours: 168,
-		MaxBadRows: 100, OutlierRatio: 1e6, TimeUnit: 1, ReportEvery: 1000,
+		MaxBadRows: 100, OutlierRatio: 1e6, ReportEvery: 1000,
 	}
 }
 
 func (s Stream) validate() error {
-	if s.TimeUnit == 0 {
+	if s.TimeUnit != nil && *s.TimeUnit == 0 {
 		return errors.New("stream.time_unit must be above 0")
 	}
 	return nil

@@ -115,6 +115,9 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 	if l.config, err = j.readingConfig(l.model); err != nil {
 		return l, err
 	}
+	if _, exported := l.model.Metadata()[data.SchemaKey]; c.Data.Window > 0 && !exported && !c.Given("data.standardize") {
+		c.Data.Standardize = true // Readings come in any unit, and unscaled a forecast loses to repeating the last.
+	}
 	f := &l.config
 	f.Fresh, f.AllowChanges, f.Exact, f.Settings = j.Fresh, j.AllowChanges, true, j.settings(l.model)
 	if commit := j.ModelFile.Name.Revision; commit != "" {
@@ -142,9 +145,14 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 		s := c.Stream
 		f.BatchSize, f.Epochs = s.BatchSize, fit.Epochs{}
 		f.Stream = fit.Stream{
-			Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit,
+			Window: s.Window, Warmup: s.Warmup, Replay: s.Replay,
 			Trusted: f.Stream.Trusted, LabelDelay: s.LabelDelay, MaxWaiting: s.MaxWaiting, MaxWait: time.Duration(s.MaxWaitHours * float64(time.Hour)),
 			MaxBadRows: int(s.MaxBadRows), OutlierRatio: s.OutlierRatio, ReportEvery: s.ReportEvery,
+		}
+		if s.TimeUnit != nil {
+			f.Stream.TimeUnit = *s.TimeUnit
+		} else {
+			delete(f.Settings, "stream.time_unit") // A stored run keeps its own.
 		}
 	} else {
 		maps.DeleteFunc(f.Settings, func(key, _ string) bool { return strings.HasPrefix(key, "stream.") })

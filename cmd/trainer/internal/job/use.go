@@ -23,7 +23,7 @@ import (
 // run that was trained with --set flags can so be used without them.
 var adopted = []string{
 	"model.", "run.seed", "data.target", "data.columns", "data.drop", "data.inputs", "data.categorical", "data.classes",
-	"data.time", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
+	"data.time", "data.window", "data.horizon", "data.series", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
 }
 
 // load opens the run's result, or the model that stands in for the config. The runtime may be nil.

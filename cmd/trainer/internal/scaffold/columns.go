@@ -54,6 +54,9 @@ func (p *planner) planTable(survey *data.Survey) error {
 	t := table{planner: p, survey: survey}
 	dropped := slices.Concat(t.find(p.given.Data.Drop...), t.find(p.given.Data.Time))
 	t.free = columns(survey.Columns).without(dropped).where(func(c data.ColumnSurvey) bool { return !c.Padding })
+	if planned, err := t.planSeries(); planned {
+		return err
+	}
 	targets, err := t.chooseTargets()
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func (p *planner) describeData(set *data.Set) {
 func (p *planner) chooseSchedule(rows int, canSplit bool) {
 	const fewestEpochs, mostEpochs, smallModel, largeModel = 5, 150, 100_000, 1_000_000
 	if canSplit && p.given.Data.Validation == "" {
-		p.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch.")
+		p.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch. Of a series, it is the latest.")
 		rows = int(float64(rows) * (1 - heldOut))
 	}
 	rate, steps, why := 0.001, 2000, "The usual rate."
