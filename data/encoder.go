@@ -96,7 +96,9 @@ func (e *encoder) encodeInputs(line Line) error {
 			default:
 				err = e.putNumber(s, text, field.DType, out)
 			}
-			if err != nil {
+			if err != nil && s.column == absent { // as at the end of a list that is too short
+				return fault.Row(e.name, line.Number, fault.Quote(s.Name), "%w", err)
+			} else if err != nil {
 				return e.rowFault(line, s.column, err)
 			}
 		}

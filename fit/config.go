@@ -53,6 +53,9 @@ type Config struct {
 
 	// Fresh starts again. Once the new run has proved that it can learn, the old one moves aside.
 	Fresh bool
+	// TakeOver lets [Open] start from what [Train], or a [train.Store], has left in Dir. The learner is
+	// a new run with those weights, scales and schema. A run by epochs moves aside at its first checkpoint.
+	TakeOver bool
 	// AllowChanges continues the run in Dir although its settings or data have changed.
 	AllowChanges bool
 	// Exact takes a zero as a zero, in place of the stored run's value or the default.

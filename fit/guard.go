@@ -74,11 +74,12 @@ type guard struct {
 	standby *train.Trainer
 	// holding points at the standby while that answers.
 	holding *atomic.Pointer[train.Trainer]
+	tell    func(Event)
 }
 
 // openGuard reads the trusted rows. The learner's present state is the first good one, unless the
 // run was stored during a hold.
-func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.Pointer[train.Trainer]) (*guard, error) {
+func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.Pointer[train.Trainer], tell func(Event)) (*guard, error) {
 	set, err := load(ctx, r.config.Stream.Trusted, r.task, r.schema, r.config)
 	if err != nil {
 		return nil, fmt.Errorf("fit.Config.Stream.Trusted: %w", err)
@@ -87,7 +88,7 @@ func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.P
 	if r.schema != nil && len(set.Schema().Labels) > len(r.schema.Labels) {
 		return nil, usererr.Errorf("the trusted rows have labels that the stream has not had yet: list them all in data.Options.Classes")
 	}
-	g := &guard{guardPosition: at, run: r, holding: holding}
+	g := &guard{guardPosition: at, run: r, holding: holding, tell: tell}
 	order := data.Order{BatchSize: inferenceBatch(r.model, r.task, set, 32), Shuffle: set.Len() > maxTrusted}
 	for batch, err := range set.Batches(order) {
 		if err != nil {
@@ -214,7 +215,7 @@ func (g *guard) check(ctx context.Context) error {
 		}
 	}
 	if event.Action != "" {
-		g.run.config.Observe(event)
+		g.tell(event)
 	}
 	return err
 }

@@ -133,6 +133,7 @@ func (k *keeper) save() error {
 	if k.rereadable {
 		s.desk.fallBehind()
 	}
+	s.run.warn(s.run.finishTakeOver())
 	// A damaged checkpoint falls back on an older one, which needs the journal from its own time.
 	dropped := s.desk.withJournal(func(w *journal.Writer) error { return w.DropBefore(s.Journals[0]) })
 	s.run.warn(errors.Join(dropped, k.archive.folder.snapshot(k.archive.newest)))

@@ -47,24 +47,32 @@ func (s *stream) hold(e *entry) error {
 	return err
 }
 
-// takeLabel gives a target to the row that waits under an id. A target that does not fit that row
-// is refused, and the row goes on waiting.
+// takeLabel gives a target to the row that waits under an id.
 func (s *stream) takeLabel(ctx context.Context, id string, line int, target *tensor.Tensor) error {
+	e, err := s.checkLabel(ctx, id, line, target)
+	if err != nil {
+		return err
+	}
+	return s.label(ctx, e)
+}
+
+// checkLabel returns a label's entry. It refuses a target that does not fit the row, which goes on waiting.
+func (s *stream) checkLabel(ctx context.Context, id string, line int, target *tensor.Tensor) (*entry, error) {
 	e := &entry{Kind: labelEntry, ID: id, Line: line}
 	if waiting := s.desk.find(id); waiting != nil {
 		if _, err := s.judgeAnswer(ctx, waiting, target); err != nil {
-			return s.blame(line, err)
+			return nil, s.blame(line, err)
 		}
 		whole := maps.Clone(waiting.Batch)
 		whole[graph.Target] = target
 		if err := s.checkSize(data.Row{Line: line, Batch: whole, Labelled: true}); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if target != nil {
 		e.Batch = tensors{graph.Target: target.Clone()}
 	}
-	return s.label(ctx, e)
+	return e, nil
 }
 
 // label journals a target, and learns the row that waited for it.
@@ -167,6 +175,6 @@ func (s *stream) watch(scored metric.Totals) {
 	}
 	if before, since, risen := s.Drift.Add(min(wrong, 1e30)); risen {
 		s.Drifts++
-		s.run.config.Observe(Drifted{s.Rows + 1, before, since})
+		s.tell(Drifted{s.Rows + 1, before, since})
 	}
 }

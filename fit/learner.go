@@ -154,6 +154,9 @@ func (l *Learner) Save() error {
 	return l.keeper.save()
 }
 
+// Dir returns the run's folder, or "" if it has none.
+func (l *Learner) Dir() string { return l.run.config.Dir }
+
 // Task describes what the model takes and gives.
 func (l *Learner) Task() data.Task { return l.blank.task }
 

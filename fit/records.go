@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/data"
@@ -24,24 +25,33 @@ func (l *Learner) Predict(ctx context.Context, id string, record any) (data.Answ
 	if err != nil {
 		return data.Answer{}, err
 	}
-	if codec.Schema().Series != nil {
-		return l.predictInSeries(ctx, codec, id, record)
-	}
-	at := 0.0
-	if id != "" && l.blank.options.Time != "" {
-		row, err := codec.Row(record)
-		if err != nil {
-			return data.Answer{}, err
-		}
-		at = row.Time
-	}
-	answers, err := answer(ctx, codec, func(ctx context.Context, inputs train.Batch) (train.Batch, error) {
-		return l.predict(ctx, id, inputs, at)
-	}, record)
+	given, answered, err := l.answerRecord(ctx, codec, id, record)
 	if err != nil {
 		return data.Answer{}, err
 	}
-	return answers[0], nil
+	return given, l.keep(answered)
+}
+
+// answerRecord is predict for a record.
+func (l *Learner) answerRecord(ctx context.Context, codec *data.Codec, id string, record any) (_ data.Answer, answered *entry, err error) {
+	if codec.Schema().Series != nil {
+		forecast, err := l.predictInSeries(ctx, codec, id, record)
+		return forecast, nil, err
+	}
+	var row data.Row
+	if id != "" && l.blank.options.Time != "" {
+		if row, err = codec.Row(record); err != nil {
+			return data.Answer{}, nil, err
+		}
+	}
+	answers, err := answer(ctx, codec, func(ctx context.Context, inputs train.Batch) (outputs train.Batch, err error) {
+		outputs, answered, err = l.predict(ctx, id, inputs, row.Time)
+		return outputs, err
+	}, record)
+	if err != nil {
+		return data.Answer{}, nil, err
+	}
+	return answers[0], answered, nil
 }
 
 // codecToAnswer settles the schema only for a row that will be learned.
@@ -66,18 +76,55 @@ func (l *Learner) codecToAnswer(ctx context.Context, id string, record any) (*da
 // PredictTensors is [Learner.Predict] for the model's own inputs and outputs. It needs no schema,
 // and any number of rows may wait under one id.
 func (l *Learner) PredictTensors(ctx context.Context, id string, inputs train.Batch) (train.Batch, error) {
-	return l.predict(ctx, id, inputs, 0)
+	outputs, answered, err := l.predict(ctx, id, inputs, 0)
+	if err == nil {
+		err = l.checkNumbers(inputs, outputs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return outputs, l.keep(answered)
 }
 
-func (l *Learner) predict(ctx context.Context, id string, inputs train.Batch, at float64) (train.Batch, error) {
-	s := &l.stream
-	outputs, err := s.answering().Predict(ctx, inputs)
-	if err != nil || id == "" {
-		return outputs, err
+// checkNumbers refuses tensors that no record could have become. It lets minus infinity pass, as masks hold it.
+func (l *Learner) checkNumbers(inputs, outputs train.Batch) error {
+	for name, input := range inputs {
+		for i := 0; input != nil && input.DType().IsFloat() && i < input.Len(); i++ {
+			if value := input.At(i); math.IsInf(value, 1) || math.IsNaN(value) {
+				if math.IsNaN(value) && l.run.model.Preprocessing(name).FillsGaps {
+					break
+				}
+				return fmt.Errorf("%w: element %d of %q is %v", graph.ErrInvalidInput, i, name, value)
+			}
+		}
 	}
-	answered := s.answerEntry(id, 0, inputs, outputs)
+	output := outputs[l.stream.output]
+	for i := 0; output != nil && i < output.Len(); i++ {
+		if math.IsNaN(output.At(i)) {
+			return fmt.Errorf("%w: the model's answer to it is NaN", graph.ErrInvalidInput)
+		}
+	}
+	return nil
+}
+
+// predict changes nothing. With an id, it also returns the entry under which the rows can wait.
+func (l *Learner) predict(ctx context.Context, id string, inputs train.Batch, at float64) (train.Batch, *entry, error) {
+	outputs, err := l.stream.answering().Predict(ctx, inputs)
+	if err != nil || id == "" {
+		return outputs, nil, err
+	}
+	answered := l.stream.answerEntry(id, 0, inputs, outputs)
 	answered.Time = at
-	err = s.hold(answered)
+	return outputs, answered, nil
+}
+
+// keep lets an answered row wait for its label. It does nothing for nil.
+func (l *Learner) keep(answered *entry) error {
+	if answered == nil {
+		return nil
+	}
+	s := &l.stream
+	err := s.hold(answered)
 	if !l.unsaved.Swap(true) {
 		if l.keeper.archive != nil && s.desk.isUnopened() {
 			l.tend() // A new run's first checkpoint starts its journal.
@@ -85,7 +132,7 @@ func (l *Learner) predict(ctx context.Context, id string, inputs train.Batch, at
 			time.AfterFunc(syncInterval, l.tend)
 		}
 	}
-	return outputs, err
+	return err
 }
 
 // Label gives the label of the row that waits under an id: a value, or a record of the target's
@@ -130,10 +177,17 @@ func (l *Learner) label(ctx context.Context, id string, encode func() (*tensor.T
 	if err == nil {
 		err = l.stream.startGuard(ctx)
 	}
+	var e *entry
 	if err == nil {
-		err = l.stream.takeLabel(ctx, id, 0, target)
+		e, err = l.stream.checkLabel(ctx, id, 0, target)
 	}
-	return l.acknowledge(l.finishRow(began, err))
+	if err != nil {
+		return err
+	}
+	if err = l.stream.label(ctx, e); !errors.Is(err, ErrUnknownID) && !errors.Is(err, ErrRepeatedID) {
+		err = l.finishRow(began, err)
+	}
+	return l.acknowledge(err)
 }
 
 // Learn answers for a record, and then learns from its label. When it returns, no kill or power
@@ -165,6 +219,11 @@ func (l *Learner) LearnAll(ctx context.Context, records ...any) ([]data.Answer, 
 	if err != nil {
 		return nil, l.finishRow(time.Now(), err)
 	}
+	return l.takeAll(ctx, rows)
+}
+
+// takeAll returns once the rows are on disk. It stops at an error that is not an id's, with the answers so far.
+func (l *Learner) takeAll(ctx context.Context, rows []data.Row) ([]data.Answer, error) {
 	var idErrors error
 	answers := make([]data.Answer, len(rows))
 	for i, row := range rows {
@@ -196,10 +255,7 @@ func (l *Learner) encode(ctx context.Context, records []any) (rows []data.Row, e
 	rows = make([]data.Row, len(records))
 	for i, record := range records {
 		if rows[i], err = codec.Row(record); err != nil {
-			if len(records) > 1 {
-				err = fmt.Errorf("record %d: %w", i+1, err)
-			}
-			if codec.Schema() != l.run.schema {
+			if err = inRecord(i, len(records), err); codec.Schema() != l.run.schema {
 				err = errors.Join(err, l.useSchema(l.run.schema))
 			}
 			return nil, err

@@ -32,6 +32,8 @@ type run struct {
 	trainer *train.Trainer
 	// archive is nil without a folder, and on every rank of a group but the first.
 	archive *archive
+	// origin is the result that the run has taken over, until its own first checkpoint.
+	origin *stored
 
 	// started is when this process began to learn, after the header's seconds in earlier ones.
 	started, progressAt time.Time
@@ -51,7 +53,9 @@ func openRun(runtime *onnxrt.Runtime, model *graph.Model, config Config, loop lo
 	if err == nil && earlier != nil {
 		err = r.resume(earlier)
 	}
-	if err == nil && !config.Fresh {
+	if err == nil && r.origin != nil {
+		err = r.loadOrigin()
+	} else if err == nil && !config.Fresh {
 		err = r.begin()
 	}
 	if err != nil {
@@ -63,7 +67,10 @@ func openRun(runtime *onnxrt.Runtime, model *graph.Model, config Config, loop lo
 func (r *run) findEarlier() (earlier *stored, err error) {
 	group := r.config.Epochs.Group
 	if r.config.Dir != "" && (group == nil || group.Rank() == 0) {
-		if r.archive, earlier, err = openArchive(r.config); err != nil {
+		if r.archive, earlier, err = openArchive(r.config); err == nil {
+			earlier, err = r.takeOver(earlier)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -108,6 +115,8 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 		if err := r.fitToEarlier(earlier, &training); err != nil {
 			return err
 		}
+	} else if r.origin != nil {
+		r.fitToOrigin(&training)
 	}
 	if r.trainer, err = train.New(r.runtime, r.model, training); err != nil {
 		return err

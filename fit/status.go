@@ -22,9 +22,13 @@ type Status struct {
 	IDCounts
 	// Waiting counts the rows that were answered and are not learned yet, for want of their label.
 	Waiting int
+	// Pending counts the labelled rows that are safe, and will be learned once their batch is full.
+	Pending int
 	// Drifts counts the [Drifted] events. Holding says that the guard's last good state answers.
 	Drifts  int64
 	Holding bool
+	// Incidents holds the latest [Drifted] and [Guarded] events, newest first.
+	Incidents []Incident
 	// Optimizer is what the optimizer has learned about the problem, such as its rates.
 	Optimizer map[string]float64
 	// Total covers the whole run, and Recent about the last [Stream.Window] rows.
@@ -39,9 +43,21 @@ func (s Status) Prequential() map[string]any {
 	maps.Copy(fields, map[string]any{
 		"recent": s.Recent, "rows": s.Rows, "unlabelled_rows": s.Unlabelled, "skipped_rows": s.Skipped, "bad_rows": s.Bad,
 		"waiting_rows": s.Waiting, "expired_rows": s.Expired, "unknown_ids": s.UnknownIDs, "repeated_ids": s.RepeatedIDs,
-		"drifts": s.Drifts, "holding": s.Holding,
+		"pending_rows": s.Pending, "drifts": s.Drifts, "holding": s.Holding,
 	})
 	return fields
+}
+
+// Metrics returns the scores and baselines under the names that the folder's log gives them.
+func (s Status) Metrics() map[string]float64 {
+	scores := maps.Clone(s.Total.Scores)
+	for name, value := range s.Recent.Scores {
+		scores["recent/"+name] = value
+	}
+	for name, value := range s.Total.Baselines {
+		scores["baseline/"+name+"/"+s.Total.Measure()] = value
+	}
+	return scores
 }
 
 // RowCounts says what became of a learner's rows.
@@ -88,6 +104,14 @@ func (s StreamScores) String() string {
 	return fmt.Sprintf("%v  (%s)", s.Scores, strings.Join(baselines, ", "))
 }
 
+// Measure names the score that the baselines compare with.
+func (s StreamScores) Measure() string {
+	if _, regression := s.Scores[metric.MAE]; regression {
+		return metric.MAE
+	}
+	return metric.Accuracy
+}
+
 // Fields returns each score under its name, beside "scored" and "baselines".
 func (s StreamScores) Fields() map[string]any {
 	fields := map[string]any{"scored": s.Scored}
@@ -103,6 +127,19 @@ func (s StreamScores) Fields() map[string]any {
 // MarshalJSON returns [StreamScores.Fields] as one object.
 func (s StreamScores) MarshalJSON() ([]byte, error) { return json.Marshal(s.Fields()) }
 
+// Incident is an event that a run remembers, for its report.
+type Incident struct {
+	Row  int64  `json:"row"`
+	Text string `json:"text"`
+}
+
+// tell reports an event, and keeps it among the latest incidents.
+func (s *stream) tell(event Event) {
+	const kept = 20
+	s.Incidents = append([]Incident{{s.Rows + 1, event.String()}}, s.Incidents[:min(len(s.Incidents), kept-1)]...)
+	s.run.config.Observe(event)
+}
+
 func (s *stream) status() Status {
 	progress, total := s.run.trainer.Progress(), s.Board.Total()
 	counts, waiting := s.desk.status()
@@ -110,6 +147,7 @@ func (s *stream) status() Status {
 		IDCounts: counts, Waiting: waiting + len(s.withheld) + s.waitingForecasts(), Drifts: s.Drifts, Holding: s.run.header.UseBest, Optimizer: s.run.trainer.Report(),
 		Steps: progress.Steps, Examples: progress.Examples, Seconds: s.run.seconds(), RowCounts: s.RowCounts,
 		Total: streamScores(total), Recent: streamScores(s.Board.Recent()), Confusion: total.Confusion,
+		Pending: len(s.Pending.Lines), Incidents: slices.Clone(s.Incidents),
 	}
 }
 
@@ -121,15 +159,5 @@ func (s *stream) report() {
 	}
 	s.reportedRows = s.Rows
 	s.run.config.Observe(Scored{status})
-	scores, measure := maps.Clone(status.Total.Scores), metric.Accuracy
-	if _, regression := scores[metric.MAE]; regression {
-		measure = metric.MAE
-	}
-	for name, value := range status.Recent.Scores {
-		scores["recent/"+name] = value
-	}
-	for name, value := range status.Total.Baselines {
-		scores["baseline/"+name+"/"+measure] = value
-	}
-	s.run.log(runlog.Point{Phase: "prequential", Metrics: scores, Optimizer: status.Optimizer})
+	s.run.log(runlog.Point{Phase: "prequential", Rows: s.Rows, Metrics: status.Metrics(), Optimizer: status.Optimizer})
 }

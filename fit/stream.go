@@ -43,6 +43,8 @@ type streamPosition struct {
 	Drift   metric.Drift      `json:"drift"`
 	Drifts  int64             `json:"drifts,omitempty"`
 	Guard   guardPosition     `json:"guard,omitzero"`
+
+	Incidents []Incident `json:"incidents,omitempty"`
 }
 
 // journal returns the segment in which the entries after the last checkpoint start.
@@ -116,7 +118,7 @@ func (s *stream) open(ctx context.Context, r *run, earlier *stored) (replayed in
 // startGuard reads the trusted rows, once there is a schema to read them against.
 func (s *stream) startGuard(ctx context.Context) (err error) {
 	if r := s.run; s.guard == nil && r.config.Stream.Trusted != nil {
-		s.guard, err = openGuard(ctx, r, &s.Guard, &s.standby)
+		s.guard, err = openGuard(ctx, r, &s.Guard, &s.standby, s.tell)
 		s.steps = r.trainer.Progress().Steps
 	}
 	return err

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/onnxtrain/onnxtrain/fit"
 )
 
 // The plotting area, in the units of the page's SVG.
@@ -19,8 +21,12 @@ const maxCurves = 48
 // chart is ready for the page's template.
 type chart struct {
 	Title, Caption string
+	// Unit is what the x axis counts.
+	Unit           string
 	XTicks, YTicks []tick
 	Lines          []line
+	// Marks are upright lines, each with a text for the pointer.
+	Marks []tick
 }
 
 type tick struct {
@@ -65,7 +71,7 @@ var captions = map[string][2]string{
 	"kappa":    {"Damping κ", "Larger values mean that the filter holds its steps back more."},
 }
 
-func newChart(key string, curves map[string]*curve) chart {
+func newChart(key string, curves map[string]*curve, incidents []fit.Incident) chart {
 	const colours = 8
 	c := chart{Title: key}
 	if text, ok := captions[key]; ok {
@@ -81,6 +87,9 @@ func newChart(key string, curves map[string]*curve) chart {
 	x.low, x.high = 0, max(x.high, 1)
 	y.settle()
 	c.XTicks, c.YTicks = x.ticks(1), y.ticks(0)
+	for _, incident := range incidents {
+		c.Marks = append(c.Marks, tick{x.place(min(float64(incident.Row), x.high)), incident.Text})
+	}
 	every := (len(curves) + maxCurves - 1) / maxCurves
 	for i, name := range inOrder(curves) {
 		last := curves[name].last

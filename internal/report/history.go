@@ -3,9 +3,11 @@ package report
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,31 +66,36 @@ type history struct {
 	last               runlog.Point
 }
 
-func readHistory(path string) (*history, error) {
+// readHistory reads the log in a run's folder. Without a log, or a folder, the history is empty.
+func readHistory(folder string) (*history, error) {
 	h := &history{metrics: charts{}, optimizer: charts{}}
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if folder == "" {
 		return h, nil
-	} else if err != nil {
-		return nil, err
 	}
-	defer file.Close()
-	_, err = runlog.Read(file, h.add)
-	return h, err
+	file, err := os.Open(filepath.Join(folder, runlog.Name))
+	if err == nil {
+		defer file.Close()
+		_, err = runlog.Read(file, h.add)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("reading the metrics log: %w", err)
+	}
+	return h, nil
 }
 
 func (h *history) add(p runlog.Point) bool {
 	h.last = p
+	x := float64(cmp.Or(p.Rows, p.Step))
 	for key, value := range p.Metrics {
 		name, chart := p.Phase, key
 		if at := strings.LastIndex(key, "/"); at >= 0 {
 			name, chart = strings.ReplaceAll(key[:at], "/", " "), key[at+1:]
 		}
-		h.metrics.add(chart, name, xy{float64(p.Step), value})
+		h.metrics.add(chart, name, xy{x, value})
 	}
 	for key, value := range p.Optimizer {
 		chart, name, _ := strings.Cut(key, "/")
-		h.optimizer.add(chart, cmp.Or(name, chart), xy{float64(p.Step), value})
+		h.optimizer.add(chart, cmp.Or(name, chart), xy{x, value})
 	}
 	return true
 }

@@ -3,13 +3,13 @@ package report
 
 import (
 	_ "embed"
-	"fmt"
 	"html/template"
 	"io"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 	"github.com/onnxtrain/onnxtrain/internal/runlog"
 )
@@ -27,6 +27,8 @@ type Run struct {
 	Labels []string
 	// Confusion is square, and counts examples by their true class and then by the predicted one. It may be nil.
 	Confusion [][]int64
+	// Stream is a learner's status, and nil for a run by epochs.
+	Stream *fit.Status
 }
 
 //go:embed page.html
@@ -40,25 +42,42 @@ type page struct {
 	Duration           time.Duration
 	Metrics, Optimizer []chart
 	Matrix             *matrix
+	Scores             *scoreTable
+	// Live makes a browser load the page again every few seconds.
+	Live bool
+}
+
+func newPage(h *history, run Run) page {
+	p := page{
+		Run: run, Last: h.last, Duration: time.Duration(h.last.Seconds * float64(time.Second)).Round(100 * time.Millisecond),
+		Matrix: newMatrix(run.Confusion, run.Labels),
+	}
+	if run.Stream != nil {
+		p.Scores = newScoreTable(run.Stream)
+	}
+	p.Metrics, p.Optimizer = p.draw(h.metrics), p.draw(h.optimizer)
+	return p
 }
 
 // Write draws the folder's metrics.jsonl into its report.html.
 func Write(folder string, run Run) error {
-	h, err := readHistory(filepath.Join(folder, runlog.Name))
+	h, err := readHistory(folder)
 	if err != nil {
-		return fmt.Errorf("reading the metrics log: %w", err)
+		return err
 	}
-	p := page{
-		Run: run, Last: h.last, Duration: time.Duration(h.last.Seconds * float64(time.Second)).Round(100 * time.Millisecond),
-		Metrics: draw(h.metrics), Optimizer: draw(h.optimizer), Matrix: newMatrix(run.Confusion, run.Labels),
-	}
-	return atomicfile.Write(filepath.Join(folder, PageName), func(w io.Writer) error { return pageTemplate().Execute(w, p) })
+	return atomicfile.Write(filepath.Join(folder, PageName), func(w io.Writer) error { return pageTemplate().Execute(w, newPage(h, run)) })
 }
 
-func draw(cs charts) []chart {
+func (p page) draw(cs charts) []chart {
+	unit, incidents := "step", []fit.Incident(nil)
+	if p.Stream != nil && p.Last.Rows > 0 {
+		unit, incidents = "row", p.Stream.Incidents
+	}
 	var drawn []chart
 	for _, key := range inOrder(cs) {
-		drawn = append(drawn, newChart(key, cs[key]))
+		c := newChart(key, cs[key], incidents)
+		c.Unit = unit
+		drawn = append(drawn, c)
 	}
 	return drawn
 }

@@ -72,7 +72,7 @@ func TestAxes(t *testing.T) {
 			cs.add(test.key, "train", xy{float64(i), value})
 		}
 		var labels []string
-		for _, tick := range newChart(test.key, cs[test.key]).YTicks {
+		for _, tick := range newChart(test.key, cs[test.key], nil).YTicks {
 			labels = append(labels, tick.Label)
 		}
 		if got := strings.Join(labels, " "); got != test.want {

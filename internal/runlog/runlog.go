@@ -22,11 +22,13 @@ const maxBytes = 4 << 20
 // Point is one line of the log.
 type Point struct {
 	// Phase is "train", "validation" or "prequential".
-	Phase    string  `json:"phase"`
-	Step     int64   `json:"step"`
-	Examples int64   `json:"examples"`
-	Epoch    int     `json:"epoch,omitempty"`
-	Seconds  float64 `json:"seconds"`
+	Phase    string `json:"phase"`
+	Step     int64  `json:"step"`
+	Examples int64  `json:"examples"`
+	// Rows counts a stream's rows. Unlike its steps, it does not fall when a guard goes back.
+	Rows    int64   `json:"rows,omitempty"`
+	Epoch   int     `json:"epoch,omitempty"`
+	Seconds float64 `json:"seconds"`
 	// Metrics that share what follows the last slash, such as "accuracy" and "previous/accuracy", share a chart.
 	Metrics map[string]float64 `json:"metrics"`
 	// Optimizer values that share what precedes the first slash, such as "share/8" and "share/64", share a chart.
@@ -95,7 +97,7 @@ func (l *Log) Add(p Point) error {
 	if step, ok := l.resumed[p.Phase]; ok && p.Step <= step {
 		return nil
 	}
-	p.Metrics, p.Optimizer = finite(p.Metrics), finite(p.Optimizer)
+	p.Metrics, p.Optimizer = Finite(p.Metrics), Finite(p.Optimizer)
 	line, err := json.Marshal(p)
 	if err != nil {
 		return err
@@ -135,7 +137,8 @@ func (l *Log) thin() error {
 	return errors.Join(err, openErr)
 }
 
-func finite(values map[string]float64) map[string]float64 {
+// Finite returns a copy without the values that are NaN or infinite.
+func Finite(values map[string]float64) map[string]float64 {
 	values = maps.Clone(values)
 	maps.DeleteFunc(values, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
 	return values

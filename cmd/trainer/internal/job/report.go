@@ -9,23 +9,25 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/internal/report"
 )
 
 // writeReport returns the page's path. The model is safe by now, so a failure is only a warning,
-// and gives "". Without a confusion matrix the schema may be nil.
-func (j *Job) writeReport(schema *data.Schema, confusion [][]int64) string {
+// and gives "". The schema may be nil, and so may the status of a stream.
+func (j *Job) writeReport(schema *data.Schema, confusion [][]int64, stream *fit.Status) string {
 	c := j.Config
 	run := report.Run{
 		Title:     filepath.Base(string(cmp.Or(c.Model.Path, c.Model.Gradient))),
 		Config:    withoutFolders(*c).YAML(),
 		Versions:  map[string]string{"trainer": j.Version, "Go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH},
 		Confusion: confusion,
+		Stream:    stream,
 	}
 	if opened, err := j.Runtime(); err == nil {
 		run.Versions["ONNX Runtime"] = opened.Version()
 	}
-	for class := range confusion {
+	for class := 0; schema != nil && class < len(confusion); class++ {
 		run.Labels = append(run.Labels, schema.Label(class))
 	}
 	if err := report.Write(string(c.Run.Dir), run); err != nil {

@@ -35,18 +35,25 @@ func (j *Job) Stream(ctx context.Context) (Summary, error) {
 		return Summary{}, err
 	}
 	err = j.follow(ctx, learner)
-	j.Console.EndProgress()
 	interrupted := err != nil && errors.Is(err, ctx.Err())
 	if interrupted {
 		err = nil
 	}
+	summary, err := j.closeLearner(learner, err)
+	summary.Interrupted = interrupted
+	return summary, err
+}
+
+// closeLearner saves a learner whose work has ended with err, and sums it up.
+func (j *Job) closeLearner(learner *fit.Learner, err error) (Summary, error) {
+	j.Console.EndProgress()
 	if err = errors.Join(err, learner.Close()); errors.As(err, new(*fit.DivergedError)) {
 		return Summary{}, j.explainDivergence(err, true)
 	}
 	status := learner.Status()
-	summary := Summary{Steps: status.Steps, Examples: status.Examples, Seconds: status.Seconds, Prequential: prequential(status), Interrupted: interrupted}
+	summary := Summary{Steps: status.Steps, Examples: status.Examples, Seconds: status.Seconds, Prequential: prequential(status)}
 	if status.Steps > 0 || status.Rows > 0 && err == nil {
-		summary.Model, summary.Report = j.inRunDir(fit.ModelName), j.writeReport(learner.Schema(), status.Confusion)
+		summary.Model, summary.Report = j.inRunDir(fit.ModelName), j.writeReport(learner.Schema(), status.Confusion, &status)
 	}
 	return summary, err
 }

@@ -56,7 +56,7 @@ func (j *Job) Train(ctx context.Context, ranks *mpi.World) (Summary, error) {
 	if ranks != nil {
 		summary.Ranks, summary.CommunicationSeconds = ranks.Size(), ranks.Elapsed().Seconds()-waitedAtStart
 	}
-	summary.Report = j.writeReport(result.Schema, result.Confusion)
+	summary.Report = j.writeReport(result.Schema, result.Confusion, nil)
 	return summary, nil
 }
 
@@ -82,7 +82,7 @@ func (j *Job) explainDivergence(err error, hasFolder bool) error {
 		kept = "The last good checkpoint is kept: " + diverged.Checkpoint + ". Add --allow-changes to go on from it, or --fresh."
 	}
 	if hasFolder && diverged.Logged {
-		if page := j.writeReport(nil, nil); page != "" {
+		if page := j.writeReport(nil, nil, nil); page != "" {
 			kept += "\nThe curves up to here are in " + page + "."
 		}
 	}
