@@ -1,12 +1,7 @@
-// Service is a digit classifier that keeps learning while it serves.
+// Service is a digit classifier that keeps learning while it serves. Package serve lists its routes.
 //
-//	POST /predict     {"images": [[64 pixels from 0 to 16], ...]}
-//	POST /learn       {"images": [...], "labels": [7, ...]}
-//	GET  /model.onnx  the model as trained so far
-//	GET  /healthz     fails while checkpoints cannot be written
-//	GET  /metrics     for Prometheus
-//
-// It saves a checkpoint now and then and on SIGINT or SIGTERM, and continues from it at start.
+//	curl localhost:8080/learn   -d '{"input": [64 pixels from 0 to 16], "label": 7}'
+//	curl localhost:8080/predict -d '{"input": [64 pixels from 0 to 16]}'
 package main
 
 import (
@@ -15,36 +10,29 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
-	"time"
 
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/models"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
+	"github.com/onnxtrain/onnxtrain/serve"
+	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
-const shutdownGrace = 10 * time.Second
-
-type options struct {
-	address         string
-	dir             string
-	checkpointEvery time.Duration
-	install         bool
-}
+var (
+	address = flag.String("addr", serve.DefaultAddress, "address to listen on; beyond loopback, set SERVICE_TOKEN")
+	dir     = flag.String("dir", "runs/service", "folder for the learner's state")
+	install = flag.Bool("install-runtime", false, "download ONNX Runtime if it is missing")
+)
 
 func main() {
-	var o options
-	flag.StringVar(&o.address, "addr", "127.0.0.1:8080", "address to listen on; the service has no authentication")
-	flag.StringVar(&o.dir, "dir", "runs/service", "folder for checkpoints")
-	flag.DurationVar(&o.checkpointEvery, "checkpoint-every", time.Minute, "time between checkpoints")
-	flag.BoolVar(&o.install, "install-runtime", false, "download ONNX Runtime if it is missing")
 	flag.Parse()
-
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o)
+	err := run(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "service:", err)
@@ -52,63 +40,43 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options) error {
-	if o.checkpointEvery <= 0 {
-		return errors.New("-checkpoint-every must be positive")
+func run(ctx context.Context) error {
+	server, err := serve.Listen(*address, serve.Options{Token: os.Getenv("SERVICE_TOKEN"), Warn: func(err error) { slog.Warn(err.Error()) }})
+	if err != nil {
+		return err
 	}
-	runtime, err := openRuntime(ctx, o.install)
+	defer server.Close()
+	runtime, err := openRuntime(ctx)
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	l, err := openLearner(runtime, o.dir)
+	model, err := graph.OpenFS(models.Files, "digits_mlp.onnx")
 	if err != nil {
 		return err
 	}
-	defer l.close()
-	listener, err := net.Listen("tcp", o.address)
+	learner, err := fit.Open(runtime, model, fit.Config{
+		Dir: *dir, TakeOver: true, Data: data.Options{Target: []string{"label"}}, Observe: fit.Slog(slog.Default()),
+		Optimizer: vekf.Default(), // The EKF has no rate to tune, which suits a service that nobody watches.
+	})
 	if err != nil {
 		return err
 	}
-	slog.Info("listening", "address", listener.Addr())
-	return serve(ctx, listener, l, o.checkpointEvery)
+	slog.Info("listening", "url", server.URL())
+	err = server.Serve(ctx, learner)
+	return errors.Join(err, learner.Close())
 }
 
-func openRuntime(ctx context.Context, install bool) (*onnxrt.Runtime, error) {
+func openRuntime(ctx context.Context) (*onnxrt.Runtime, error) {
 	runtime, err := onnxrt.Open(onnxrt.Config{})
 	if !errors.Is(err, onnxrt.ErrNotInstalled) {
 		return runtime, err
 	}
-	if !install {
+	if !*install {
 		return nil, fmt.Errorf("%w\nor start this service once with -install-runtime", err)
 	}
 	if _, err := onnxrt.Install(ctx, onnxrt.InstallConfig{Log: os.Stderr}); err != nil {
 		return nil, err
 	}
 	return onnxrt.Open(onnxrt.Config{})
-}
-
-// serve answers requests until ctx ends, lets those in progress finish, and saves.
-func serve(ctx context.Context, listener net.Listener, l *learner, checkpointEvery time.Duration) error {
-	server := &http.Server{
-		Handler:     newHandler(l),
-		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	var serveErr error
-	background.Go(func() {
-		defer cancel()
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			serveErr = err
-		}
-	})
-	background.Go(func() { l.saveEvery(ctx, checkpointEvery) })
-
-	<-ctx.Done()
-	grace, endGrace := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer endGrace()
-	shutdownErr := server.Shutdown(grace)
-	background.Wait()
-	return errors.Join(serveErr, shutdownErr, l.save())
 }

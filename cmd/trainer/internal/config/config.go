@@ -25,6 +25,7 @@ type Config struct {
 	Optimizer Optimizer `key:"optimizer"`
 	Run       Run       `key:"run"`
 	Runtime   Runtime   `key:"runtime" resume:"free"`
+	Serve     Serve     `key:"serve" resume:"free"`
 
 	// File is the file that was read.
 	File string
@@ -74,6 +75,7 @@ func Default() *Config {
 		Data:      defaultData(),
 		Stream:    defaultStream(),
 		Optimizer: defaultOptimizer(),
+		Serve:     defaultServe(),
 		Run: Run{
 			Epochs: 10, Seed: 1, CheckpointSeconds: 30, KeepCheckpoints: 3,
 			EarlyStopping: EarlyStopping{Metric: "loss"},

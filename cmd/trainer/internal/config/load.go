@@ -63,7 +63,7 @@ func (c *Config) complete() error {
 	if c.Given("data.batch_size") && !c.Given("stream.batch_size") {
 		c.Stream.BatchSize = c.Data.BatchSize
 	}
-	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.validate())
+	return errors.Join(c.Model.validate(), c.Data.validate(), c.Stream.validate(), c.Optimizer.validate(), c.Serve.validate())
 }
 
 // loader stacks the three sources in viper, and decodes whichever is on top for each key.
@@ -161,7 +161,8 @@ func (l *loader) addEnvironment() error {
 		name, _, _ := strings.Cut(variable, "=")
 		rest, ours := strings.CutPrefix(name, envPrefix)
 		section, key, hasKey := strings.Cut(strings.ToLower(rest), "_")
-		if ours && hasKey && !known[name] && len(l.schema.section(section)) > 0 {
+		_, isService := os.LookupEnv(envName(join(section, "service_host"))) // such as one called trainer-serve
+		if ours && hasKey && !known[name] && !isService && len(l.schema.section(section)) > 0 {
 			return fmt.Errorf("unknown variable %s: the nearest is %s", name, envName(l.schema.nearest(join(section, key))))
 		}
 	}

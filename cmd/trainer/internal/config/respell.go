@@ -13,6 +13,7 @@ var keyOf = map[string]string{
 	"graph.Loss":    "loss",
 	"graph.Head":    "model.head",
 	"graph.LoRA":    "model.lora",
+	"serve.Options": "serve",
 
 	"data.Options.Tokenizer": "model.tokenizer",
 	"data.Options.ImageSize": "data.image.size",
@@ -40,6 +41,8 @@ var keyOf = map[string]string{
 	"fit.Config.Epochs.ValidationSplit": "data.validation_split",
 
 	"graph.Model.WithGradientGraph": "model.gradient",
+
+	"serve.Options.Timeout": "serve.timeout_seconds",
 
 	"train.Config.Train":  "model.train",
 	"train.Config.Freeze": "model.freeze",

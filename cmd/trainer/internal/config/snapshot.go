@@ -14,9 +14,9 @@ import (
 // Snapshot maps keys to their values as text.
 type Snapshot map[string]string
 
-// Snapshot returns every setting but the paths, which may differ between machines.
+// Snapshot returns every setting but the paths, which may differ between machines, and the secrets.
 func (c *Config) Snapshot() Snapshot {
-	return c.snapshot(func(f field) bool { return f.value.Type() != pathType })
+	return c.snapshot(func(f field) bool { return f.value.Type() != pathType && f.value.Type() != secretType })
 }
 
 // Fixed returns the settings that a run must keep in order to continue from its checkpoint.
@@ -94,7 +94,7 @@ func (c *Config) Overrides() iter.Seq2[string, any] {
 	}
 }
 
-// YAML returns the resolved config: every setting that has a value, given or not.
+// YAML returns the resolved config: every setting that has a value, given or not, but for the secrets.
 func (c *Config) YAML() string {
 	return marshal(encodeStruct(reflect.ValueOf(c).Elem(), 0))
 }
@@ -134,7 +134,7 @@ func encodeStruct(section reflect.Value, style yaml.Style) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode, Style: style}
 	for _, f := range members(section, "") {
 		switch {
-		case f.value.Kind() == reflect.Pointer && f.value.IsNil():
+		case f.value.Kind() == reflect.Pointer && f.value.IsNil(), f.value.Type() == secretType:
 		case f.value.Kind() == reflect.Struct:
 			node.Content = append(node.Content, scalar(f.key), encodeStruct(f.value, style))
 		default:

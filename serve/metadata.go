@@ -1,0 +1,59 @@
+package serve
+
+import (
+	"net/http"
+	"runtime/debug"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// health gives both fields: the protocol's text asks for "live" from either route, and KServe's client for "ready".
+func health(w http.ResponseWriter, _ *http.Request) {
+	answer, _ := jsonReply(map[string]bool{"live": true, "ready": true}) // It cannot fail for these.
+	answer.send(w)
+}
+
+func (h *handler) modelReady(*http.Request, []byte) (reply, error) {
+	return jsonReply(map[string]any{"name": h.options.Name, "ready": true})
+}
+
+func (h *handler) serverMetadata(*http.Request, []byte) (reply, error) {
+	return jsonReply(map[string]any{"name": "onnxtrain", "version": version(), "extensions": []string{"binary_tensor_data", "feedback"}})
+}
+
+// version returns that of this module, in whatever program links it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == "github.com/onnxtrain/onnxtrain" && module.Version != "" {
+				return module.Version
+			}
+		}
+	}
+	return "(devel)"
+}
+
+func (h *handler) modelMetadata(*http.Request, []byte) (reply, error) {
+	outputs, err := h.outputs()
+	if err != nil {
+		return reply{}, err
+	}
+	return jsonReply(map[string]any{
+		"name": h.options.Name, "platform": "onnx_onnxv1", "inputs": describe(h.learner.Task().Inputs), "outputs": describe(outputs),
+	})
+}
+
+// describe leaves out what the protocol has no type for, such as a sequence of maps.
+func describe(specs []tensor.Spec) []wireTensor {
+	described := []wireTensor{}
+	for _, spec := range specs {
+		if datatype, ok := datatypes[spec.DType]; ok {
+			shape := spec.Shape
+			if shape == nil {
+				shape = []int{tensor.Dynamic}
+			}
+			described = append(described, wireTensor{Name: spec.Name, Datatype: datatype, Shape: shape})
+		}
+	}
+	return described
+}
