@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/tokens"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -23,9 +24,9 @@ const (
 
 func (t Task) form() form {
 	switch {
-	case t.Loss.Kind == lossNextToken:
+	case t.Loss.Kind == graph.LossNextToken:
 		return scripts
-	case t.Loss.Kind == lossContrastive:
+	case t.Loss.Kind == graph.LossContrastive:
 		return pairs
 	case t.scoresTokens():
 		return tags
@@ -153,6 +154,12 @@ func (s *sequences) finish(stored Batch, use purpose) (Batch, error) {
 		put(tensor.Spec{Name: Target, DType: tensor.Int64}, int(s.ignored), s.place)
 	case s.form == scripts && use == forLoss:
 		batch[Target] = g.nextTokens(int(s.ignored))
+	case s.form == pairs && use == forLoss:
+		partners := make([]int64, len(rows))
+		for row := range partners {
+			partners[row] = int64(row ^ 1)
+		}
+		batch[Target] = tensor.Vector(partners...)
 	case s.form == tags && stored[Target] != nil:
 		packed, _ = tensor.Data[string](stored[Target])
 		batch[Target] = g.tags(tokens.Unpack(packed), int(s.ignored))

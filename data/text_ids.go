@@ -94,5 +94,5 @@ func (l *loader) refuseCopying() error {
 	if err != nil || labels == nil || labels.Len() != ids.Len() || !s.copies(ids, labels, 0, ids.Len()) {
 		return err
 	}
-	return l.faultf("the labels equal the inputs, so the model would only learn to copy them; for a language model, set graph.Loss.Kind to %s", lossNextToken)
+	return l.faultf("the labels equal the inputs, so the model would only learn to copy them; for a language model, set graph.Loss.Kind to %s", graph.LossNextToken)
 }

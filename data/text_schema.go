@@ -15,19 +15,13 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Hashing, as [Options.Tokenizer], gives each word the id that its hash falls on.
+// Hashing is the [Options.Tokenizer] that gives each word the id that its hash falls on.
 const Hashing = "hash"
 
 // DefaultMaxTokens is the limit on a text where neither the options, the model nor its tokenizer have one.
 const DefaultMaxTokens = 512
 
 const mostTokens = 1 << 20
-
-// The losses whose batches this package prepares in a way of their own.
-const (
-	lossNextToken   graph.LossKind = "next_token"
-	lossContrastive graph.LossKind = "contrastive"
-)
 
 // ignoredToken is the label of a position that is not scored, as in PyTorch.
 const ignoredToken = -100
@@ -120,7 +114,7 @@ func (c *contract) useText(stored *Text) (err error) {
 	o := &c.options
 	c.sequences = newSequences(c.task)
 	switch {
-	case stored == nil && len(o.Text) == 0 && c.task.Loss.Kind == lossContrastive:
+	case stored == nil && len(o.Text) == 0 && c.task.Loss.Kind == graph.LossContrastive:
 		return errors.New("the contrastive loss learns from pairs of texts: name two columns in data.Options.Text")
 	case stored == nil && len(o.Text) == 0:
 		return nil

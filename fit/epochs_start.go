@@ -127,7 +127,7 @@ func (e *epochs) checkStopping() error {
 	case stopping.Patience == 0:
 	case e.sets.validation == nil:
 		return usererr.Errorf("fit.Config.Epochs.EarlyStopping needs fit.Config.Epochs.Validation or fit.Config.Epochs.ValidationSplit")
-	case !metric.Applies(stopping.Metric, task.Kind, task.Classes()):
+	case !metric.Applies(stopping.Metric, task.Kind, task.Classes()), targetOf(task).AccuracyOnly && stopping.Metric != metric.Loss && stopping.Metric != metric.Accuracy:
 		return usererr.Errorf("fit.Config.Epochs.EarlyStopping.Metric is %s, which this %s run does not have", stopping.Metric, task.Loss.Kind)
 	case e.Best.Metric != "" && e.Best.Metric != stopping.Metric:
 		e.Best = best{}

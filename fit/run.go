@@ -325,7 +325,9 @@ func describedModel(trainer *train.Trainer, task data.Task, schema *data.Schema)
 }
 
 func targetOf(task data.Task) metric.Target {
-	return metric.Target{Kind: task.Kind, IgnoreLabel: task.Loss.IgnoreLabel}
+	target := metric.TargetOf(task.Loss)
+	target.Kind = task.Kind // A gradient graph has its own.
+	return target
 }
 
 // load reads a source, and passes on what the reader has to say. With a nil schema it fits one.

@@ -14,6 +14,13 @@ const (
 	LossL1           LossKind = "l1"
 	LossHuber        LossKind = "huber"
 	LossBCE          LossKind = "bce_with_logits"
+	// LossNextToken is a language model's cross-entropy. The target holds the token that follows each
+	// position, or -100. Package data makes that from text, or from labels that equal the inputs.
+	LossNextToken LossKind = "next_token"
+	// LossContrastive draws the embeddings of a pair together, and apart from the batch's other pairs.
+	// Rows 2i and 2i+1 are a pair, and the target holds the row of each one's partner. An output of
+	// [rows, tokens, features] is averaged under the input that has "mask" in its name.
+	LossContrastive LossKind = "contrastive"
 	// LossOutput minimises an output that the model computes itself.
 	LossOutput LossKind = "output"
 )

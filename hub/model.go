@@ -15,7 +15,7 @@ import (
 // The small files that describe a model's inputs and outputs.
 var (
 	tokenizerFiles = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
-	configFiles    = []string{"config.json", "genai_config.json", "preprocessor_config.json", "1_Pooling/config.json"}
+	configFiles    = []string{"config.json", "genai_config.json", "preprocessor_config.json"}
 )
 
 // File is a file in the cache.

@@ -12,6 +12,18 @@ type Target struct {
 	Kind graph.TargetKind
 	// IgnoreLabel is a class or a binary label that counts for nothing, such as that of padding.
 	IgnoreLabel *int64
+	// AccuracyOnly keeps no counts by class, where the classes are a vocabulary or the rows of a batch.
+	AccuracyOnly bool
+}
+
+// TargetOf returns the target of a loss.
+func TargetOf(loss graph.Loss) Target {
+	target := Target{Kind: loss.Kind.Target(), IgnoreLabel: loss.IgnoreLabel}
+	target.AccuracyOnly = loss.Kind == graph.LossNextToken || loss.Kind == graph.LossContrastive
+	if loss.Kind == graph.LossNextToken && loss.IgnoreLabel == nil {
+		target.IgnoreLabel = new(int64(-100))
+	}
+	return target
 }
 
 func (t Target) ignores(label float64) bool {

@@ -53,8 +53,10 @@ func (s *Scorer) addClasses(totals *Totals, batch Batch) {
 		return
 	}
 	scores := batch.Scores.Float32s()
-	s.state.makeRoom(labels.Classes)
-	if labels.Classes == 2 {
+	if !s.target.AccuracyOnly {
+		s.state.makeRoom(labels.Classes)
+	}
+	if labels.Classes == 2 && !s.target.AccuracyOnly {
 		s.state.Rankings = extended(s.state.Rankings, 1)
 	}
 	for position := range labels.Positions {
@@ -65,6 +67,9 @@ func (s *Scorer) addClasses(totals *Totals, batch Batch) {
 		predicted := labels.Best(scores, position)
 		totals.Decisions++
 		totals.Correct += float64(oneIf(label == predicted))
+		if s.target.AccuracyOnly {
+			continue
+		}
 		s.state.count(label, predicted, 1)
 		if labels.Classes == 2 {
 			first := labels.First(position)

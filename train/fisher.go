@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -84,6 +85,7 @@ type curvatureRoot struct {
 }
 
 func newCurvatureRoot(loss graph.Loss, result Result, target *tensor.Tensor) curvatureRoot {
+	loss.IgnoreLabel = metric.TargetOf(loss).IgnoreLabel
 	root := curvatureRoot{loss: loss, scores: result.Scores.Float32s(), target: target, curvature: loss.Kind.Curvature()}
 	if loss.Kind.Target() == graph.TargetClasses {
 		shape := result.Scores.Shape()

@@ -62,7 +62,7 @@ func (b *scoreBlock) examples() float64 { return b.Scorer.Totals().Examples }
 // NewScoreboard returns a scoreboard for a model with this loss, whose recent scores cover about the
 // last window examples, and at least 20.
 func NewScoreboard(loss graph.Loss, window int) *Scoreboard {
-	return NewScoreboardFor(metric.Target{Kind: loss.Kind.Target(), IgnoreLabel: loss.IgnoreLabel}, window)
+	return NewScoreboardFor(metric.TargetOf(loss), window)
 }
 
 // NewScoreboardFor is [NewScoreboard] for a model whose loss does not tell the target, as when its

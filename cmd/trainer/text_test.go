@@ -162,3 +162,44 @@ func TestAPublishedHeadKeepsTheOrderOfItsLabels(t *testing.T) {
 	w.prints("init m.onnx --data rows.csv")
 	w.succeeds("train run.epochs=1", `"YES" = 0, "NO" = 1`)
 }
+
+func TestALanguageModelLearnsItsReplies(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.publish(firstCommit, "logits")
+	w.phrases("chats.jsonl", "", `{"messages": [{"role": "user", "content": "%[1]s"}, {"role": "assistant", "content": "good film"}]}`)
+	w.prints("init hf://owner/tiny --data chats.jsonl" + briskly)
+	if summary := w.succeeds("train"); summary.Validation["accuracy"] < 1 {
+		t.Errorf("the scores are %v", summary.Validation)
+	}
+	w.write("new.jsonl", `{"messages": [{"role": "user", "content": "bad"}]}`)
+	if got := w.prints("predict --data new.jsonl"); !strings.Contains(got, "\n4,") {
+		t.Errorf("the reply does not start with good: %s", got)
+	}
+
+	w.phrases("ids.jsonl", "", `{"input_ids": [4, 5, 6], "attention_mask": [1, 1, 1], "labels": [4, 5, 6], "note": "%[2]s"}`)
+	w.prints("init hf://owner/tiny --force --data ids.jsonl run.dir=ids" + briskly)
+	w.succeeds("train")
+	w.write("new.jsonl", `{"input_ids": [4, 5], "attention_mask": [1, 1]}`)
+	if got := w.prints("predict --data new.jsonl"); !strings.Contains(got, "\n5,") {
+		t.Errorf("5 does not follow 4: %s", got)
+	}
+}
+
+func TestAnEncoderLearnsToMatchPairs(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.publish(firstCommit, "last_hidden_state")
+	w.write("pairs.csv", "query,passage\ngood good good,film film film\nbad bad bad,user user user\nann ann ann,assistant assistant assistant\n")
+	w.write("held.csv", "query,passage\ngood good,film\nbad,user user\nann,assistant\n")
+	w.prints("init hf://owner/tiny --data pairs.csv --validation held.csv" + briskly)
+	before, after := w.succeeds("train run.epochs=1"), w.succeeds("train run.epochs=40")
+	if before.Validation["accuracy"] == 1 || after.Validation["accuracy"] < 1 || len(after.Validation) != 2 {
+		t.Errorf("the scores went from %v to %v", before.Validation, after.Validation)
+	}
+	w.write("new.csv", "passage\nfilm\n")
+	if got := w.prints("predict " + after.Model + " --data new.csv"); strings.Count(got, ",") != 2*11 {
+		t.Errorf("the embedding is %s", got)
+	}
+	w.succeeds("train run.dir=ekf optimizer.name=vekf")
+}

@@ -36,8 +36,8 @@ func task(kind graph.LossKind, output ...int) data.Task {
 var (
 	classifier = task(graph.LossCrossEntropy, 2)
 	tagger     = task(graph.LossCrossEntropy, tensor.Dynamic, 2)
-	writer     = task("next_token", tensor.Dynamic, 12)
-	embedder   = task("contrastive", tensor.Dynamic, 2)
+	writer     = task(graph.LossNextToken, tensor.Dynamic, 12)
+	embedder   = task(graph.LossContrastive, tensor.Dynamic, 2)
 )
 
 func reading(columns ...string) data.Options {
@@ -264,6 +264,7 @@ func TestLabelsEqualToTheIDsAreShifted(t *testing.T) {
 func TestPairsBecomeNeighbouringRows(t *testing.T) {
 	set := load(t, "query,answer\ngood,bad film\nann,film\n", embedder, reading("query", "answer"))
 	want(t, first(t, set, 2), "input_ids", "2 4 3 0 | 2 5 6 3 | 2 7 3 0 | 2 6 3 0")
+	want(t, first(t, set, 2), data.Target, "1 0 3 2")
 	codec, err := embedder.Codec(set.Schema(), data.Options{})
 	must(t, err)
 	batch, err := codec.Encode(data.Record{"answer": "film"}, data.Record{"query": "good film"})

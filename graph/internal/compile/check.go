@@ -20,6 +20,8 @@ type batchChecks struct {
 	sameRows []string
 	// scalars names the inputs that the batch repeats for each example.
 	scalars []string
+	// unshifted names the inputs that the target must not repeat.
+	unshifted []string
 	// leaner lists the batches that Compile gives a gradient graph of their own, by the sizes that
 	// some of their axes all have.
 	leaner [][]inputSize
@@ -74,6 +76,11 @@ func (c *batchChecks) apply(b map[string]*tensor.Tensor) error {
 	for _, name := range c.scalars {
 		if b[name].Len() == 0 || !rewrite.Uniform(b[name]) {
 			return blame.Input("the model takes one number as %q, so every row of a batch must hold the same", name)
+		}
+	}
+	for _, name := range c.unshifted {
+		if loss.CopiesInput(b[c.target], b[name]) {
+			return blame.Input("the target equals %q, so the model would learn to copy it; give each position the token that follows it, as package data does", name)
 		}
 	}
 	if c.rule != nil {

@@ -39,6 +39,10 @@ func (o *objective) add() ([]autodiff.Seed, error) {
 		return nil, err
 	}
 	full, scores := o.scoresOf(output)
+	scores, back, err := o.forText(scores)
+	if err != nil {
+		return nil, err
+	}
 	o.scores = scores.Value
 	gradient, err := o.addLoss(scores)
 	if err != nil || gradient == nil {
@@ -47,7 +51,7 @@ func (o *objective) add() ([]autodiff.Seed, error) {
 	if o.forward.padding.rows != nil && (!o.forward.padding.isPadded(full, 0) || o.forward.padding.axes[output.Name] != 0) {
 		return nil, fmt.Errorf("the model's batch is fixed at %d, and %v does not have its examples along axis 0", o.forward.padding.chunk, scores)
 	}
-	return []autodiff.Seed{{Value: full, Gradient: o.forward.padding.pad(gradient, full)}}, nil
+	return []autodiff.Seed{{Value: full, Gradient: o.forward.padding.pad(back(gradient), full)}}, nil
 }
 
 func (o *objective) seedAllOutputs() []autodiff.Seed {

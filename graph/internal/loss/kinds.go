@@ -16,6 +16,8 @@ const (
 	MSE          = "mse"
 	L1           = "l1"
 	Huber        = "huber"
+	NextToken    = "next_token"
+	Contrastive  = "contrastive"
 	Output       = "output"
 )
 
@@ -47,6 +49,8 @@ var kinds = []Kind{
 	{Name: MSE, Target: Values, Curvature: gaussian, build: termsFunc(squaredTerms).elementwise},
 	{Name: L1, Target: Values, Curvature: gaussian, build: termsFunc(absoluteTerms).elementwise},
 	{Name: Huber, Target: Values, Curvature: gaussian, build: termsFunc(huberTerms).elementwise, check: checkDelta},
+	{Name: NextToken, Target: Classes, build: nextToken},
+	{Name: Contrastive, Target: Classes, build: crossEntropy},
 	{Name: Output, Target: None},
 }
 

@@ -56,7 +56,7 @@ func (o *objective) addTarget(ctx context.Context, s Subject, random *rand.Rand)
 		return err
 	}
 	shape, classes := append([]int{}, scores.Shape()...), 2
-	if s.Loss.Kind == graph.LossCrossEntropy && !hasOwn || hasOwn && !own.DType.IsFloat() && len(own.Shape) < len(shape) {
+	if s.Loss.Kind.Target() == graph.TargetClasses && !hasOwn || hasOwn && !own.DType.IsFloat() && len(own.Shape) < len(shape) {
 		classes, shape = shape[classAxis], append(shape[:classAxis], shape[classAxis+1:]...)
 	}
 	if own.Shape != nil && !slices.Contains(own.Shape, tensor.Dynamic) {

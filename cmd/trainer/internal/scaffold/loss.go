@@ -22,7 +22,7 @@ func (p *planner) chooseOutput() (err error) {
 	if p.stored, _, err = data.StoredLoss(p.model); err != nil {
 		return err
 	}
-	loss.Kind, loss.Output = p.givenLoss(), cmp.Or(loss.Output, p.stored.Output)
+	loss.Kind, loss.Output = p.givenLoss(), cmp.Or(loss.Output, p.stored.Output, encoderOutput(outputs, "sentence_embedding", "last_hidden_state"))
 	output, err := p.model.ScoredOutput(loss, p.given.Model.Tracked)
 	if err != nil {
 		return usererr.Errorf("%w; with init, give --output NAME", err)

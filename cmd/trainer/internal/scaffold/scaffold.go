@@ -163,7 +163,7 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	const fewRows = 20
 	_, _, errSplit := set.Split(heldOut, p.given.Run.Seed)
 	p.chooseSchedule(set.Len(), set.Len() >= fewRows && errSplit == nil)
-	if p.readsText || p.task.Loss.Kind == lossNextToken {
+	if p.readsText || p.task.Loss.Kind == graph.LossNextToken {
 		p.scheduleFineTuning(set.Len())
 	}
 	return set.Len(), nil
@@ -183,7 +183,7 @@ func (p *planner) planSource(ctx context.Context, path string) error {
 	switch {
 	case err != nil || p.readsText:
 		return err
-	case p.isWriter(ctx):
+	case p.takesUnshiftedIDs(ctx):
 		return p.planWriting(ctx, "The model learns each next token. Labels that equal the ids are shifted by one place.")
 	case survey != nil:
 		return p.planTable(survey)

@@ -13,11 +13,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
-const (
-	lossNextToken   graph.LossKind = "next_token"
-	lossContrastive graph.LossKind = "contrastive"
-)
-
 // hiddenName matches the outputs of an encoder that has no head.
 var hiddenName = regexp.MustCompile(`(?i)hidden|embedding|pooler`)
 
@@ -74,14 +69,14 @@ func (t *textTable) find(patterns []string) (found fields) {
 
 func (t *textTable) plan(ctx context.Context) error {
 	kind := t.givenLoss()
-	if kind != lossNextToken && kind != lossContrastive {
+	if kind != graph.LossNextToken && kind != graph.LossContrastive {
 		if err := t.chooseLabel(); err != nil {
 			return err
 		}
 	}
 	unlabelled := t.label == nil || len(t.given.Data.Target) == 0 && !isPlainly(cell.Fold(t.label.name))
 	if unlabelled && t.isWriter(ctx) {
-		kind, t.label = lossNextToken, nil
+		kind, t.label = graph.LossNextToken, nil
 		t.unset("data.target")
 	}
 	if err := t.chooseTexts(2); err != nil {
@@ -89,12 +84,12 @@ func (t *textTable) plan(ctx context.Context) error {
 	}
 	t.fillGaps()
 	switch {
-	case kind == lossNextToken && (len(t.texts) == 2 || t.texts[0].isChat()):
+	case kind == graph.LossNextToken && (len(t.texts) == 2 || t.texts[0].isChat()):
 		return t.planWriting(ctx, "The model learns to write the assistant's replies, as its chat template lays them out.")
-	case kind == lossNextToken:
+	case kind == graph.LossNextToken:
 		return t.planWriting(ctx, writesText)
-	case kind == lossContrastive || t.label == nil && len(t.texts) == 2 && !t.scoresVocabulary():
-		t.set("loss.kind", lossContrastive, "Each text learns to lie closer to its partner than to the others in its batch. The export is still an embedding model.")
+	case kind == graph.LossContrastive || t.label == nil && len(t.texts) == 2 && !t.scoresVocabulary():
+		t.set("loss.kind", graph.LossContrastive, "Each text learns to lie closer to its partner than to the others in its batch. The export is still an embedding model.")
 	case t.label == nil:
 		return usererr.Errorf("cannot tell what to learn from %v: give --target with the column of labels, or two columns of text to learn embeddings from", t.free)
 	default:
@@ -133,6 +128,9 @@ func (t *textTable) planHead() error {
 	t.unset("loss.output")
 	t.set("model.head.outputs", classes, "A new last layer, with an output for each class or quantity.")
 	if hiddenName.MatchString(output.Name) {
+		if tagged {
+			output.Name = cmp.Or(encoderOutput(t.model.Outputs(), "token_embeddings", "last_hidden_state"), output.Name)
+		}
 		t.set("model.head.value", output.Name, "")
 	}
 	if tagged {

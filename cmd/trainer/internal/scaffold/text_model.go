@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -14,11 +15,37 @@ const writesText = "The model learns to write the text, token by token."
 
 // isWriter reports whether the model is to learn as a language model.
 func (p *planner) isWriter(ctx context.Context) bool {
-	return p.givenLoss() == lossNextToken || p.givenLoss() == "" && p.scoresVocabulary() && p.looksOnlyBack(ctx)
+	return p.givenLoss() == graph.LossNextToken || p.givenLoss() == "" && p.scoresVocabulary() && p.looksOnlyBack(ctx)
+}
+
+// takesUnshiftedIDs reports whether a language model's data lacks the targets that plain cross-entropy needs.
+func (p *planner) takesUnshiftedIDs(ctx context.Context) bool {
+	if p.givenLoss() != "" {
+		return p.givenLoss() == graph.LossNextToken
+	}
+	if ids, _ := p.task.TokenInput(); ids.Name != "input_ids" || !p.isWriter(ctx) {
+		return false
+	}
+	set, err := p.load(ctx, p.task)
+	if err == nil {
+		defer set.Close()
+	}
+	return err != nil
+}
+
+// encoderOutput picks among an encoder's several outputs. It returns "" for any other model.
+func encoderOutput(outputs []tensor.Spec, names ...string) string {
+	for _, name := range names {
+		isNamed := func(output tensor.Spec) bool { return output.Name == name }
+		if slices.ContainsFunc(outputs, isNamed) && !slices.ContainsFunc(outputs, func(output tensor.Spec) bool { return !hiddenName.MatchString(output.Name) }) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (p *planner) planWriting(ctx context.Context, why string) error {
-	p.set("loss.kind", lossNextToken, "%s", why)
+	p.set("loss.kind", graph.LossNextToken, "%s", why)
 	if ids, _ := p.task.TokenInput(); p.readsText && ids.Shape[1] == tensor.Dynamic && p.isPretrained() {
 		p.set("data.max_tokens", data.DefaultMaxTokens, "Longer rows are cut. Memory grows with this and with the batch.")
 	}
@@ -96,13 +123,13 @@ func (p *planner) scheduleFineTuning(rows int) {
 	}
 	batchSize, rate := 16, 0.0001
 	switch p.task.Loss.Kind {
-	case lossContrastive:
+	case graph.LossContrastive:
 		batchSize, rate = 32, 0.00005
-	case lossNextToken:
+	case graph.LossNextToken:
 		batchSize = 4
 	}
 	_, quantized := p.countStored()
-	if m := p.given.Model; len(m.Train)+len(m.Freeze) == 0 && (p.task.Loss.Kind == lossNextToken || quantized > 0) {
+	if m := p.given.Model; len(m.Train)+len(m.Freeze) == 0 && (p.task.Loss.Kind == graph.LossNextToken || quantized > 0) {
 		p.set("model.lora.rank", 8, "Small adapters train in place of the weights, which needs far less memory and works on a quantised model.")
 	}
 	if written, err := p.config(); err == nil && written.Model.LoRA.Rank > 0 {

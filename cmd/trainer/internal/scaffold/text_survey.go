@@ -64,7 +64,8 @@ func scanFields(ctx context.Context, table *data.Table) (fields []*field, err er
 		fields = append(fields, &field{name: name, cells: map[string]bool{}, items: map[string]bool{}})
 	}
 	next, err := table.Start()
-	for line := (data.Line{}); err == nil; err = errors.Join(err, ctx.Err()) {
+	for ; err == nil; err = errors.Join(err, ctx.Err()) {
+		var line data.Line
 		if line, err = next(); errors.Is(err, io.EOF) && !data.IsBadRow(err) {
 			return fields, nil
 		}
