@@ -193,13 +193,13 @@ func (d *desk) isBehind() bool {
 	return d.behind
 }
 
-// sync puts the journal on disk. If that fails, the desk falls behind.
+// sync puts the journal on disk, while predictions go on adding to it. If that fails, the desk falls behind.
 func (d *desk) sync() (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.journal != nil && !d.behind {
-		err = d.journal.Sync()
-		d.behind = err != nil
+		err = d.journal.SyncUnlocked(&d.mu)
+		d.behind = d.behind || err != nil
 	}
 	return err
 }

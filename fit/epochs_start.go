@@ -32,7 +32,7 @@ func (e *epochs) start(ctx context.Context, model *graph.Model, source data.Sour
 	e.batches = divideUp(e.sets.training.Len(), c.BatchSize)
 	e.updates = divideUp(e.batches, c.Epochs.Accumulate)
 	if e.sets.validation != nil {
-		e.validationBatch = inferenceBatch(model, r.task, e.sets.validation, c.BatchSize)
+		e.validationBatch = inferenceBatch(hasOwnLoss(model), r.task, e.sets.validation, c.BatchSize)
 	}
 	if c.Schedule != nil {
 		r.trainer.SetSchedule(c.Schedule(int64(e.updates) * int64(c.Epochs.Count)))

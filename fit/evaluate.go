@@ -62,7 +62,7 @@ func (p *Predictor) split() (held *split, trained string, err error) {
 }
 
 func (p *Predictor) evaluate(ctx context.Context, set *data.Set) (Evaluation, error) {
-	scorer, err := evaluate(ctx, p.trainer, p.task, set, data.Order{BatchSize: inferenceBatch(p.model, p.task, set, p.config.BatchSize)})
+	scorer, err := evaluate(ctx, p.trainer, p.task, set, data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)})
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -87,10 +87,10 @@ func evaluate(ctx context.Context, trainer *train.Trainer, task data.Task, set *
 // inferenceBatch raises a small batch size where rows are small too, since the cost of a call would
 // then outweigh its work. A graph that computes its own loss may weigh rows by their batch, and so
 // keeps the configured size.
-func inferenceBatch(model *graph.Model, task data.Task, set *data.Set, size int) int {
+func inferenceBatch(ownLoss bool, task data.Task, set *data.Set, size int) int {
 	const roomyBatch, smallRow = 256, 256
 	row, err := set.Example(1)
-	if _, hasOwnLoss := model.Target(); err != nil || hasOwnLoss || task.Kind == graph.TargetNone {
+	if err != nil || ownLoss || task.Kind == graph.TargetNone {
 		return size
 	}
 	for name, value := range row {
@@ -99,4 +99,9 @@ func inferenceBatch(model *graph.Model, task data.Task, set *data.Set, size int)
 		}
 	}
 	return max(size, roomyBatch)
+}
+
+func hasOwnLoss(model *graph.Model) bool {
+	_, has := model.Target()
+	return has
 }

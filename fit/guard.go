@@ -89,7 +89,7 @@ func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.P
 		return nil, usererr.Errorf("the trusted rows have labels that the stream has not had yet: list them all in data.Options.Classes")
 	}
 	g := &guard{guardPosition: at, run: r, holding: holding, tell: tell}
-	order := data.Order{BatchSize: inferenceBatch(r.model, r.task, set, 32), Shuffle: set.Len() > maxTrusted}
+	order := data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, 32), Shuffle: set.Len() > maxTrusted}
 	for batch, err := range set.Batches(order) {
 		if err != nil {
 			return nil, err

@@ -17,10 +17,12 @@ import (
 // Predictor answers from a trained model, in the user's own labels and units. It learns nothing,
 // and is safe for concurrent use.
 type Predictor struct {
-	config  Config
-	model   *graph.Model
-	task    data.Task
-	trainer *train.Trainer
+	config Config
+	// model is nil once the trainer has it. hasOwnLoss says that it computes its loss itself.
+	model      *graph.Model
+	hasOwnLoss bool
+	task       data.Task
+	trainer    *train.Trainer
 	// schema and codec are nil for a model that does not say what data it was trained on.
 	schema *data.Schema
 	codec  *data.Codec
@@ -56,6 +58,9 @@ func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predic
 		return nil, err
 	}
 	if err := p.build(runtime); err != nil {
+		return nil, err
+	}
+	if err := p.freeze(); err != nil {
 		return nil, err
 	}
 	if p.schema = cmp.Or(p.schema, p.task.Schema); p.schema != nil {
@@ -116,6 +121,15 @@ func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
 	return nil
 }
 
+// freeze builds the weights into the graph, and lets go of those that the model started with.
+func (p *Predictor) freeze() (err error) {
+	loaded := p.trainer
+	defer loaded.Close()
+	p.model, p.hasOwnLoss = nil, hasOwnLoss(p.model)
+	p.trainer, err = loaded.Frozen()
+	return err
+}
+
 // readOnlyTrainer returns a trainer that has a checkpoint's weights, and no optimizer.
 func readOnlyTrainer(runtime *onnxrt.Runtime, model *graph.Model, task data.Task, run header, checkpoint *train.Checkpoint) (*train.Trainer, error) {
 	config := train.Config{
@@ -163,6 +177,11 @@ func (p *Predictor) Predict(ctx context.Context, records ...any) (_ []data.Answe
 	return answer(ctx, codec, p.trainer.Predict, records...)
 }
 
+// PredictTensors is [Predictor.Predict] for the model's own inputs and outputs. It needs no schema.
+func (p *Predictor) PredictTensors(ctx context.Context, inputs train.Batch) (train.Batch, error) {
+	return p.trainer.Predict(ctx, inputs)
+}
+
 // AnswerOptions changes what [Predictor.AnswerAll] does.
 type AnswerOptions struct {
 	// Raw gives the model's outputs as they are.
@@ -189,7 +208,7 @@ func (p *Predictor) AnswerAll(ctx context.Context, source data.Source, options A
 		}
 		return err
 	}
-	size := inferenceBatch(p.model, p.task, set, p.config.BatchSize)
+	size := inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)
 	answered := 0
 	err = eachBatch(ctx, set, data.Order{BatchSize: size}, func(batch train.Batch) error {
 		answers, err := p.answerBatch(ctx, batch, min(size, set.Len()-answered), set.Schema(), options)

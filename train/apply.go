@@ -102,7 +102,7 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 	return step, err
 }
 
-// commit is the only moment at which a step holds predictions up.
+// commit is the only part of a step that changes what predictions read.
 func (t *Trainer) commit(step optimizer.Step) error {
 	t.visible.Lock()
 	defer t.visible.Unlock()

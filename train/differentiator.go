@@ -8,10 +8,15 @@ import (
 
 // differentiator runs the backward passes of one update, and holds their gradients until it is applied.
 type differentiator struct {
-	plans   *planCache
-	weights *arena
-	updater *updater
-	ledger  *ledger
+	plans      *planCache
+	weights    *arena
+	statistics *statisticSet
+	updater    *updater
+	ledger     *ledger
+
+	executors executorList
+	// unbinds keeps no executor beyond its pass, and so no memory pinned.
+	unbinds bool
 
 	pending accumulator
 	extra   extraGradients
@@ -47,6 +52,9 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 		return Result{}, false, err
 	}
 	defer p.done()
+	if d.unbinds {
+		defer d.executors.close() //nolint:errcheck // closing a binding cannot fail
+	}
 	if d.updater.optimizer == nil {
 		if err := d.updater.start(p.fanIn()); err != nil {
 			return Result{}, false, err
@@ -55,7 +63,7 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 	d.pending.vacate(d.weights)
 	total, err := p.each(batch, func(piece Batch, index int) (outcome, error) {
 		sum.vacate(d.weights)
-		e, err := p.executorFor(piece, d.weights)
+		e, err := d.executorFor(p, piece)
 		if err != nil {
 			return outcome{}, err
 		}
@@ -68,7 +76,7 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 		}
 		sum.add(o)
 		if sum == &d.pending {
-			p.stageObservations(e, float64(p.examples(piece)))
+			e.stageObservations(float64(p.examples(piece)))
 		}
 		return o, nil
 	})

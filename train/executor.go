@@ -10,8 +10,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// maxExecutors bounds the batch shapes whose buffers a plan keeps.
-const maxExecutors = 8
+// maxExecutors bounds the batch shapes whose buffers a trainer keeps, for both backward passes together.
+const maxExecutors = 16
 
 // executor runs a gradient plan on batches of one shape, in buffers that stay bound. Gradients
 // land straight in the arena. The other outputs' shapes are unknown at first, so the runtime
@@ -20,6 +20,8 @@ type executor struct {
 	plan    *plan
 	weights *arena
 	binding *onnxrt.Binding
+	// statistics are in the order of plan.Statistics.
+	statistics []*statistic
 
 	inputs  map[string]*tensor.Tensor
 	batch   []*tensor.Tensor // in the order of plan.Inputs
@@ -41,29 +43,46 @@ const (
 	shapesVary
 )
 
-func (p *plan) executorFor(batch Batch, weights *arena) (*executor, error) {
-	found := slices.IndexFunc(p.executors, func(e *executor) bool { return e.fits(batch) })
+// executorList holds a trainer's executors, the latest first. One whose plan has been closed is
+// never asked for again, and so drops out.
+type executorList []*executor
+
+func (d *differentiator) executorFor(p *plan, batch Batch) (*executor, error) {
+	found := slices.IndexFunc(d.executors, func(e *executor) bool { return e.plan == p && e.fits(batch) })
 	if found < 0 {
-		if len(p.executors) == maxExecutors {
-			oldest := p.executors[maxExecutors-1]
-			p.executors = p.executors[:maxExecutors-1]
+		if len(d.executors) == maxExecutors {
+			oldest := d.executors[maxExecutors-1]
+			d.executors = d.executors[:maxExecutors-1]
 			if err := oldest.binding.Close(); err != nil {
 				return nil, err
 			}
 		}
-		e, err := newExecutor(p, weights, batch)
+		e, err := newExecutor(p, d.weights, d.statistics, batch)
 		if err != nil {
 			return nil, err
 		}
-		found, p.executors = len(p.executors), append(p.executors, e)
+		found, d.executors = len(d.executors), append(d.executors, e)
 	}
-	return moveToFront(p.executors, found), nil
+	return moveToFront(d.executors, found), nil
 }
 
-func newExecutor(p *plan, weights *arena, batch Batch) (*executor, error) {
+func (list *executorList) close() (err error) {
+	for _, e := range *list {
+		err = errors.Join(err, e.binding.Close())
+	}
+	*list = nil
+	return err
+}
+
+func newExecutor(p *plan, weights *arena, statistics *statisticSet, batch Batch) (_ *executor, err error) {
 	e := &executor{
-		plan: p, weights: weights, seed: make([]int64, 1), inputs: maps.Clone(p.state),
-		outputs: map[string]*tensor.Tensor{}, named: map[string]*tensor.Tensor{},
+		plan: p, weights: weights, seed: make([]int64, 1), outputs: map[string]*tensor.Tensor{}, named: map[string]*tensor.Tensor{},
+	}
+	if e.statistics, err = statistics.resolveAll(p.Statistics); err != nil {
+		return nil, err
+	}
+	if e.inputs, err = p.state(weights, weights.values, statistics); err != nil {
+		return nil, err
 	}
 	for _, input := range p.Inputs {
 		e.inputs[input.Name] = batch[input.Name].Clone()

@@ -23,7 +23,7 @@ func (t *Trainer) Model() (*graph.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	model, err := t.model.ForInference(values)
+	model, err := t.forInference(values)
 	if err != nil {
 		return nil, err
 	}
@@ -39,9 +39,21 @@ func (t *Trainer) exportedState() (map[string]*tensor.Tensor, []graph.Scaling, e
 	if err := t.weights.checkFinite(); err != nil {
 		return nil, nil, err
 	}
+	return t.values(), t.scaler.scalings(), nil
+}
+
+// values returns a copy of the trained weights and the statistics.
+func (t *Trainer) values() map[string]*tensor.Tensor {
 	values := t.weights.tensors(slices.Clone(t.weights.values))
 	for _, s := range t.statistics.all() {
 		values[s.name] = tensor.MustNew(slices.Clone(s.value), s.shape...)
 	}
-	return values, t.scaler.scalings(), nil
+	return values
+}
+
+func (t *Trainer) forInference(values map[string]*tensor.Tensor) (*graph.Model, error) {
+	if t.frozen {
+		return t.model, nil
+	}
+	return t.model.ForInference(values)
 }

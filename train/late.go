@@ -18,9 +18,9 @@ func (t *Trainer) InLossUnits(values *tensor.Tensor) (*tensor.Tensor, error) {
 // WarmingUp reports whether the scale of the targets is still too uncertain for predictions to be
 // worth scoring. See [Standardize.Warmup].
 func (t *Trainer) WarmingUp() bool {
-	t.visible.RLock()
-	defer t.visible.RUnlock()
-	return t.scaler.warmingUp()
+	v := t.visible.borrow()
+	defer t.visible.giveBack(v)
+	return v.scaler.warmingUp()
 }
 
 // Guess returns what the baselines would answer now, for [Scoreboard.AddLate].

@@ -18,17 +18,13 @@ import (
 // dimension needs one for each value of it.
 const maxPlans = 8
 
-// plan is a program loaded into ONNX Runtime and wired to the trainer's state.
+// plan is a program loaded into ONNX Runtime. It holds none of a trainer's state, so trainers can share it.
 type plan struct {
 	*graph.Program
 	pass    graph.Pass
 	session *onnxrt.Session
 	// batchNames are the names in the batch that it was compiled for.
 	batchNames []string
-	// state holds the inputs that no batch supplies: constants, weights and statistics.
-	state      map[string]*tensor.Tensor
-	statistics []*statistic
-	executors  []*executor
 	// holders counts the cache and the calls in progress. The last one to let go closes the plan.
 	holders atomic.Int32
 }
@@ -49,11 +45,7 @@ func (p *plan) release() error {
 	if p.holders.Add(-1) > 0 {
 		return nil
 	}
-	var err error
-	for _, e := range p.executors {
-		err = errors.Join(err, e.binding.Close())
-	}
-	return errors.Join(err, p.session.Close())
+	return p.session.Close()
 }
 
 // done is release for a call that has its answer already.
@@ -61,11 +53,9 @@ func (p *plan) done() { _ = p.release() }
 
 // planCache compiles programs as batches need them, and keeps those used last.
 type planCache struct {
-	runtime    *onnxrt.Runtime
-	model      *graph.Model
-	request    graph.Request
-	weights    *arena
-	statistics *statisticSet
+	runtime *onnxrt.Runtime
+	model   *graph.Model
+	request graph.Request
 
 	// Each pass has its own lock, so that predictions go on while a gradient graph compiles.
 	predict, evaluate, gradient, cotangent planList
@@ -76,7 +66,8 @@ type planCache struct {
 
 type planList struct {
 	sync.Mutex
-	plans []*plan // the latest first
+	plans  []*plan // the latest first
+	closed bool
 }
 
 func (c *planCache) list(pass graph.Pass) *planList {
@@ -97,6 +88,9 @@ func (c *planCache) acquire(ctx context.Context, pass graph.Pass, batch Batch) (
 	list := c.list(pass)
 	list.Lock()
 	defer list.Unlock()
+	if list.closed {
+		return nil, ErrClosed
+	}
 	found := slices.IndexFunc(list.plans, func(p *plan) bool { return p.accepts(batch) })
 	if found < 0 {
 		compiled, err := c.compile(ctx, pass, batch)
@@ -138,9 +132,6 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	if !p.accepts(batch) {
 		return nil, invalidInput("the batch holds %v, but the graph takes %v", batch, p.Inputs)
 	}
-	if err := c.wire(p); err != nil {
-		return nil, err
-	}
 	if p.session, err = c.runtime.Load(program.ONNX); err != nil {
 		return nil, err
 	}
@@ -150,25 +141,26 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	return p, nil
 }
 
-func (c *planCache) wire(p *plan) error {
-	p.state = map[string]*tensor.Tensor{}
-	maps.Copy(p.state, p.Constants)
+// state returns the inputs that no batch supplies: the constants, and views of the weights in
+// values and of the statistics.
+func (p *plan) state(weights *arena, values []float32, statistics *statisticSet) (map[string]*tensor.Tensor, error) {
+	state := make(map[string]*tensor.Tensor, len(p.Constants)+len(p.Parameters)+len(p.Statistics)+len(p.Inputs)+1)
+	maps.Copy(state, p.Constants)
 	for i, parameter := range p.Parameters {
-		if err := addView(p.state, parameter.Input, c.weights.list[i].in(c.weights.values), parameter.Shape); err != nil {
-			return err
+		if err := addView(state, parameter.Input, weights.list[i].in(values), parameter.Shape); err != nil {
+			return nil, err
 		}
 	}
-	for _, described := range p.Statistics {
-		s, err := c.statistics.resolve(described)
+	for i, described := range p.Statistics {
+		value, err := statistics.value(i, described)
+		if err == nil {
+			err = addView(state, described.Input, value, described.Shape)
+		}
 		if err != nil {
-			return err
-		}
-		p.statistics = append(p.statistics, s)
-		if err := addView(p.state, described.Input, s.value, described.Shape); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return state, nil
 }
 
 // addView puts data into tensors under name, unless the graph has no name for it.
@@ -203,14 +195,16 @@ func (c *planCache) allWarnings() []string {
 	return slices.Clone(c.warnings)
 }
 
-// close must not run beside any other use of the cache.
+// close leaves each plan that is in use to its last holder.
 func (c *planCache) close() error {
 	var err error
 	for _, list := range []*planList{&c.predict, &c.evaluate, &c.gradient, &c.cotangent} {
+		list.Lock()
 		for _, p := range list.plans {
 			err = errors.Join(err, p.release())
 		}
-		list.plans = nil
+		list.plans, list.closed = nil, true
+		list.Unlock()
 	}
 	return err
 }

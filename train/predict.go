@@ -12,16 +12,17 @@ import (
 // Predict runs the model in inference mode and returns its outputs, which the caller owns. A
 // target in the batch is ignored.
 //
-// Any number of predictions may run beside each other and beside a step. Each sees the weights
-// from wholly before or wholly after an update.
+// Any number of predictions may run beside each other and beside a step. Each sees the weights from
+// wholly before or wholly after an update, and every update that has returned. The first to meet an
+// update may wait for it. From then on each update publishes a copy of the weights, and none waits.
 func (t *Trainer) Predict(ctx context.Context, batch Batch) (map[string]*tensor.Tensor, error) {
-	result, err := t.lockAndInfer(ctx, graph.PassPredict, withoutTarget(t.model, batch))
+	result, err := t.borrowAndInfer(ctx, graph.PassPredict, withoutTarget(t.model, batch))
 	return result.Outputs, err
 }
 
 // Evaluate is Predict with the loss. It learns nothing.
 func (t *Trainer) Evaluate(ctx context.Context, batch Batch) (Result, error) {
-	return t.lockAndInfer(ctx, graph.PassEvaluate, batch)
+	return t.borrowAndInfer(ctx, graph.PassEvaluate, batch)
 }
 
 func withoutTarget(model *graph.Model, batch Batch) Batch {
@@ -34,17 +35,19 @@ func withoutTarget(model *graph.Model, batch Batch) Batch {
 	return batch
 }
 
-func (t *Trainer) lockAndInfer(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
-	t.visible.RLock()
-	defer t.visible.RUnlock()
+func (t *Trainer) borrowAndInfer(ctx context.Context, pass graph.Pass, batch Batch) (Result, error) {
+	t.predicting.RLock()
+	defer t.predicting.RUnlock()
 	if t.closed {
 		return Result{}, ErrClosed
 	}
-	return t.infer(ctx, pass, batch, (*scaler).forPrediction)
+	v := t.visible.borrow()
+	defer t.visible.giveBack(v)
+	return t.infer(ctx, v, pass, batch, (*scaler).forPrediction)
 }
 
-func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scale func(*scaler, Batch) (Batch, error)) (Result, error) {
-	batch, err := scale(t.scaler, batch)
+func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Batch, scale func(*scaler, Batch) (Batch, error)) (Result, error) {
+	batch, err := scale(v.scaler, batch)
 	if err != nil {
 		return Result{}, err
 	}
@@ -53,8 +56,11 @@ func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scale
 		return Result{}, err
 	}
 	defer p.done()
+	inputs, err := p.state(t.weights, v.values, v.statistics)
+	if err != nil {
+		return Result{}, err
+	}
 	total, err := p.each(batch, func(piece Batch, _ int) (outcome, error) {
-		inputs := maps.Clone(p.state)
 		for _, input := range p.Inputs {
 			inputs[input.Name] = piece[input.Name]
 		}
@@ -70,5 +76,5 @@ func (t *Trainer) infer(ctx context.Context, pass graph.Pass, batch Batch, scale
 	if err != nil {
 		return Result{}, err
 	}
-	return t.scaler.unscale(total.Result), nil
+	return v.scaler.unscale(total.Result), nil
 }

@@ -18,7 +18,7 @@ func (d *differentiator) reduce(ctx context.Context, reducer Reducer) error {
 	}
 	message := append(sum.openTotal(d.weights),
 		float32(sum.loss), float32(sum.floor), float32(sum.terms), float32(sum.examples), summed)
-	statistics := d.plans.statistics.all()
+	statistics := d.statistics.all()
 	for _, s := range statistics {
 		message = append(append(message, float32(s.weight)), s.observed...)
 	}

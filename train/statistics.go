@@ -25,7 +25,7 @@ type statistic struct {
 	weight   float64
 }
 
-// statisticSet holds a trainer's statistics. They join it as graphs and checkpoints name them.
+// statisticSet holds a trainer's statistics. They join it as steps and checkpoints name them.
 type statisticSet struct {
 	model  *graph.Model
 	config Config
@@ -41,40 +41,67 @@ func (set *statisticSet) all() []*statistic {
 	return set.list
 }
 
-func (set *statisticSet) resolve(described graph.Statistic) (*statistic, error) {
-	set.lock.Lock()
-	defer set.lock.Unlock()
-	for _, s := range set.list {
-		if s.name == described.Name {
-			return s, nil
+// resolveAll returns a graph's statistics, and adds those that the set lacks.
+func (set *statisticSet) resolveAll(described []graph.Statistic) (resolved []*statistic, err error) {
+	for i := range described {
+		s := set.find(i, described[i].Name)
+		if s == nil {
+			if s, err = set.start(described[i]); err != nil {
+				return nil, err
+			}
+			set.lock.Lock()
+			set.list = append(set.list, s)
+			set.lock.Unlock()
+		}
+		resolved = append(resolved, s)
+	}
+	return resolved, nil
+}
+
+// find looks first at the place that a statistic has in its graph, which is nearly always right.
+func (set *statisticSet) find(place int, name string) *statistic {
+	list := set.all()
+	if place >= len(list) || list[place].name != name {
+		if place = slices.IndexFunc(list, func(s *statistic) bool { return s.name == name }); place < 0 {
+			return nil
 		}
 	}
-	s, err := set.start(described)
-	if err != nil {
-		return nil, err
+	return list[place]
+}
+
+// value returns a statistic's estimate, or its first value if no step has needed it yet.
+func (set *statisticSet) value(place int, described graph.Statistic) ([]float32, error) {
+	if s := set.find(place, described.Name); s != nil {
+		return s.value, nil
 	}
-	set.list = append(set.list, s)
-	return s, nil
+	value, _, err := set.firstValue(described)
+	return value, err
+}
+
+// firstValue may return the model's own memory.
+func (set *statisticSet) firstValue(described graph.Statistic) (value []float32, shape []int, err error) {
+	if _, tracked := set.config.Tracked[described.Name]; tracked {
+		if err := checkSize(fmt.Sprintf("the tracked input %q", described.Name), 4, described.Shape...); err != nil {
+			return nil, nil, invalidConfig(err)
+		}
+		return make([]float32, product(described.Shape)), described.Shape, nil
+	}
+	stored, err := set.model.Value(described.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return stored.Float32s(), stored.Shape(), nil
 }
 
 // start returns a statistic as it is before the first step.
 func (set *statisticSet) start(described graph.Statistic) (*statistic, error) {
-	s := &statistic{name: described.Name, shape: described.Shape, decay: described.Decay}
-	if _, tracked := set.config.Tracked[s.name]; tracked {
-		if err := checkSize(fmt.Sprintf("the tracked input %q", s.name), 4, s.shape...); err != nil {
-			return nil, invalidConfig(err)
-		}
-		s.value = make([]float32, product(s.shape))
-	} else {
-		stored, err := set.model.Value(s.name)
-		if err != nil {
-			return nil, err
-		}
-		s.shape, s.value = stored.Shape(), slices.Clone(stored.Float32s())
+	value, shape, err := set.firstValue(described)
+	if err != nil {
+		return nil, err
 	}
+	s := &statistic{name: described.Name, shape: shape, value: slices.Clone(value), decay: described.Decay}
 	s.observed = make([]float32, len(s.value))
 	if set.config.Estimator != nil && set.config.Optimizer != nil {
-		var err error
 		if s.estimator, err = set.config.Estimator(s.name, len(s.value)); err != nil {
 			return nil, invalidConfig(fmt.Errorf("the estimator for %q: %w", s.name, err))
 		}
@@ -82,10 +109,10 @@ func (set *statisticSet) start(described graph.Statistic) (*statistic, error) {
 	return s, nil
 }
 
-func (p *plan) stageObservations(e *executor, examples float64) {
-	for i, described := range p.Statistics {
+func (e *executor) stageObservations(examples float64) {
+	for i, described := range e.plan.Statistics {
 		if described.Observation != "" {
-			s := p.statistics[i]
+			s := e.statistics[i]
 			kernel.AddScaled(s.observed, e.output(described.Observation).Float32s(), float32(examples))
 			s.weight += examples
 		}

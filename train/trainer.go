@@ -2,7 +2,6 @@ package train
 
 import (
 	"errors"
-	"maps"
 	"sync"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -17,13 +16,15 @@ type Batch = map[string]*tensor.Tensor
 // Trainer owns a model's weights and optimizer state. It is safe for concurrent use.
 //
 // It holds 8 bytes for each trained weight besides the optimizer's state, and 4 more once it
-// accumulates several runs into one update.
+// accumulates several runs into one update. Predicting beside learning takes 8 to 12 more.
 type Trainer struct {
 	config Config
 	model  *graph.Model
 	plans  *planCache
 	// cannotLearn says why every step fails, or is nil.
 	cannotLearn error
+	// shared marks a trainer of a [Backbone], and frozen one whose model is already in its form for inference.
+	shared, frozen bool
 
 	// learning lets one call at a time change or save state, and guards the parts below.
 	learning sync.Mutex
@@ -33,12 +34,15 @@ type Trainer struct {
 
 	// visible guards what predictions read. A writer holds learning too, so either lock is enough
 	// for reading.
-	visible    sync.RWMutex
+	visible    gate
 	closed     bool
 	weights    *arena
 	statistics *statisticSet
 	scaler     *scaler
 	ledger     *ledger
+
+	// predicting lets Close, its only writer, wait for the predictions that read a published copy.
+	predicting sync.RWMutex
 }
 
 // New returns a trainer that starts from the model's weights. It builds each graph on the first
@@ -47,27 +51,22 @@ type Trainer struct {
 //
 // The runtime must outlive the trainer. With a nil runtime, a trainer can still restore and export.
 func New(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*Trainer, error) {
-	if model == nil {
-		return nil, invalidConfig(errors.New("there is no model"))
+	b, err := newBackbone(runtime, model, config)
+	if err != nil {
+		return nil, err
 	}
-	if err := config.check(); err != nil {
-		return nil, invalidConfig(err)
-	}
-	config.Tracked = maps.Clone(config.Tracked)
+	return b.trainer(false)
+}
+
+func (b *Backbone) trainer(shared bool) (_ *Trainer, err error) {
+	config, model := b.config, b.model
 	t := &Trainer{
-		config: config, model: model, replay: &reservoir{capacity: config.Replay},
+		config: config, model: model, plans: b.plans, cannotLearn: b.cannotLearn, shared: shared,
+		replay:     &reservoir{capacity: config.Replay},
 		statistics: &statisticSet{model: model, config: config},
 		ledger:     &ledger{seed: config.Seed, notes: map[string]string{}},
 	}
-	names, err := model.Select(config.Train, config.Freeze)
-	if _, nothingToTrain := errors.AsType[*graph.UnsupportedError](err); nothingToTrain {
-		t.cannotLearn = err
-	} else if err != nil {
-		return nil, err
-	} else if config.Optimizer == nil {
-		t.cannotLearn = errNoOptimizer
-	}
-	if t.weights, err = newArena(model, names); err != nil {
+	if t.weights, err = newArena(model, b.plans.request.Parameters); err != nil {
 		return nil, err
 	}
 	if t.scaler, err = newScaler(model, config); err != nil {
@@ -76,14 +75,10 @@ func New(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*Trainer, 
 	if t.updater, err = newUpdater(config, t.weights); err != nil {
 		return nil, invalidConfig(err)
 	}
-	t.plans = &planCache{
-		runtime: runtime, model: model, weights: t.weights, statistics: t.statistics,
-		request: graph.Request{
-			Parameters: names, Loss: config.Loss, CustomOps: true,
-			NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked,
-		},
+	t.gradient = &differentiator{
+		plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger, unbinds: shared,
 	}
-	t.gradient = &differentiator{plans: t.plans, weights: t.weights, updater: t.updater, ledger: t.ledger}
+	t.visible.live, t.visible.brief = &view{values: t.weights.values, statistics: t.statistics, scaler: t.scaler}, shared
 	return t, nil
 }
 
@@ -100,14 +95,20 @@ func (t *Trainer) Size() int {
 // merged two weights.
 func (t *Trainer) Warnings() []string { return t.plans.allWarnings() }
 
-// Close waits for the calls in progress and frees the graphs. It does not save. Closing twice is harmless.
+// Close waits for the calls in progress and frees the graphs, unless they are a [Backbone]'s. It does
+// not save. Closing twice is harmless.
 func (t *Trainer) Close() error {
 	t.learning.Lock()
 	defer t.learning.Unlock()
-	t.visible.Lock()
-	defer t.visible.Unlock()
+	t.predicting.Lock()
+	defer t.predicting.Unlock()
+	t.visible.RWMutex.Lock()
+	defer t.visible.RWMutex.Unlock()
 	t.closed = true
-	return t.plans.close()
+	if t.shared {
+		return t.gradient.executors.close()
+	}
+	return errors.Join(t.gradient.executors.close(), t.plans.close())
 }
 
 // lock takes the learning lock, unless the trainer is closed.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
@@ -78,14 +79,30 @@ func (w *Writer) create() (err error) {
 
 // Sync puts every record so far on disk. Once it has failed it keeps failing until [Writer.Next],
 // because the system may have dropped what it could not write.
-func (w *Writer) Sync() error {
+func (w *Writer) Sync() error { return w.sync(func(wait func()) { wait() }) }
+
+// SyncUnlocked is Sync for a caller who holds the writer's lock. It lets go of that while it waits
+// for the disk, so that others can Append. They must call nothing else.
+func (w *Writer) SyncUnlocked(held sync.Locker) error {
+	return w.sync(func(wait func()) {
+		held.Unlock()
+		defer held.Lock()
+		wait()
+	})
+}
+
+func (w *Writer) sync(run func(wait func())) (err error) {
 	if w.lost != nil || !w.unsynced {
 		return w.lost
 	}
-	if w.lost = w.file.Sync(); w.lost == nil && !w.listed {
-		w.lost = w.disk.SyncDir(w.dir)
-	}
+	file, listed := w.file, w.listed
 	w.listed, w.unsynced = true, false
+	run(func() {
+		if err = file.Sync(); err == nil && !listed {
+			err = w.disk.SyncDir(w.dir)
+		}
+	})
+	w.lost = errors.Join(w.lost, err)
 	return w.lost
 }
 

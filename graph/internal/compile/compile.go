@@ -102,7 +102,7 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 	if t.Pass.differentiates() {
 		in.noteLeanerBatches(f.fed)
 	}
-	return d.Program, d.encode(f.g, f.engine.Mode().CustomOps)
+	return d.Program, d.encode(f.g, f.engine.Mode().CustomOps, t.Embed)
 }
 
 // Trials runs a model in inference mode, with errors that say whose fault they are.

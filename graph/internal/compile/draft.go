@@ -52,13 +52,16 @@ func (d *draft) addOutputs(f *forward, scores *ir.Value, scored string) {
 // however many programs read it. A smaller one is an initializer, which the runtime can repack.
 const largeConstant = 1 << 18
 
-func (d *draft) encode(g *ir.Graph, customOps bool) error {
+func (d *draft) encode(g *ir.Graph, customOps, embed bool) error {
 	g.Outputs = d.results
 	if customOps {
 		custom.Simplify(g)
 	}
 	var large []*ir.Value
 	ir.Walk(g.Roots(), func(node *ir.Node) {
+		if embed && node.Op != "Gather" {
+			return
+		}
 		for _, input := range node.Inputs {
 			if data := input.Constant(); data != nil && len(data.Bytes()) >= largeConstant {
 				large = append(large, input.Source())

@@ -44,6 +44,7 @@ type Request struct {
 	BatchNorm autodiff.BatchNormMode
 	Tracked   map[string]string
 	CustomOps bool
+	Embed     bool
 }
 
 // Model is what compiling needs of a graph.Model.

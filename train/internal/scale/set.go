@@ -61,6 +61,15 @@ func (s *Set) Count() float64 { return s.count }
 // Scales returns the committed scales.
 func (s *Set) Scales() []Scale { return s.scales }
 
+// Committed returns a set that has only the committed scales and count. It reuses spare, which may be nil.
+func (s *Set) Committed(spare *Set) *Set {
+	if spare == nil {
+		spare = &Set{}
+	}
+	spare.count, spare.scales = s.count, append(spare.scales[:0], s.scales...)
+	return spare
+}
+
 // StagedScales returns the scales with what is staged.
 func (s *Set) StagedScales() []Scale { return s.stagedScales }
 
