@@ -29,7 +29,8 @@ type Model struct {
 	aliases  map[string][]string
 	exported *gradientGraph
 
-	// working is proto with merged statistics apart. The rest are derived from it, on first need.
+	// working is proto with a tensor for each weight: merged statistics apart, and coefficients out of
+	// attributes. The rest are derived on first need.
 	working    func() *onnxpb.ModelProto
 	slots      func() map[string]onnxfile.Slot
 	survey     func() (*weights.Survey, error)
@@ -74,7 +75,7 @@ func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
 // with returns a copy of m around another graph.
 func (m Model) with(proto *onnxpb.ModelProto) *Model {
 	m.proto = proto
-	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(proto) })
+	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(rewrite.ExposeCoefficients(proto)) })
 	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(m.working()) })
 	m.survey = sync.OnceValues(func() (*weights.Survey, error) { return weights.Take(m.working(), operators()) })
 	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })

@@ -28,7 +28,7 @@ func (m *Model) ScoredOutput(l Loss, tracked map[string]string) (tensor.Spec, er
 // Activation says how an output is already normalised, in whatever way the model spells it:
 // "softmax", "log_softmax", "sigmoid", or "" for none of those.
 func (m *Model) Activation(output string) string {
-	g, err := weights.Read(m.proto)
+	g, err := weights.Read(m.working())
 	if err != nil || g.Output(output) == nil {
 		return ""
 	}

@@ -3,6 +3,7 @@ package rewrite
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/glob"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
@@ -39,20 +40,37 @@ func BeforeLastLayer(model *onnxpb.ModelProto, output string) string {
 		inputs = append(inputs, input.Name)
 	}
 	data := x.downstream(inputs...)
+	if zip := x.producer[output]; zip.GetOpType() == "ZipMap" && len(zip.Input) == 1 {
+		output = zip.Input[0]
+	}
 	for node := x.producer[output]; node != nil; {
 		read := slices.DeleteFunc(slices.Clone(node.Input), func(name string) bool { return !data[name] })
+		if isComplementPair(x, node) {
+			read = node.Input[1:]
+		}
 		switch op := node.GetOpType(); {
 		case len(read) != 1:
 			return output
 		case (op == "Gemm" || op == "MatMul") && x.producer[read[0]] != nil:
 			return read[0]
 		case appliesTerm(node, deviationSuffix): // an export's scaling goes with its last layer
+		case isComplementPair(x, node):
+		case (op == "Neg" || op == "Softplus") && strings.HasPrefix(node.Output[0], ConstantPrefix): // see spellOut
 		case !slices.Contains([]string{"Add", "Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "Squeeze"}, op):
 			return output
 		}
 		node = x.producer[read[0]]
 	}
 	return output
+}
+
+// isComplementPair recognises [1-p, p], with which scikit-learn ends a binary classifier.
+func isComplementPair(x index, node *onnxpb.NodeProto) bool {
+	if node.GetOpType() != "Concat" || len(node.Input) != 2 {
+		return false
+	}
+	complement := x.producer[node.Input[0]]
+	return complement.GetOpType() == "Sub" && slices.Index(complement.Input, node.Input[1]) == 1
 }
 
 // Cut returns the part of a model that computes one value, which becomes its only output. Without a

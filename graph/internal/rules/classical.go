@@ -7,7 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 )
 
-const fixedCoefficients = "Gradients pass through. The coefficients are attributes, and do not train."
+const linearNote = "With a row of coefficients and an intercept for each score, it becomes a Gemm that trains. Otherwise gradients only pass through."
 
 // classical holds the operators of scikit-learn's exports that a gradient may pass through.
 var classical = autodiff.Table{
@@ -33,10 +33,10 @@ var classical = autodiff.Table{
 		}
 		return ir.Concat(1, columns...)
 	}),
-	"ai.onnx.ml.LinearRegressor": noted(fixedCoefficients, lowering(func(c *call) *ir.Value {
+	"ai.onnx.ml.LinearRegressor": noted(linearNote, lowering(func(c *call) *ir.Value {
 		return linearScores(c, c.Int("targets", 1))
 	})),
-	"ai.onnx.ml.LinearClassifier": {Note: fixedCoefficients, Lower: func(c *call) []*ir.Value {
+	"ai.onnx.ml.LinearClassifier": {Note: linearNote, Lower: func(c *call) []*ir.Value {
 		classes := len(c.Floats("intercepts"))
 		if classes < 2 {
 			return c.Refuse("it has one row of coefficients, and only a row for each class is supported")
