@@ -73,6 +73,12 @@ linters:
               desc: imports point from the loops to the data and the scorer
             - pkg: github.com/onnxtrain/onnxtrain/train
               desc: data and scores do not depend on a trainer
+        loops:
+          list-mode: lax
+          files: ["${config-path}/fit/**", "${config-path}/data/**", "${config-path}/metric/**", "!$test"]
+          deny:
+            - pkg: github.com/onnxtrain/onnxtrain/serve
+              desc: imports point from the server to the loops
         library:
           list-mode: lax
           files: ["$all", "!${config-path}/cmd/**", "!$test"]

@@ -193,5 +193,6 @@ func (k *keeper) close() error {
 	if k.timer != nil {
 		k.timer.Stop()
 	}
+	k.stream.desk.fallBehind() // A prediction that is still running must not write to a folder that is no longer ours.
 	return k.stream.desk.withJournal((*journal.Writer).Close)
 }
