@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"regexp"
@@ -32,18 +33,17 @@ type splitter struct {
 	parser *csv.Reader
 	// padded matches a quoted cell with the spaces that align it.
 	padded *regexp.Regexp
-	// pending is what the parser has yet to read. It asked for the continued lines, of size bytes in all.
-	pending   string
+	// pending is what the parser has yet to read.
+	pending bytes.Buffer
+	// continued holds the row's lines after its first, and size counts the bytes of them all.
 	continued []line
 	size      int
-	cells     []string
 }
 
 func newSplitter(source *lines, separator rune, oneLine bool) *splitter {
 	s := &splitter{lines: source, separator: separator, oneLine: oneLine}
 	s.parser = csv.NewReader(s)
-	s.parser.Comma, s.parser.TrimLeadingSpace = separator, separator != '\t'
-	s.parser.FieldsPerRecord, s.parser.ReuseRecord = -1, true
+	s.parser.Comma, s.parser.FieldsPerRecord, s.parser.ReuseRecord = separator, -1, true
 	return s
 }
 
@@ -61,25 +61,24 @@ func (s *splitter) next() (Row, error) {
 	if len(text) >= MaxColumns && s.countSeparators(text) >= MaxColumns {
 		return row, fault.Row(s.lines.file, first.number, "", "the row has more than the limit of %d columns", MaxColumns)
 	}
-	if s.splitSimple(text) {
-		row.Cells, row.closed = s.cells, strings.HasSuffix(text, `"`)
-		return row, nil
-	}
-	cells, err := s.splitQuoted(text)
+	cells, err := s.split(text)
 	if isQuoteError(err) {
 		return row, fault.Row(s.lines.file, first.number, strconv.Itoa(len(cells)+1),
 			`a quote opens here and does not close at the end of the cell; a quote within a cell is written twice, as "" and not as \"`)
+	} else if err != nil {
+		return row, err
 	}
-	for i, text := range cells {
-		cells[i] = s.trim(i, text)
+	for column, text := range cells {
+		if !slices.Contains(s.verbatim, column) {
+			cells[column] = trim(text)
+		}
 	}
-	row.Cells = cells
 	last := first
-	if err == nil && len(s.continued) > 0 {
+	if len(s.continued) > 0 {
 		last = s.continued[len(s.continued)-1]
 	}
-	row.Unfinished, row.closed = last.unfinished, strings.HasSuffix(last.text, `"`)
-	return row, err
+	row.Cells, row.Unfinished, row.closed = cells, last.unfinished, strings.HasSuffix(last.text, `"`)
+	return row, nil
 }
 
 func (s *splitter) countSeparators(text string) (n int) {
@@ -92,43 +91,26 @@ func (s *splitter) countSeparators(text string) (n int) {
 	return n - 1
 }
 
-// splitSimple cuts a line into s.cells, unless a quote does more than enclose a cell. Nearly all
-// lines are that simple, and encoding/csv takes twice as long over them.
-func (s *splitter) splitSimple(text string) bool {
-	if s.separator >= utf8.RuneSelf || s.separator == runsOfSpace {
-		return false
+// split follows RFC 4180. Where that fails it allows spaces before a quoted cell, then after one,
+// and last a quote within a plain cell, as in 5" nail.
+func (s *splitter) split(text string) ([]string, error) {
+	s.parser.TrimLeadingSpace = s.separator == runsOfSpace
+	s.parser.LazyQuotes = !strings.Contains(text, `"`) // saves the parser a search of each cell for quotes
+	cells, err := s.parse(text)
+	if errors.Is(err, csv.ErrBareQuote) && s.separator != '\t' {
+		s.parser.TrimLeadingSpace = true
+		cells, err = s.parse(text)
 	}
-	cells, start, separator := s.cells[:0], 0, byte(s.separator)
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case separator:
-			cells, start = append(cells, s.trim(len(cells), text[start:i])), i+1
-		case '"':
-			inside, rest, closed := strings.Cut(text[i+1:], `"`)
-			if i > start || !closed || rest != "" && rest[0] != separator {
-				return false
-			}
-			i = len(text) - len(rest)
-			cells, start = append(cells, s.trim(len(cells), inside)), i+1
-		}
-	}
-	if s.cells = cells; start <= len(text) {
-		s.cells = append(cells, s.trim(len(cells), text[start:]))
-	}
-	return true
-}
-
-// splitQuoted follows RFC 4180. It also takes padding around quotes, and a quote within a plain cell, as in 5" nail.
-func (s *splitter) splitQuoted(text string) ([]string, error) {
-	cells, err := s.parse(text, false)
 	if isQuoteError(err) && s.separator != runsOfSpace && (strings.Contains(text, `" `) || strings.Contains(text, ` "`)) {
 		if s.padded == nil {
 			s.padded = regexp.MustCompile(` *("(?:[^"]|"")*") *(` + regexp.QuoteMeta(string(s.separator)) + `|$)`)
 		}
-		cells, err = s.parse(s.padded.ReplaceAllString(text, "$1$2"), false)
+		s.parser.TrimLeadingSpace = s.separator != '\t'
+		cells, err = s.parse(s.padded.ReplaceAllString(text, "$1$2"))
 	}
 	if errors.Is(err, csv.ErrBareQuote) {
-		return s.parse(text, true)
+		s.parser.LazyQuotes = true
+		return s.parse(text)
 	}
 	return cells, err
 }
@@ -137,8 +119,10 @@ func isQuoteError(err error) bool {
 	return errors.Is(err, csv.ErrQuote) || errors.Is(err, csv.ErrBareQuote)
 }
 
-func (s *splitter) parse(text string, lazy bool) ([]string, error) {
-	s.pending, s.continued, s.size, s.parser.LazyQuotes = text+"\n", nil, len(text), lazy
+// parse reads the row that starts with text. If that fails, the lines after it are left unread.
+func (s *splitter) parse(text string) ([]string, error) {
+	s.continued, s.size = nil, 0
+	s.feed(text)
 	cells, err := s.parser.Read()
 	if err != nil {
 		s.lines.pushBack(s.continued)
@@ -146,9 +130,15 @@ func (s *splitter) parse(text string, lazy bool) ([]string, error) {
 	return cells, err
 }
 
-// Read feeds the parser, which asks for a further line only while a quote is open.
+func (s *splitter) feed(text string) {
+	s.pending.WriteString(text)
+	s.pending.WriteByte('\n')
+	s.size += len(text)
+}
+
+// Read serves the parser, which asks for a further line only while a quote is open.
 func (s *splitter) Read(p []byte) (int, error) {
-	if len(s.pending) == 0 {
+	if s.pending.Len() == 0 {
 		if s.oneLine || s.parser.LazyQuotes || len(s.continued) == maxLinesPerRow || s.size > MaxLineBytes {
 			return 0, csv.ErrQuote
 		}
@@ -156,18 +146,10 @@ func (s *splitter) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		s.pending, s.continued, s.size = next.text+"\n", append(s.continued, next), s.size+len(next.text)
+		s.continued = append(s.continued, next)
+		s.feed(next.text)
 	}
-	n := copy(p, s.pending)
-	s.pending = s.pending[n:]
-	return n, nil
-}
-
-func (s *splitter) trim(column int, cell string) string {
-	if s.verbatim != nil && slices.Contains(s.verbatim, column) {
-		return cell
-	}
-	return trim(cell)
+	return s.pending.Read(p)
 }
 
 // trim removes padding, which includes NULs from fixed-width exports and spaces of no width.

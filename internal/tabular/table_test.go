@@ -3,13 +3,11 @@ package tabular
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -106,30 +104,13 @@ func TestQuotes(t *testing.T) {
 		"backslash escape":    {"a,b\n1,x\n2,\"say \\\"z\\\" now\"\n3,y\n", Options{}, "a|b / 1|x / bad 3 / 3|y"},
 		"within a plain cell": {"a,b,c\n1,5\" nail, 6\" bolt\n", Options{}, `a|b|c / 1|5" nail|6" bolt`},
 		"padded":              {"\"a\" , \"b\" \n 1 , \"x , y\"  \n", Options{}, "a|b / 1|x , y"},
+		"padded, two lines":   {"a,b,c\n1, \"x\ny\", \"z\"\n", Options{}, "a|b|c / 1|x\ny|z"},
+		"text keeps spaces":   {"a,b\n\"5\"\" nail\", x \n", Options{Verbatim: []string{"b"}}, `a|b / 5" nail| x `},
 		"padded after tabs":   {"a\tb\tc\n1\t\t \"x\" \n", Options{}, "a|b|c / 1||x"},
 		"aligned":             {"\"a\"  \"b c\"\n 1\t \"x y\" \n", Options{Separator: "space"}, "a|b c / 1|x y"},
 		"stray in a file":     {"a,b\n1,2\n3,\"4\n5,6\n7,\"x\"\n", Options{}, "a|b / 1|2 / bad 3 / 5|6 / 7|x"},
 		"strays on a pipe":    {"a,b\n1,2\n3,\"4\n5,6\n7,8\"\n", Options{Live: true}, "a|b / 1|2 / bad 3 / 5|6 / 7|8\""},
 	})
-}
-
-func TestSimpleLinesSplitAsEncodingCSVSplitsThem(t *testing.T) {
-	random, s, simple := rand.New(rand.NewPCG(1, 2)), newSplitter(&lines{}, ',', true), 0
-	for range 20_000 {
-		text := make([]byte, 1+random.IntN(9))
-		for i := range text {
-			text[i] = `ab,,""\`[random.IntN(7)]
-		}
-		if s.splitSimple(string(text)) {
-			simple++
-			if want, err := csv.NewReader(bytes.NewReader(text)).Read(); err != nil || !slices.Equal(s.cells, want) {
-				t.Fatalf("%s gave %q, and encoding/csv %q (%v)", text, s.cells, want, err)
-			}
-		}
-	}
-	if simple < 1000 {
-		t.Errorf("only %d lines were simple", simple)
-	}
 }
 
 func TestOnlyWhatIsNoRowIsLeftOut(t *testing.T) {
