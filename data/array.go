@@ -124,7 +124,7 @@ func (a *Array) table(source string) *Table {
 					return Line{}, err
 				}
 				wide, _ := chunk.Convert(tensor.Float64) // holds every number
-				cells = cellsOf(nil, wide)
+				cells = cellsOf(wide)
 			}
 			number++
 			line, cells = Line{Number: number, Cells: cells[:width]}, cells[width:]
@@ -134,8 +134,8 @@ func (a *Array) table(source string) *Table {
 	return t
 }
 
-// cellsOf appends a tensor's values as a file would spell them.
-func cellsOf(cells []string, t *tensor.Tensor) []string {
+// cellsOf returns a tensor's values as a file would spell them.
+func cellsOf(t *tensor.Tensor) (cells []string) {
 	words, _ := tensor.Data[string](t) // nil for numbers
 	for _, word := range words {
 		cells = append(cells, strings.TrimSpace(word))

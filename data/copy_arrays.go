@@ -112,7 +112,7 @@ func (l *loader) copyLabels(ctx context.Context, a *Array, field *store.Field) e
 // eachLabel gives an array's labels as text, and NaN as none.
 func (l *loader) eachLabel(ctx context.Context, a *Array, use func(row int, label string) error) error {
 	return l.eachChunk(ctx, a, func(first int, chunk *tensor.Tensor) error {
-		for i, label := range cellsOf(nil, chunk) {
+		for i, label := range cellsOf(chunk) {
 			if label == "NaN" {
 				label = ""
 			}

@@ -110,7 +110,7 @@ func (e *encoder) rowFault(line Line, column int, err error) error {
 	if !e.table.Named && line.Number == 1 && !e.table.keyed && !errors.Is(err, ErrSkipped) {
 		err = fmt.Errorf("%w; if this line is a header, set table.Options.Header to true", err)
 	}
-	return fault.Row(e.name, line.Number, e.table.describe(column), "%w", err)
+	return fault.Row(e.name, line.Number, e.table.Describe(column), "%w", err)
 }
 
 func (e *encoder) putNumber(s *slot, text string, dtype tensor.DType, out []byte) error {

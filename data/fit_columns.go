@@ -27,7 +27,7 @@ func (f *fitter) describe(column int) (Column, error) {
 	case chosen && f.table.Live:
 		return described, f.columnFault(column, "%s", liveCategories)
 	case c.Empty() && c.Missing > 0 && f.schema.Fill == nil:
-		return described, fault.Row(f.name, c.FirstGap, f.table.describe(column),
+		return described, fault.Row(f.name, c.FirstGap, f.table.Describe(column),
 			"the value is missing, here and in every other row, which data.Options.Missing cannot mend; leave the column out with data.Options.Drop")
 	case !chosen && !c.Textual():
 		return described, nil
@@ -36,14 +36,14 @@ func (f *fitter) describe(column int) (Column, error) {
 	values := c.Present(placeholders)
 	if placeholders && c.Placeholders > 0 {
 		f.notef("column %s: %s counts as a category; with data.Options.Missing set to skip, those %d rows would be left out",
-			f.table.describe(column), fault.List(values.Where(cell.IsPlaceholder).Sorted()), c.Placeholders)
+			f.table.Describe(column), fault.List(values.Where(cell.IsPlaceholder).Sorted()), c.Placeholders)
 	}
 	if c.CodeNA {
-		f.notef("column %s: NA counts as a category, since it looks like the other codes", f.table.describe(column))
+		f.notef("column %s: NA counts as a category, since it looks like the other codes", f.table.Describe(column))
 	}
 	if merged := values.Merged(); !chosen && len(merged) < len(values) {
 		f.notef("column %s: %s are taken for other spellings of its categories; list the column in data.Options.Categorical to keep them apart",
-			f.table.describe(column), fault.List(pick.Without(values.Sorted(), merged.Sorted())))
+			f.table.Describe(column), fault.List(pick.Without(values.Sorted(), merged.Sorted())))
 		values = merged
 	}
 	if described.Categories = values.Sorted(); rule == MissingFill && c.Missing+c.Placeholders > 0 {

@@ -124,7 +124,7 @@ func (f *fitter) fit(ctx context.Context) (err error) {
 		return err
 	}
 	if f.profile.Rows == 0 && !f.streamed {
-		return f.faultf("there are no rows of data")
+		return fault.Empty(f.name)
 	}
 	if err := f.choose(); err != nil {
 		return err
@@ -231,5 +231,5 @@ func (f *fitter) padding() (columns []int) {
 }
 
 func (f *fitter) columnFault(column int, format string, args ...any) error {
-	return &Error{File: f.name, Column: f.table.describe(column), Err: fmt.Errorf(format, args...)}
+	return &Error{File: f.name, Column: f.table.Describe(column), Err: fmt.Errorf(format, args...)}
 }

@@ -184,7 +184,7 @@ func (l *loader) noteGaps() error {
 	case kept == 0 && skipped > 0:
 		return l.faultf("every row has a missing value, so skipping those leaves none: %w", ErrSkipped)
 	case kept == 0:
-		return l.faultf("there are no rows of data")
+		return fault.Empty(l.name)
 	case skipped > 0:
 		l.notef("rows skipped for a missing value: %d", skipped)
 	}

@@ -174,7 +174,7 @@ func list(key string, v reflect.Value, depth int) (member, error) {
 
 func (m member) asCells() []string {
 	if m.tensor != nil {
-		return cellsOf(nil, m.tensor)
+		return cellsOf(m.tensor)
 	}
 	return m.cells
 }

@@ -48,7 +48,7 @@ type flatRecords [][]member
 
 func flattenAll[T any](records []T, verbatim []string) (rows flatRecords, err error) {
 	if len(records) == 0 {
-		return nil, fault.File(recordsName, "there are no rows of data")
+		return nil, fault.Empty(recordsName)
 	}
 	rows = make(flatRecords, len(records))
 	for i, record := range records {

@@ -43,7 +43,8 @@ type Want struct {
 	Verbatim []string
 	// Lines names the only column that a language model reads, which a file of plain text can fill.
 	Lines string
-	// Widen allows [ErrWider]. EveryRow keeps rows whose cells are all empty, and Gaps even those at the end.
+	// Widen allows [ErrWider]. EveryRow is for a reader that answers every row: one whose cells are
+	// all empty counts too, and under Gaps even at the table's end.
 	Widen, EveryRow, Gaps bool
 	// Stream says that one pass is enough, and that no row may be waited for before it is needed.
 	Stream bool
@@ -116,8 +117,8 @@ var ErrWider = errors.New("a later row has more columns than the first ones")
 
 func (t *Table) nameless(column int) bool { return !t.Named || t.Nameless != nil && t.Nameless[column] }
 
-// describe names a column in a message.
-func (t *Table) describe(column int) string {
+// Describe names a column, by its index, in a message.
+func (t *Table) Describe(column int) string {
 	switch {
 	case column == absent:
 		return ""

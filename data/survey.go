@@ -7,6 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/internal/cell"
+	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
 // Survey describes a table's columns, for choosing how to read it.
@@ -56,7 +57,7 @@ func SurveyTable(ctx context.Context, source Source, o Options) (survey *Survey,
 	if err != nil {
 		return nil, err
 	} else if f.profile.Rows == 0 {
-		return nil, f.faultf("there are no rows of data")
+		return nil, fault.Empty(f.name)
 	}
 	survey = &Survey{Rows: f.profile.Rows, Named: f.table.Named, scanned: f}
 	f.names = pick.New(f.table.Columns)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/internal/input"
+	"github.com/onnxtrain/onnxtrain/data/internal/tabular"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
 )
 
 // Lines returns a file of plain text as a table of one column, with a row for each line that is not blank.

@@ -10,7 +10,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/internal/input"
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
-	"github.com/onnxtrain/onnxtrain/internal/tabular"
+	"github.com/onnxtrain/onnxtrain/data/internal/tabular"
 )
 
 // Options settles what a file leaves open. The zero value works everything out.
@@ -31,11 +31,7 @@ type Options struct {
 func (o Options) Validate() error { return o.with(data.Want{}).Validate() }
 
 func (o Options) with(want data.Want) tabular.Options {
-	return tabular.Options{
-		Separator: o.Separator, Decimal: o.Decimal, Encoding: o.Encoding, Header: o.Header, SkipRows: o.SkipRows,
-		Names: want.Names, Known: want.Header, KnownDecimal: want.Decimal, Settled: want.Settled, Optional: want.Optional,
-		MinColumns: want.MinColumns, EveryRow: want.EveryRow, Gaps: want.Gaps, Widen: want.Widen, Verbatim: want.Verbatim,
-	}
+	return tabular.Options{Separator: o.Separator, Decimal: o.Decimal, Encoding: o.Encoding, Header: o.Header, SkipRows: o.SkipRows, Want: want}
 }
 
 // File returns the table in a file or a named pipe.
@@ -62,6 +58,7 @@ func (s source) Name() string { return s.name }
 
 func (s source) Open(ctx context.Context, want data.Want, content *data.Content) (err error) {
 	p := &passes{name: s.name, options: s.options.with(want), content: content}
+	content.Table = &data.Table{}
 	var file input.File
 	switch pipe := (input.Pipe{Name: s.name, Reader: s.pipe}); {
 	case s.section != nil:
@@ -72,9 +69,9 @@ func (s source) Open(ctx context.Context, want data.Want, content *data.Content)
 		file, err = pipe.Spool(ctx, want.Scratch)
 	default:
 		live := pipe.Open(ctx)
-		content.Closers, p.options.Live, p.options.Widen = append(content.Closers, live), true, false
-		if want.Settled != nil { // the first row may be a bad one
-			p.options.Optional = slices.Concat(want.Header, pick.Without(want.Optional, want.Header))
+		content.Closers, p.options.Live, p.options.Want.Widen = append(content.Closers, live), true, false
+		if want.Settled != nil { // the first row may lack keys, so expect all that training had
+			p.options.Want.Optional = slices.Concat(want.Header, pick.Without(want.Optional, want.Header))
 		}
 		return p.read(live)
 	}
@@ -100,19 +97,15 @@ func (p *passes) open(file *io.SectionReader) error {
 	return p.read(io.NewSectionReader(file, 0, file.Size()))
 }
 
-// read describes the table. Its Numbers then serve every pass, with what the earlier ones taught them.
+// read fills in the content's table. Its Numbers serve every pass, and so remember the decimal mark.
 func (p *passes) read(from io.Reader) error {
 	r, err := tabular.Open(p.name, from, p.options)
 	if err != nil {
 		return err
 	}
-	if p.content.Table == nil {
-		p.content.Table = &data.Table{}
-	}
-	p.unread, p.content.Notes, p.options.Widen = r, r.Notes, false
-	*p.content.Table = data.Table{
-		Columns: r.Columns, Named: r.Named, Nameless: r.Nameless, Nested: r.Nested, Numbers: r.Numbers, Live: p.options.Live, Start: p.start,
-	}
+	r.Live, r.Start = p.options.Live, p.start
+	p.unread, p.content.Notes, p.options.Want.Widen = r, r.Notes, false
+	*p.content.Table = r.Table
 	return nil
 }
 
@@ -125,7 +118,7 @@ func (p *passes) start() (next func() (data.Line, error), err error) {
 	}
 	return func() (data.Line, error) {
 		row, err := r.Next()
-		if p.content.Notes = r.Notes; err != nil && errors.Is(err, tabular.ErrWider) {
+		if p.content.Notes = r.Notes; err != nil && errors.Is(err, data.ErrWider) {
 			p.options.Layout = r.Wider
 			if err = p.open(p.file); err == nil {
 				err = data.ErrWider

@@ -48,6 +48,9 @@ func File(file, format string, args ...any) *Error {
 	return &Error{File: file, Err: fmt.Errorf(format, args...)}
 }
 
+// Empty returns the fault of a file without rows.
+func Empty(file string) *Error { return File(file, "there are no rows of data") }
+
 // Path returns an error as the fault of a file, without the path that the system's errors repeat.
 func Path(file string, err error) *Error {
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
@@ -105,7 +106,7 @@ func TestQuotes(t *testing.T) {
 		"within a plain cell": {"a,b,c\n1,5\" nail, 6\" bolt\n", Options{}, `a|b|c / 1|5" nail|6" bolt`},
 		"padded":              {"\"a\" , \"b\" \n 1 , \"x , y\"  \n", Options{}, "a|b / 1|x , y"},
 		"padded, two lines":   {"a,b,c\n1, \"x\ny\", \"z\"\n", Options{}, "a|b|c / 1|x\ny|z"},
-		"text keeps spaces":   {"a,b\n\"5\"\" nail\", x \n", Options{Verbatim: []string{"b"}}, `a|b / 5" nail| x `},
+		"text keeps spaces":   {"a,b\n\"5\"\" nail\", x \n", Options{Want: data.Want{Verbatim: []string{"b"}}}, `a|b / 5" nail| x `},
 		"padded after tabs":   {"a\tb\tc\n1\t\t \"x\" \n", Options{}, "a|b|c / 1||x"},
 		"aligned":             {"\"a\"  \"b c\"\n 1\t \"x y\" \n", Options{Separator: "space"}, "a|b c / 1|x y"},
 		"stray in a file":     {"a,b\n1,2\n3,\"4\n5,6\n7,\"x\"\n", Options{}, "a|b / 1|2 / bad 3 / 5|6 / 7|x"},
@@ -114,11 +115,11 @@ func TestQuotes(t *testing.T) {
 }
 
 func TestOnlyWhatIsNoRowIsLeftOut(t *testing.T) {
-	every := Options{EveryRow: true, Gaps: true}
+	every := Options{Want: data.Want{EveryRow: true, Gaps: true}}
 	check(t, map[string]reading{
 		"empty rows":             {"a,b\n1,2\n,\n\n3,4\n,\n", Options{}, "a|b / 1|2 / 3|4"},
 		"empty rows, kept":       {",\na,b\n,\n1,2\n\n\"\",\"\"\n3,4\n,\n\n", every, "a|b / | / 1|2 / | / 3|4 / |"},
-		"padding at the end":     {"a,b\n1,2\n,\n,\n3,4\n" + strings.Repeat(",\n", 5000), Options{EveryRow: true}, "a|b / 1|2 / | / | / 3|4"},
+		"padding at the end":     {"a,b\n1,2\n,\n,\n3,4\n" + strings.Repeat(",\n", 5000), Options{Want: data.Want{EveryRow: true}}, "a|b / 1|2 / | / | / 3|4"},
 		"tabs alone":             {"a\tb\n1\t2\n\t\n3\t4\n", every, "a|b / 1|2 / | / 3|4"},
 		"one column":             {"a\n1\n\n\"\"\n2\n\n\n", every, "a / 1 /  /  / 2"},
 		"every row empty":        {"a,b\n,\n,\n", every, "a|b / | / |"},
@@ -134,7 +135,7 @@ func TestOnlyWhatIsNoRowIsLeftOut(t *testing.T) {
 
 func TestTheKnownHeaderOutranksGuessesAndSkipRows(t *testing.T) {
 	known := func(skip int, live bool, names ...string) Options {
-		return Options{Known: names, SkipRows: skip, Live: live, EveryRow: true}
+		return Options{Want: data.Want{Header: names, EveryRow: true}, SkipRows: skip, Live: live}
 	}
 	check(t, map[string]reading{
 		"numbers":              {"420,400\n1,2\n", known(0, false, "400", "420", "label"), "420|400 / 1|2"},
@@ -184,14 +185,14 @@ func TestJSONLines(t *testing.T) {
 
 func TestLateKeysAndLongerArraysWidenTheTable(t *testing.T) {
 	text := strings.Repeat(`{"x":[[1,2]],"y":0}`+"\n", 300) + `{"x":[[1,2],[3,4]],"y":1}` + "\nnoise\n" + `{"x":[],"late":5,"y":2}`
-	r, err := Open("t", strings.NewReader(text), Options{Widen: true})
+	r, err := Open("t", strings.NewReader(text), Options{Want: data.Want{Widen: true}})
 	for err == nil {
 		_, err = r.Next()
 	}
-	if !errors.Is(err, ErrWider) || r.Nested["x"] != 2 {
+	if !errors.Is(err, data.ErrWider) || r.Nested["x"] != 2 {
 		t.Fatalf("the reading ended with %v, and x holds lists of %d", err, r.Nested["x"])
 	}
-	got, err := describe(strings.NewReader(text), Options{Widen: true, Layout: r.Wider})
+	got, err := describe(strings.NewReader(text), Options{Want: data.Want{Widen: true}, Layout: r.Wider})
 	if err != nil || !strings.HasPrefix(got, "x[0]|x[1]|x[2]|x[3]|late|y / 1|2||||0 /") || !strings.HasSuffix(got, "/ 1|2|3|4||1 / bad 302 / ||||5|2") {
 		t.Errorf("got %q (%v)", got, err)
 	}
@@ -203,8 +204,8 @@ func TestNoRowIsWaitedForBeforeItIsNeeded(t *testing.T) {
 		"a|b / 1|2":         {text: "Sensor log\n\na;b\r\n1;2\r"},
 		"a|b / 1|2 / bad 3": {text: "a,b\n1,2\n3,\"4\n"},
 		"a|b / Total|2":     {text: "a,b\nTotal,2\n"},
-		"400|410":           {text: "400,410\n", options: Options{Known: []string{"400", "410"}, SkipRows: 3}},
-		"a / 1 / ":          {text: "a\n1\n\n", options: Options{Known: []string{"a"}, EveryRow: true}},
+		"400|410":           {text: "400,410\n", options: Options{Want: data.Want{Header: []string{"400", "410"}}, SkipRows: 3}},
+		"a / 1 / ":          {text: "a\n1\n\n", options: Options{Want: data.Want{Header: []string{"a"}, EveryRow: true}}},
 		"a / 1":             {text: `{"a":1}` + "\n"},
 	} {
 		test.options.Live = true
@@ -224,7 +225,8 @@ func TestAnyTextGivesEvenRowsOrAFaultOfTheData(t *testing.T) {
 		for range random.IntN(25) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		o := Options{SkipRows: random.IntN(3), Known: []string{"a", "1"}[:random.IntN(3)], Live: either(), EveryRow: either(), Gaps: either()}
+		o := Options{SkipRows: random.IntN(3), Live: either()}
+		o.Want = data.Want{Header: []string{"a", "1"}[:random.IntN(3)], EveryRow: either(), Gaps: either()}
 		r, err := Open("t", strings.NewReader(text), o)
 		for r != nil && (err == nil || fault.IsRow(err)) {
 			var row Row
@@ -239,7 +241,7 @@ func TestAnyTextGivesEvenRowsOrAFaultOfTheData(t *testing.T) {
 }
 
 func BenchmarkRead(b *testing.B) {
-	digits, err := os.ReadFile("../../models/digits.csv")
+	digits, err := os.ReadFile("../../../models/digits.csv")
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -12,10 +12,8 @@ import (
 // jsonRow flattens one line of JSON. Unlike encoding/json, fastjson keeps the keys' order and the
 // numbers' text, and takes the NaN that Python writes.
 type jsonRow struct {
-	// keysOnly counts the values, and saves copying them.
-	keysOnly bool
-	members  []member
-	options  Options
+	members []member
+	options Options
 
 	parser fastjson.Parser
 	path   []byte
@@ -33,7 +31,7 @@ type member struct {
 	array        bool
 	// inner is the length of the innermost lists within an array, 0 if there are none, or ragged.
 	inner int
-	// verbatim says that its one value is as [Options.Verbatim] describes.
+	// verbatim marks a column of text, which keeps its spaces and takes an array as one cell.
 	verbatim bool
 }
 
@@ -127,7 +125,7 @@ func (r *jsonRow) flatten(value *fastjson.Value, m *member) {
 			r.flatten(item, m)
 		}
 		return
-	case r.keysOnly || kind == fastjson.TypeNull:
+	case kind == fastjson.TypeNull:
 	case kind == fastjson.TypeString:
 		r.buffer = append(r.buffer, value.GetStringBytes()...)
 	default: // an object within an array has no columns of its own, and counts as one piece of text

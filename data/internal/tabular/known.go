@@ -10,7 +10,7 @@ import (
 
 // countKnown returns how many of the known columns the cells name, or 0 if they are not that header.
 func (o Options) countKnown(cells []string) int {
-	if len(o.Known) == 0 {
+	if len(o.Want.Header) == 0 {
 		return 0
 	}
 	key := func(name string) string {
@@ -19,8 +19,8 @@ func (o Options) countKnown(cells []string) int {
 		}
 		return cmp.Or(cell.Fold(name), name)
 	}
-	left := make(map[string]bool, len(o.Known))
-	for _, name := range o.Known {
+	left := make(map[string]bool, len(o.Want.Header))
+	for _, name := range o.Want.Header {
 		left[key(name)] = true
 	}
 	names, numbers := 0, 0
@@ -32,9 +32,9 @@ func (o Options) countKnown(cells []string) int {
 			return 0
 		}
 	}
-	// A row of data may hold some numbers that are also names. A header has no others, or has them all.
-	byChance := numbers < countNumbers(cells) && numbers < max(countNumbers(o.Known), 1) && names-numbers < 2
-	if byChance || names*2 <= min(filled(cells), len(o.Known)) {
+	// Columns may be called 400 or 2023, and a row of data may hold some of those numbers among others.
+	byChance := numbers < countNumbers(cells) && numbers < max(countNumbers(o.Want.Header), 1) && names-numbers < 2
+	if byChance || names*2 <= min(filled(cells), len(o.Want.Header)) {
 		return 0
 	}
 	return names
@@ -42,7 +42,7 @@ func (o Options) countKnown(cells []string) int {
 
 // knownSeparator returns the separator under which a line is the known header, or 0.
 func (o Options) knownSeparator(l line) rune {
-	if len(o.Known) == 0 {
+	if len(o.Want.Header) == 0 {
 		return 0
 	}
 	candidates := separators
@@ -62,11 +62,11 @@ func (o Options) knownSeparator(l line) rune {
 
 // startsKnown reports whether a line is the known header, or a JSON object with its keys.
 func (o Options) startsKnown(l line) bool {
-	return o.knownSeparator(l) != 0 || len(o.Known) > 0 && o.countKnown(keysOf([]line{l}, o).layout().names()) > 0
+	return o.knownSeparator(l) != 0 || len(o.Want.Header) > 0 && o.countKnown(keysOf([]line{l}, o).layout().names()) > 0
 }
 
 // skipTitle passes over the lines that SkipRows counts, and returns the last. SkipRows was set for
-// one file, and another may have a shorter title or none. The known header tells them apart.
+// the training file, and this one may have a shorter title or none, so it stops at the known header.
 func skipTitle(l *lines, o Options) (last line, err error) {
 	if o.SkipRows == 0 {
 		return line{}, nil
@@ -84,12 +84,12 @@ func skipTitle(l *lines, o Options) (last line, err error) {
 	early := slices.IndexFunc(title, o.startsKnown)
 	last = title[len(title)-1]
 	switch {
-	case slices.ContainsFunc(below, o.startsKnown) && (early < 0 || !o.EveryRow || !isJSON(title[early:])):
+	case slices.ContainsFunc(below, o.startsKnown) && (early < 0 || !o.Want.EveryRow || !isJSON(title[early:])):
 	case early >= 0:
 		return line{}, l.dropThrough(early)
-	case len(o.Known) > 0 && !o.Live && o.SkipRows <= sampleLines: // a table without its header has no title either
+	case len(o.Want.Header) > 0 && !o.Live && o.SkipRows <= sampleLines: // a table without its header has no title either
 		return line{}, nil
-	case o.EveryRow && isJSON([]line{last}):
+	case o.Want.EveryRow && isJSON([]line{last}):
 		return line{}, errSkippedRow(l.file, last)
 	}
 	return last, l.dropThrough(o.SkipRows)

@@ -70,7 +70,7 @@ func (t top) findKnown() int {
 // findByName looks for a row that holds a name that the caller asks for.
 func (t top) findByName() int {
 	for i, row := range t.rows[:min(len(t.rows), maxTitleRows)] {
-		if filled(row.Cells)*2 <= t.used || !holdsAny(row.Cells, t.options.Names) {
+		if filled(row.Cells)*2 <= t.used || !holdsAny(row.Cells, t.options.Want.Names) {
 			continue
 		}
 		if t.fits(row) || i+1 == len(t.rows) || !t.isText(t.rows[i+1]) {
@@ -131,7 +131,7 @@ func (top) isText(row Row) bool {
 }
 
 // recurs reports whether most of a row's cells appear again in their columns, as categories do.
-// Of a text and its label, only one can.
+// One is enough in a table of two columns, which may be a text and its label.
 func (t top) recurs(i int) bool {
 	again := 0
 	for column := range t.rows[i].Cells {
@@ -144,7 +144,7 @@ func (t top) recurs(i int) bool {
 
 func (t top) nameRecurs(i int) bool {
 	for column, text := range t.rows[i].Cells {
-		if holdsAny([]string{text}, t.options.Names) && t.appearsBelow(i, column) {
+		if holdsAny([]string{text}, t.options.Want.Names) && t.appearsBelow(i, column) {
 			return true
 		}
 	}

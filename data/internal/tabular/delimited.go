@@ -17,7 +17,7 @@ type delimited struct {
 	everyRow, gaps bool
 	// nextFilled is the line that ended the latest look past empty rows.
 	nextFilled int
-	// header is nil if there is none, or if it is all numbers and so may equal a row.
+	// header is kept to pass over its repeats. It is nil if it is all numbers, as a row may be too.
 	header []string
 	// first is the first row of data, if that has arrived.
 	first []string
@@ -26,21 +26,21 @@ type delimited struct {
 	sawTotal  bool
 }
 
-// openDelimited is given the last line that SkipRows left out, to check that it was no row.
+// openDelimited finds the separator and the header. Skipped is the last line that SkipRows left out.
 func openDelimited(source *lines, sample []line, skipped line, o Options) (*Reader, error) {
 	separator, above := chooseSeparator(sample, o), 0
 	if declaredSeparator(sample[0]) != 0 {
 		sample, above = sample[1:], sample[0].number
 	}
 	r := &Reader{File: source.file}
-	d := &delimited{table: r, splitter: newSplitter(source, separator, o.Live), everyRow: o.EveryRow, gaps: o.Gaps}
-	r.next = d.next
+	d := &delimited{table: r, splitter: newSplitter(source, separator, o.Live), everyRow: o.Want.EveryRow, gaps: o.Want.Gaps}
+	r.Next = d.next
 	rows := splitSample(sample, separator, o.Live)
 	if len(rows) == 0 {
 		if _, err := newSplitter(&lines{file: r.File, unread: sample}, separator, o.Live).next(); fault.IsRow(err) {
 			return nil, err
 		}
-		return nil, ErrEmpty(r.File)
+		return nil, fault.Empty(r.File)
 	}
 	top := newTop(r.File, rows, o)
 	start, named, err := top.findStart()
@@ -53,7 +53,7 @@ func openDelimited(source *lines, sample []line, skipped line, o Options) (*Read
 	if start > 0 || named { // otherwise a damaged line above is still to be reported
 		above = rows[start].Line - 1
 	}
-	if o.EveryRow && !named && resembles(splitSample([]line{skipped}, separator, true), rows[start]) {
+	if o.Want.EveryRow && !named && resembles(splitSample([]line{skipped}, separator, true), rows[start]) {
 		return nil, errSkippedRow(r.File, skipped)
 	}
 	if err := source.dropThrough(above); err != nil {
@@ -68,8 +68,8 @@ func openDelimited(source *lines, sample []line, skipped line, o Options) (*Read
 			d.splitter.verbatim = append(d.splitter.verbatim, column)
 		}
 	}
-	r.Numbers = cell.NewNumbers(len(r.Columns), o.Decimal, separator != ';')
-	r.Numbers.Known = o.KnownDecimal
+	numbers := cell.NewNumbers(len(r.Columns), o.Decimal, separator != ';')
+	numbers.Known, r.Numbers = o.Want.Decimal, numbers
 	return r, nil
 }
 
@@ -103,7 +103,7 @@ func (d *delimited) readHeader(t top, start int) error {
 	if len(body) > 1 && t.isText(body[0]) && wordsAboveNumbers(body[0], body[1]) > 1 {
 		d.unitsLine = body[0].Line
 	}
-	return d.table.setColumns(t.names(start), t.options.Names)
+	return d.table.setColumns(t.names(start), t.options.Want.Names)
 }
 
 func (d *delimited) next() (Row, error) {
@@ -114,7 +114,7 @@ func (d *delimited) next() (Row, error) {
 		switch {
 		case err != nil:
 			return failed, err
-		case row.Empty():
+		case filled(row.Cells) == 0:
 			if d.everyRow && d.countsEmpty(row) {
 				return Row{Line: row.Line, Cells: make([]string, width), Unfinished: row.Unfinished}, nil
 			}
@@ -167,7 +167,7 @@ func (d *delimited) isFinalTotal(row Row) bool {
 	}
 	d.sawTotal = true
 	if d.everyRow && filled(row.Cells) >= len(d.table.Columns) && (at >= len(d.first) || !cell.IsNumber(d.first[at])) {
-		return false // it could be answered, so it may be a row
+		return false // a full row may be real, as for the brand Total, and then needs its answer
 	}
 	return d.onlyPaddingFollows(row)
 }

@@ -45,9 +45,9 @@ func reachesData(sample []line, o Options) bool {
 		layout := keysOf(sample, o).layout()
 		found := len(layout.names())
 		if !layout.named() {
-			return found >= max(o.MinColumns, 1)
+			return found >= max(o.Want.MinColumns, 1)
 		}
-		return len(o.Settled) > 0 || len(layout.expect(o.Optional).names()) >= o.MinColumns+len(o.Optional)
+		return len(o.Want.Settled) > 0 || len(layout.expect(o.Want.Optional).names()) >= o.Want.MinColumns+len(o.Want.Optional)
 	}
 	separator := chooseSeparator(sample, o)
 	rows := splitSample(sample, separator, true)
@@ -62,10 +62,10 @@ func reachesData(sample []line, o Options) bool {
 	if slices.ContainsFunc(earlier, func(r Row) bool { return len(r.Cells) == len(last) }) {
 		return numbers > 0 || separator != runsOfSpace && filled(last) > 1 && filled(earlier[len(earlier)-1].Cells) > 1
 	}
-	if slices.ContainsFunc(earlier, func(r Row) bool { return holdsAny(r.Cells, o.Names) }) {
+	if slices.ContainsFunc(earlier, func(r Row) bool { return holdsAny(r.Cells, o.Want.Names) }) {
 		return false // a damaged first row says nothing about the table
 	}
-	return len(last) >= o.MinColumns && (numbers == filled(last) || numbers >= 2 && separator != runsOfSpace)
+	return len(last) >= o.Want.MinColumns && (numbers == filled(last) || numbers >= 2 && separator != runsOfSpace)
 }
 
 // declaredSeparator returns what Excel's "sep=;" line names, or 0.
@@ -147,7 +147,7 @@ func splitSample(sample []line, separator rune, live bool) []Row {
 		if errors.Is(err, io.EOF) {
 			return rows
 		}
-		if err == nil && !row.Empty() {
+		if err == nil && filled(row.Cells) > 0 {
 			rows = append(rows, row.Clone())
 		}
 	}

@@ -81,7 +81,7 @@ func newLines(file string, r io.Reader, encoding string) (*lines, error) {
 	return l, nil
 }
 
-// hasPrefix looks no further than it must, because a pipe may have no more to give yet.
+// hasPrefix peeks byte by byte, so that it does not wait on a pipe for bytes that it has no need of.
 func hasPrefix(r *bufio.Reader, prefix string) bool {
 	for n := 1; n <= len(prefix); n++ {
 		if head, _ := r.Peek(n); string(head) != prefix[:n] {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
@@ -40,7 +41,7 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 	j, layout := &jsonLines{lines: source, spans: map[string]*span{}, row: jsonRow{options: o}}, o.Layout
 	if layout == nil {
 		keys := keysOf(sample, o)
-		if layout = keys.layout(); o.Widen {
+		if layout = keys.layout(); o.Want.Widen {
 			j.seen = keys
 		}
 	}
@@ -48,10 +49,10 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 		if err := j.row.parse(sample[0].text); err != nil {
 			return nil, fault.Row(source.file, sample[0].number, "", "%w", err)
 		}
-		return nil, ErrEmpty(source.file)
+		return nil, fault.Empty(source.file)
 	}
-	r := &Reader{File: source.file, Named: layout.named(), Nested: map[string]int{}, next: j.next}
-	j.table, layout = r, layout.settle(o.Settled).expect(o.Optional)
+	r := &Reader{Table: data.Table{Named: layout.named(), Nested: map[string]int{}}, File: source.file, Next: j.next}
+	j.table, layout = r, layout.settle(o.Want.Settled).expect(o.Want.Optional)
 	names, start := layout.names(), 0
 	if len(names) > MaxColumns {
 		return nil, fault.File(source.file, "the rows hold more than the limit of %d values", MaxColumns)
@@ -98,11 +99,11 @@ func (j *jsonLines) next() (Row, error) {
 // widen lays out the row at hand and all that follow it.
 func (j *jsonLines) widen() error {
 	j.seen.fit(&j.row)
-	for j.row.keysOnly = true; ; {
+	for {
 		switch l, err := j.lines.next(); {
 		case errors.Is(err, io.EOF):
 			j.table.Wider = j.seen.layout()
-			return ErrWider
+			return data.ErrWider
 		case err != nil && !fault.IsRow(err):
 			return err
 		case err == nil && j.row.parse(l.text) == nil: // the next reading reports the bad rows

@@ -19,7 +19,7 @@ type span struct {
 	key    string
 	length int
 	array  bool
-	// inner is the first [member.inner] above 1.
+	// inner is the length of the innermost lists, in the first row that has lists of lists.
 	inner int
 
 	// While rows are read, start is the first column, and seenOn the last line that held the key.
@@ -62,7 +62,7 @@ func (k *keyList) layout() *Layout {
 }
 
 func keysOf(sample []line, o Options) *keyList {
-	keys, row := &keyList{places: map[string]*list.Element{}}, jsonRow{keysOnly: true, options: o}
+	keys, row := &keyList{places: map[string]*list.Element{}}, jsonRow{options: o}
 	for _, l := range sample {
 		if row.parse(l.text) == nil {
 			keys.fit(&row)
