@@ -42,6 +42,7 @@ linters:
             - github.com/onnxtrain/onnxtrain/graph
             - github.com/onnxtrain/onnxtrain/tensor
             - github.com/onnxtrain/onnxtrain/internal/atomicfile
+            - github.com/onnxtrain/onnxtrain/internal/grow
             - github.com/onnxtrain/onnxtrain/internal/onnxpb
           deny: *this-module
         onnxrt:
@@ -63,6 +64,7 @@ linters:
             - github.com/onnxtrain/onnxtrain/tensor
             - github.com/onnxtrain/onnxtrain/train
             - github.com/onnxtrain/onnxtrain/internal/checkpoint
+            - github.com/onnxtrain/onnxtrain/internal/grow
             - github.com/onnxtrain/onnxtrain/internal/kernel
           deny: *this-module
         data-and-metric:

@@ -34,12 +34,17 @@ type Part struct {
 	Number bool
 	// Value is the value, or the index of the class.
 	Value float64
+	// Interval is nil unless one was asked for.
+	Interval *Interval
 
 	// Probability is that of the chosen class. Probabilities has every class's, and Classes their labels.
 	Probability   float64
 	Probabilities []float64
 	Classes       []string
 }
+
+// Interval is a range in which a true value probably lies.
+type Interval struct{ Lower, Upper float64 }
 
 // Decode turns a model's outputs for so many rows into answers. Without a schema, the labels are the
 // model's own. A model that computes its own loss gets raw answers.

@@ -66,6 +66,7 @@ func (t Task) Codec(schema *Schema, o Options) (*Codec, error) {
 // record needs no target. Its columns are taken for numbers, unless the model knows their categories.
 func FitFirst(record any, task Task, o Options) (*Schema, []Note, error) {
 	ctx, source := context.Background(), Records([]any{record})
+	o.OnUnseen = nil // The caller reads the record again.
 	c, err := newContract(task, nil, o)
 	if err != nil {
 		return nil, nil, err

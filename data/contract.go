@@ -29,6 +29,9 @@ type contract struct {
 	sequences *sequences
 	// filled and unknown count the missing values that were filled in, and the unknown categories.
 	filled, unknown int
+	// streaming says that the rows come one by one, and so may add classes. Otherwise classesToCome counts those that would.
+	streaming     bool
+	classesToCome int
 }
 
 // newContract applies the options to a schema. Without one it starts a new schema from the task's.
@@ -37,6 +40,7 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 		return nil, err
 	}
 	c := &contract{task: task, options: o, schema: &Schema{}}
+	c.keepAddedClasses(cmp.Or(schema, task.Schema, c.schema))
 	if schema == nil {
 		c.startFitting(task.Schema)
 		err := c.useText(cmp.Or(task.Schema, c.schema).Text)
@@ -52,7 +56,7 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 		return nil, fault.File("", "%w", err)
 	}
 	if c.setLabels(schema.Labels); len(o.Classes) > 0 {
-		c.setLabels(o.Classes)
+		c.setLabels(c.options.Classes)
 	}
 	return c, nil
 }
@@ -62,7 +66,7 @@ func (c *contract) startFitting(earlier *Schema) {
 	rule := cmp.Or(earlier, &Schema{})
 	c.task.Schema, c.fitting = earlier, true
 	c.options.ID = cmp.Or(c.options.ID, rule.ID)
-	c.schema = &Schema{Version: schemaVersion, ID: c.options.ID, Missing: cmp.Or(c.options.Missing, rule.Missing), Fill: cmp.Or(c.options.Fill, rule.Fill)}
+	c.schema = &Schema{Version: schemaVersion, ID: c.options.ID, Missing: cmp.Or(c.options.Missing, rule.Missing), Fill: cmp.Or(c.options.Fill, rule.Fill), Classes: rule.Classes}
 }
 
 func (c *contract) setLabels(labels []string) {
@@ -80,6 +84,7 @@ func (c *contract) labelled() bool {
 
 // expectLabels lets later rows bring new labels, if the model has classes to spare.
 func (c *contract) expectLabels() {
+	c.streaming = true
 	if n := len(c.schema.Labels); 0 < n && n < c.task.Classes() && len(c.options.Classes) == 0 {
 		c.schema.OpenLabels = true
 	}
@@ -163,7 +168,11 @@ func (c *contract) class(label string, parse func(string) (float64, error)) (flo
 	case err != nil:
 		return 0, fmt.Errorf("%w, and the labels are class numbers; to name the classes, list them in data.Options.Classes", err)
 	}
-	if err := c.checkClassNumber(number); err != nil {
+	if beyond := number >= float64(c.task.Classes()) && number == math.Trunc(number); beyond && c.mayGrow() {
+		return c.addClass(label)
+	} else if err := c.checkClassNumber(number); err != nil && beyond {
+		return 0, c.atLimit(err)
+	} else if err != nil {
 		return 0, err
 	}
 	if c.schema.OpenLabels {
@@ -193,9 +202,11 @@ func (c *contract) checkClassNumber(number float64) error {
 func (c *contract) admit(label string) (float64, error) {
 	labels := slices.Clone(c.schema.Labels)
 	class := slices.Index(labels, "")
-	switch {
-	case !c.schema.OpenLabels || class < 0 && len(labels) >= c.task.Classes():
-		return 0, fmt.Errorf("the label %s is not one of %s", fault.Quote(label), fault.List(labels))
+	switch full := !c.schema.OpenLabels || class < 0 && len(labels) >= c.task.Classes(); {
+	case full && c.mayGrow():
+		return c.addClass(label)
+	case full:
+		return 0, c.atLimit(fmt.Errorf("the label %s is not one of %s", fault.Quote(label), fault.List(labels)))
 	case len(labels) == 0 && c.task.Classes() == 2 && affirms(label):
 		labels, class = make([]string, 2), 1
 	case class < 0:

@@ -139,6 +139,9 @@ func (e *encoder) category(s *slot, text string) (index int, known, gap bool, er
 	}
 	switch {
 	case !gap:
+		if !known && len(s.Categories)+len(s.model.Categories) > 0 {
+			e.noteUnseen(s)
+		}
 		return index, known, false, nil
 	case e.schema.Missing == MissingFill:
 		e.filled++

@@ -28,7 +28,7 @@ func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 		l.schema.OpenLabels = l.task.Schema != nil && l.task.Schema.OpenLabels && len(l.task.Schema.Labels) > 0
 	case l.options.Unlabelled && len(seen) > 0 && len(seen) < l.task.Classes(): // some of the labels say nothing of their classes
 	case !numbered:
-		labels, err = l.guessLabels(seen)
+		labels, err = l.guessLabels(l.firstToCome(seen))
 		l.schema.OpenLabels = l.streamed && len(seen) == 0 || l.partial && len(labels) > 0
 	}
 	if l.setLabels(labels); len(labels) > 0 {
@@ -52,6 +52,8 @@ func (c *contract) knownLabels(seen profile.Tally) (labels []string, numbered bo
 	switch {
 	case earlier != nil && len(earlier.Labels) > 0:
 		return earlier.Labels, false
+	case earlier != nil && earlier.Classes > 0:
+		return nil, true
 	case len(own) == 0 || counted:
 		return nil, counted || earlier != nil && !earlier.OpenLabels
 	case len(seen) > 0 && mostlyNumbers(seen) && !slices.ContainsFunc(own, isNumber) && len(c.options.Classes) == 0:

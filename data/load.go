@@ -181,12 +181,17 @@ func (l *loader) skip(row int) {
 
 func (l *loader) noteGaps() error {
 	switch kept, skipped := l.set.Len(), l.set.left; {
+	case kept == 0 && l.classesToCome > 0:
+		return l.faultf("no row has a label that the model has a class for")
 	case kept == 0 && skipped > 0:
 		return l.faultf("every row has a missing value, so skipping those leaves none: %w", ErrSkipped)
 	case kept == 0:
 		return fault.Empty(l.name)
-	case skipped > 0:
-		l.notef("rows skipped for a missing value: %d", skipped)
+	case skipped > l.classesToCome:
+		l.notef("rows skipped for a missing value: %d", skipped-l.classesToCome)
+	}
+	if l.classesToCome > 0 {
+		l.notef("rows left out while the model has no class for their label: %d", l.classesToCome)
 	}
 	if l.filled > 0 {
 		l.notef("missing values filled in: %d", l.filled)

@@ -38,6 +38,11 @@ type Options struct {
 	// Classes lists the labels in the order of the model's scores. It must agree with any that the
 	// model or the schema has.
 	Classes []string
+	// MaxClasses, if above the model's number of classes, lets a stream or a codec give further labels
+	// classes of their own, which [Schema.Classes] then counts. A set leaves the rows of such labels out.
+	MaxClasses int
+	// OnUnseen is called for each cell in which a stream or a codec meets a category that the schema lacks.
+	OnUnseen func(column string)
 	// Time names a column of timestamps, which is no input.
 	Time string
 	// ID names the column that identifies a row, which is no input. In a stream, a row with only an

@@ -42,6 +42,8 @@ type Schema struct {
 	Spellings []string `json:"spellings,omitempty"`
 	// OpenLabels says that later rows may still bring new labels.
 	OpenLabels bool `json:"open_labels,omitempty"`
+	// Classes is the number of classes, once a stream or a caller has added to those of the model.
+	Classes int `json:"classes,omitempty"`
 	// Source is the training file's name, where the target came from a file of its own.
 	Source string `json:"source,omitempty"`
 	// Series says how rows become forecasts. Inputs then describes one row of the window.

@@ -59,8 +59,8 @@ func fitsDims(want, got []int) bool {
 	return slices.EqualFunc(want, got, func(want, got int) bool { return want == got || want == tensor.Dynamic })
 }
 
-// classAxis returns the output's axis of classes, or 0 if its shape does not tell.
-func (t Task) classAxis() int {
+// ClassAxis returns the output's axis of classes, or 0 if its shape does not tell.
+func (t Task) ClassAxis() int {
 	shape := t.Output.Shape
 	if t.Loss.ClassAxis != nil {
 		if axis := *t.Loss.ClassAxis; -len(shape) < axis && axis < len(shape) {
@@ -95,7 +95,7 @@ func (c *contract) targetField(width int) (field *store.Field, ok bool) {
 	}
 	if t.Kind == graph.TargetClasses {
 		labels := tensor.Spec{}
-		if axis := t.classAxis(); axis > 0 {
+		if axis := t.ClassAxis(); axis > 0 {
 			labels.Shape = slices.Delete(slices.Clone(t.Output.Shape), axis, axis+1)
 		}
 		if shape, ok := fitShape(labels, width); ok {

@@ -72,7 +72,7 @@ func NewTask(model *graph.Model, loss graph.Loss, tracked map[string]string) (Ta
 			return Task{}, err
 		}
 		if model.HasNewHead() || stored.Kind != "" && stored.Kind.Target() != t.Kind {
-			t.Schema.Labels, t.Schema.Spellings, t.Schema.OpenLabels = nil, nil, true
+			t.Schema.Labels, t.Schema.Spellings, t.Schema.OpenLabels, t.Schema.Classes = nil, nil, true, 0
 		}
 	}
 	return t, nil
@@ -105,7 +105,7 @@ func (t Task) Classes() int {
 	if t.Kind == graph.TargetBinary {
 		return 2
 	}
-	if axis := t.classAxis(); t.Kind == graph.TargetClasses && axis > 0 {
+	if axis := t.ClassAxis(); t.Kind == graph.TargetClasses && axis > 0 {
 		return max(t.Output.Shape[axis], 0)
 	}
 	return 0

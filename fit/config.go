@@ -112,6 +112,8 @@ type Stream struct {
 	// Trusted holds rows whose labels are known to be right. What is served and exported is then
 	// never much worse on them than a recent good state.
 	Trusted data.Source
+	// NewClasses is how many classes the model may gain over the run, for labels that it has none for.
+	NewClasses int
 	// Replay is the size of a reservoir of past rows, which join each batch.
 	Replay int
 	// TimeUnit is how much of the timestamps in [data.Options.Time] is one unit of the optimizer's

@@ -247,7 +247,7 @@ func (e *epochs) endEpoch(ctx context.Context) error {
 	e.startEpochOver()
 	r.passOnWarnings()
 	r.config.Observe(EpochEnded{e.Epoch, r.config.Epochs.Count, e.Train, e.Validation.Scores, r.seconds()})
-	if err := e.keepIfBest(); err != nil || e.limitReached() != "" {
+	if err := e.keepIfBest(steady); err != nil || e.limitReached() != "" {
 		return err // The end of the run saves.
 	}
 	return e.saveIfDue(steady)

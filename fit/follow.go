@@ -163,6 +163,15 @@ func (f *follower) take(ctx context.Context, row data.Row, err error) error {
 	}
 	var outputs train.Batch
 	began := time.Now()
+	if schema := f.rows.Schema(); schema != f.schema { // The row may need a new class.
+		f.schema = schema
+		if err := f.useSchema(schema); err != nil {
+			return err
+		}
+		if err := s.startGuard(ctx); err != nil {
+			return err
+		}
+	}
 	if err == nil {
 		outputs, err = s.take(ctx, row, f.keeper.answers != nil)
 	}
@@ -170,11 +179,7 @@ func (f *follower) take(ctx context.Context, row data.Row, err error) error {
 		return err
 	}
 	s.Place, f.done = f.rows.Place(), f.outOfSteps()
-	var stop error
-	if schema := f.rows.Schema(); schema != f.schema {
-		f.schema, stop = schema, f.useSchema(schema)
-	}
-	stop = errors.Join(stop, f.checkBadRows(err))
+	stop := f.checkBadRows(err)
 	if outputs == nil || f.keeper.answers == nil {
 		return errors.Join(stop, f.rowDone(began))
 	}

@@ -67,6 +67,8 @@ type guard struct {
 	*guardPosition
 	run     *run
 	batches []train.Batch
+	// classes is how many the model had when they were read.
+	classes int
 	// majority is the share of the commonest label among the trusted rows.
 	majority float64
 	// good is the last good state, as a checkpoint.
@@ -80,23 +82,10 @@ type guard struct {
 // openGuard reads the trusted rows. The learner's present state is the first good one, unless the
 // run was stored during a hold.
 func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.Pointer[train.Trainer], tell func(Event)) (*guard, error) {
-	set, err := load(ctx, r.config.Stream.Trusted, r.task, r.schema, r.config)
-	if err != nil {
-		return nil, fmt.Errorf("fit.Config.Stream.Trusted: %w", err)
-	}
-	defer set.Close()
-	if r.schema != nil && len(set.Schema().Labels) > len(r.schema.Labels) {
-		return nil, usererr.Errorf("the trusted rows have labels that the stream has not had yet: list them all in data.Options.Classes")
-	}
 	g := &guard{guardPosition: at, run: r, holding: holding, tell: tell}
-	order := data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, 32), Shuffle: set.Len() > maxTrusted}
-	for batch, err := range set.Batches(order) {
-		if err != nil {
-			return nil, err
-		}
-		if g.batches = append(g.batches, cloneBatch(batch)); len(g.batches)*order.BatchSize >= maxTrusted {
-			break
-		}
+	trusted, err := g.read(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if r.header.UseBest {
 		if err := g.resumeHold(); err != nil {
@@ -105,17 +94,43 @@ func openGuard(ctx context.Context, r *run, at *guardPosition, holding *atomic.P
 		}
 	}
 	switch {
-	case g.Trusted == fingerprint(set) && g.isHolding():
+	case g.Trusted == trusted && g.isHolding():
 		return g, nil
-	case g.Trusted == fingerprint(set):
+	case g.Trusted == trusted:
 		return g, g.keep()
 	case g.isHolding(): // The scores are of other rows, so the guard starts again from the good state.
 		if err := g.revert(); err != nil {
 			return nil, err
 		}
 	}
-	g.Trusted = fingerprint(set)
+	g.Trusted = trusted
 	return g, g.restart(ctx)
+}
+
+// read takes the trusted rows whose classes the model has, and returns their fingerprint.
+func (g *guard) read(ctx context.Context) (string, error) {
+	r := g.run
+	g.classes = r.task.Classes()
+	set, err := load(ctx, r.config.Stream.Trusted, r.task, r.schema, r.config)
+	if err != nil {
+		return "", fmt.Errorf("fit.Config.Stream.Trusted: %w", err)
+	}
+	defer set.Close()
+	if r.schema != nil && len(set.Schema().Labels) > len(r.schema.Labels) {
+		return "", usererr.Errorf("the trusted rows have labels that the stream has not had yet: list them all in data.Options.Classes")
+	}
+	var batches []train.Batch
+	order := data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, 32), Shuffle: set.Len() > maxTrusted}
+	for batch, err := range set.Batches(order) {
+		if err != nil {
+			return "", err
+		}
+		if batches = append(batches, cloneBatch(batch)); len(batches)*order.BatchSize >= maxTrusted {
+			break
+		}
+	}
+	g.batches, g.majority = batches, 0
+	return fingerprint(set), nil
 }
 
 func (g *guard) resumeHold() error {

@@ -23,13 +23,19 @@ type judge struct {
 
 // score returns the result that a step would have had when the output was served.
 func (j *judge) score(ctx context.Context, r *run, output, target *tensor.Tensor) (train.Result, error) {
-	scores := asScores(output, r.model.Activation(r.task.Output.Name))
-	if err := j.prepare(r, scores.Shape()[1:]); err != nil {
+	activation := ""
+	if r.task.Kind != graph.TargetValues { // A regression's loss applies to the output as it is.
+		activation = r.model.Activation(r.task.Output.Name)
+	}
+	scores, err := withEveryClass(asScores(output, activation), r.task)
+	if err == nil {
+		err = j.prepare(r, scores.Shape()[1:])
+	}
+	if err != nil {
 		return train.Result{}, err
 	}
 	batch := train.Batch{"scores": scores, graph.Target: target}
 	for name, value := range batch {
-		var err error
 		if batch[name], err = r.trainer.InLossUnits(value); err != nil {
 			return train.Result{}, err
 		}
@@ -71,7 +77,7 @@ func (j *judge) prepare(r *run, shape []int) error {
 	if err != nil {
 		return err
 	}
-	loss := r.task.Loss
+	loss := r.task.Loss.WithClasses(len(r.header.AddedClasses))
 	loss.Output, j.shape = "", shape
 	j.trainer, err = train.New(r.runtime, model, train.Config{Loss: loss})
 	return err

@@ -133,6 +133,7 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	guess := metric.Guess{}
 	if served.Warmup = answered.Guess == nil; !served.Warmup {
 		guess = *answered.Guess
+		s.run.keepErrors(answered.Served, batch)
 	}
 	s.watch(s.Board.AddLate(served, target, guess))
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -24,6 +25,8 @@ type Learner struct {
 	blank struct {
 		task    data.Task
 		options data.Options
+		// added counts the added classes that the task has already.
+		added int
 	}
 
 	// unsaved says that a prediction has left a row waiting, which the keeper has not heard of.
@@ -52,7 +55,9 @@ func Open(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*Learner,
 		return nil, err
 	}
 	l := &Learner{run: r}
-	l.blank.task, l.blank.options = r.task, r.config.Data
+	l.stream.Unseen = &unseenCounts{}
+	r.config.Data.OnUnseen = l.stream.Unseen.add
+	l.blank.task, l.blank.options, l.blank.added = r.task, r.config.Data, len(r.header.AddedClasses)
 	l.keeper = keeper{stream: &l.stream, archive: r.archive, wake: l.tend}
 	began := time.Now()
 	replayed, err := l.stream.open(context.Background(), r, earlier)
@@ -80,8 +85,14 @@ func (l *Learner) useSchema(schema *data.Schema) error {
 	if old := l.run.schema; old == nil || old != schema && old.String() != schema.String() {
 		l.stream.desk.fallBehind() // The journal holds tensors, whose meaning only a checkpoint can give.
 	}
+	l.codec.Store(codec) // First, so that no prediction has a class without its label.
+	if err := l.widenFor(schema); err != nil {
+		if l.codec.Store(nil); schema != l.run.schema {
+			err = errors.Join(err, l.useSchema(l.run.schema))
+		}
+		return err
+	}
 	l.run.schema = codec.Schema()
-	l.codec.Store(codec)
 	return nil
 }
 
@@ -125,6 +136,9 @@ func (l *Learner) rowDone(began time.Time) error {
 			return err
 		}
 	}
+	for _, column := range s.Unseen.news() {
+		r.note("the column %s holds a category that the model does not know; such cells are counted from now on", fault.Quote(column))
+	}
 	if s.Rows%r.config.Stream.ReportEvery == 0 {
 		s.report()
 	}
@@ -158,7 +172,9 @@ func (l *Learner) Save() error {
 func (l *Learner) Dir() string { return l.run.config.Dir }
 
 // Task describes what the model takes and gives.
-func (l *Learner) Task() data.Task { return l.blank.task }
+func (l *Learner) Task() data.Task {
+	return l.blank.task.WithClasses(l.run.trainer.AddedClasses()[l.blank.added:]...)
+}
 
 // Status returns the counts and scores so far. It works after [Learner.Close] too.
 func (l *Learner) Status() Status {
@@ -184,7 +200,7 @@ func (l *Learner) Model() (*graph.Model, error) {
 	if err := l.stream.check(context.Background()); err != nil {
 		return nil, err
 	}
-	return describedModel(l.stream.answering(), l.run.task, l.run.schema)
+	return describedModel(l.stream.answering(), l.run.task, l.run.schema, l.run.errors)
 }
 
 // Close saves a checkpoint, exports the model to the folder, and releases both. A learner that has

@@ -10,6 +10,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -23,6 +24,7 @@ type Predictor struct {
 	hasOwnLoss bool
 	task       data.Task
 	trainer    *train.Trainer
+	errors     *metric.Errors
 	// schema and codec are nil for a model that does not say what data it was trained on.
 	schema *data.Schema
 	codec  *data.Codec
@@ -55,6 +57,9 @@ func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predic
 		return nil, err
 	}
 	if p.task, err = data.NewTask(p.model, c.Loss, c.Tracked); err != nil {
+		return nil, err
+	}
+	if p.errors, err = errorsOf(p.model, p.run); err != nil {
 		return nil, err
 	}
 	if err := p.build(runtime); err != nil {
@@ -117,6 +122,7 @@ func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
 		return err
 	}
 	p.task.Loss.ClassAxis = cmp.Or(p.task.Loss.ClassAxis, p.run.ClassAxis)
+	p.task = p.task.WithClasses(p.run.AddedClasses...)
 	p.run.checkpoint = &train.Checkpoint{Notes: p.run.checkpoint.Notes} // The trainer has its own copy of the weights.
 	return nil
 }
@@ -142,7 +148,10 @@ func readOnlyTrainer(runtime *onnxrt.Runtime, model *graph.Model, task data.Task
 	if err != nil {
 		return nil, explain(train.ErrCheckpointMismatch, "%s belongs to another model: %w", checkpoint.Path, err)
 	}
-	if err := trainer.Load(checkpoint); err != nil {
+	if err = trainer.Load(checkpoint); err == nil {
+		err = matchClasses(trainer, run)
+	}
+	if err != nil {
 		return nil, errors.Join(err, trainer.Close())
 	}
 	return trainer, nil
@@ -155,7 +164,9 @@ func (p *Predictor) Close() error { return p.trainer.Close() }
 func (p *Predictor) Progress() train.Progress { return p.trainer.Progress() }
 
 // Model returns the model with the predictor's weights and schema, ready to be saved.
-func (p *Predictor) Model() (*graph.Model, error) { return describedModel(p.trainer, p.task, p.schema) }
+func (p *Predictor) Model() (*graph.Model, error) {
+	return describedModel(p.trainer, p.task, p.schema, p.errors)
+}
 
 // Predict returns one answer for each record. A record is a [data.Record], a map or a struct.
 //
@@ -186,6 +197,8 @@ func (p *Predictor) PredictTensors(ctx context.Context, inputs train.Batch) (tra
 type AnswerOptions struct {
 	// Raw gives the model's outputs as they are.
 	Raw bool
+	// Interval, unless 0, is the level of [Predictor.PredictInterval].
+	Interval float64
 	// Engine, if set, runs [Predictor.Model] in place of ONNX Runtime.
 	Engine Engine
 }
@@ -193,6 +206,10 @@ type AnswerOptions struct {
 // AnswerAll passes use one answer for each row of a source, in order. File names the row's picture,
 // or is empty. A row that is skipped for a missing value gets an answer with no parts.
 func (p *Predictor) AnswerAll(ctx context.Context, source data.Source, options AnswerOptions, use func(file string, answer data.Answer) error) error {
+	use, err := p.withIntervals(options, use)
+	if err != nil {
+		return err
+	}
 	set, err := p.loadInputs(ctx, source)
 	if err != nil {
 		return err

@@ -37,6 +37,7 @@ type recipe struct {
 	EarlyStopping   EarlyStopping `json:"early_stopping"`
 
 	Window     int     `json:"window,omitempty"`
+	NewClasses int     `json:"new_classes,omitempty"`
 	Warmup     int     `json:"warmup" setting:"Stream.Warmup"`
 	Replay     int     `json:"replay,omitempty" setting:"Stream.Replay"`
 	LabelDelay int     `json:"label_delay,omitempty" setting:"Stream.LabelDelay"`
@@ -49,7 +50,7 @@ func (c *Config) recipe() *recipe {
 		Loss: c.Loss, Optimizer: storeMethod(c.Optimizer), Scheduled: c.Schedule != nil, BatchSize: c.BatchSize, Seed: c.Seed,
 		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID,
 		Epochs: e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
-		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay,
+		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay, NewClasses: s.NewClasses,
 	}
 }
 
@@ -74,7 +75,7 @@ func (c *Config) adopt(earlier *stored) {
 		e.ValidationSplit = cmp.Or(e.ValidationSplit, r.ValidationSplit)
 	}
 	c.Data.ID, s.LabelDelay = cmp.Or(c.Data.ID, r.ID), cmp.Or(s.LabelDelay, r.LabelDelay)
-	s.Window, s.Warmup = cmp.Or(s.Window, r.Window), cmp.Or(s.Warmup, r.Warmup)
+	s.Window, s.Warmup, s.NewClasses = cmp.Or(s.Window, r.Window), cmp.Or(s.Warmup, r.Warmup), cmp.Or(s.NewClasses, r.NewClasses)
 	s.Replay = cmp.Or(s.Replay, r.Replay)
 }
 

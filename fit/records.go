@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,14 +41,20 @@ func (l *Learner) answerRecord(ctx context.Context, codec *data.Codec, id string
 	}
 	var row data.Row
 	if id != "" && l.blank.options.Time != "" {
-		if row, err = codec.Row(record); err != nil {
-			return data.Answer{}, nil, err
-		}
+		row, err = codec.Row(record)
 	}
-	answers, err := answer(ctx, codec, func(ctx context.Context, inputs train.Batch) (outputs train.Batch, err error) {
-		outputs, answered, err = l.predict(ctx, id, inputs, row.Time)
-		return outputs, err
-	}, record)
+	if err == nil && (row.Batch == nil || row.Labelled) {
+		row.Batch, err = codec.Encode(record)
+	}
+	if err != nil {
+		return data.Answer{}, nil, err
+	}
+	outputs, answered, err := l.predict(ctx, id, row.Batch, row.Time)
+	if err != nil {
+		return data.Answer{}, nil, err
+	}
+	// The model may have gained a class meanwhile, whose label only the latest codec has.
+	answers, err := cmp.Or(l.codec.Load(), codec).Decode(data.WithPlaces(outputs, row.Batch))
 	if err != nil {
 		return data.Answer{}, nil, err
 	}
@@ -60,7 +67,7 @@ func (l *Learner) codecToAnswer(ctx context.Context, id string, record any) (*da
 		return codec, nil
 	}
 	if id == "" {
-		return codecFor(l.blank.task, l.blank.task.Schema, l.blank.options, record)
+		return codecFor(l.Task(), l.blank.task.Schema, l.blank.options, record)
 	}
 	if err := l.lockToLearn(); err != nil {
 		return nil, err
@@ -163,7 +170,7 @@ func (l *Learner) LabelTensor(ctx context.Context, id string, target *tensor.Ten
 		if target == nil {
 			return nil, fmt.Errorf("%w: there is no target", graph.ErrInvalidInput)
 		}
-		return target, nil
+		return target, l.widenForNumbers(id, target)
 	})
 }
 

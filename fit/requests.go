@@ -215,7 +215,8 @@ func (s *stream) checkLabelled(ctx context.Context, row data.Row, schema *data.S
 		}
 		return fault.Row("", 0, "", "there is no label to learn from, under %s", fault.List(names))
 	}
-	if row.LabelOnly || s.desk.find(row.ID) != nil {
+	// An answer can be scored against a new class only once the model has it.
+	if target := row.Batch[graph.Target]; (row.LabelOnly || s.desk.find(row.ID) != nil) && s.run.classesFor(target) <= s.run.task.Classes() {
 		_, err := s.checkLabel(ctx, row.ID, 0, row.Batch[graph.Target])
 		return err
 	}

@@ -30,6 +30,7 @@ type run struct {
 	task    data.Task
 	schema  *data.Schema
 	trainer *train.Trainer
+	errors  *metric.Errors
 	// archive is nil without a folder, and on every rank of a group but the first.
 	archive *archive
 	// origin is the result that the run has taken over, until its own first checkpoint.
@@ -124,7 +125,10 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 	if scaled := r.trainer.Standardized(); len(scaled.Inputs) < len(training.Standardize.Inputs) {
 		r.note("the model was exported with its scaling built in, so fit.Config.Standardize leaves its inputs alone")
 	}
-	return nil
+	if r.errors, err = errorsOf(r.model, earlier); err != nil {
+		return err
+	}
+	return r.allowNewClasses()
 }
 
 func (r *run) trainingConfig() train.Config {
@@ -191,6 +195,7 @@ func (r *run) resume(earlier *stored) error {
 	}
 	r.schema, r.header.Seconds, r.header.UseBest = earlier.schema, earlier.Seconds, earlier.UseBest
 	r.task.Loss.ClassAxis = cmp.Or(r.task.Loss.ClassAxis, earlier.ClassAxis)
+	r.followTrainer()
 	r.config.Observe(Resumed{earlier.checkpoint.Path, earlier.checkpoint.Steps})
 	return nil
 }
@@ -244,6 +249,9 @@ func (r *run) describe(position any) error {
 	}
 	header := r.header
 	header.Seconds, header.ClassAxis = r.seconds(), r.task.Loss.ClassAxis
+	if r.errors.Len() > 0 {
+		header.Errors = r.errors
+	}
 	for key, value := range map[string]any{runNote: header, positionNote: position} {
 		text, err := json.Marshal(value)
 		if err != nil {
@@ -276,7 +284,7 @@ func (r *run) log(point runlog.Point) {
 
 // export returns a trainer's model with the run's schema, and writes it to the folder.
 func (r *run) export(trainer *train.Trainer) (*graph.Model, error) {
-	model, err := describedModel(trainer, r.task, r.schema)
+	model, err := describedModel(trainer, r.task, r.schema, r.errors)
 	if err == nil && r.archive != nil {
 		if err = r.archive.begin(); err == nil {
 			err = model.Save(r.archive.folder.path(ModelName))
@@ -316,8 +324,11 @@ func (r *run) close() (err error) {
 	return err
 }
 
-func describedModel(trainer *train.Trainer, task data.Task, schema *data.Schema) (*graph.Model, error) {
+func describedModel(trainer *train.Trainer, task data.Task, schema *data.Schema, known *metric.Errors) (*graph.Model, error) {
 	model, err := trainer.Model()
+	if err == nil {
+		model, err = withErrors(model, known)
+	}
 	if err != nil || schema == nil {
 		return model, err
 	}

@@ -29,6 +29,10 @@ type Status struct {
 	Holding bool
 	// Incidents holds the latest [Drifted] and [Guarded] events, newest first.
 	Incidents []Incident
+	// AddedClasses labels the classes that the model has gained.
+	AddedClasses []string
+	// Unseen counts, by column, the cells that held a category which the schema lacks.
+	Unseen map[string]int64
 	// Optimizer is what the optimizer has learned about the problem, such as its rates.
 	Optimizer map[string]float64
 	// Total covers the whole run, and Recent about the last [Stream.Window] rows.
@@ -44,6 +48,7 @@ func (s Status) Prequential() map[string]any {
 		"recent": s.Recent, "rows": s.Rows, "unlabelled_rows": s.Unlabelled, "skipped_rows": s.Skipped, "bad_rows": s.Bad,
 		"waiting_rows": s.Waiting, "expired_rows": s.Expired, "unknown_ids": s.UnknownIDs, "repeated_ids": s.RepeatedIDs,
 		"pending_rows": s.Pending, "drifts": s.Drifts, "holding": s.Holding,
+		"new_classes": append([]string{}, s.AddedClasses...), "unseen_categories": s.Unseen,
 	})
 	return fields
 }
@@ -148,6 +153,7 @@ func (s *stream) status() Status {
 		Steps: progress.Steps, Examples: progress.Examples, Seconds: s.run.seconds(), RowCounts: s.RowCounts,
 		Total: streamScores(total), Recent: streamScores(s.Board.Recent()), Confusion: total.Confusion,
 		Pending: len(s.Pending.Lines), Incidents: slices.Clone(s.Incidents),
+		AddedClasses: slices.Clone(s.run.header.AddedClasses), Unseen: s.Unseen.byColumn(),
 	}
 }
 

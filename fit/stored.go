@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -37,6 +38,10 @@ type header struct {
 	Guarded bool `json:"guarded,omitempty"`
 	// ClassAxis is the one that the targets settled. Prediction has no targets to settle it.
 	ClassAxis *int `json:"class_axis,omitempty"`
+	// AddedClasses labels the classes that the run has added. A best checkpoint may have fewer.
+	AddedClasses []string `json:"added_classes,omitempty"`
+	// Errors is what a regression's intervals go by.
+	Errors *metric.Errors `json:"errors,omitempty"`
 }
 
 // stored is a run as one of its checkpoints describes it.

@@ -42,6 +42,7 @@ type streamPosition struct {
 	Board   *train.Scoreboard `json:"scores"`
 	Drift   metric.Drift      `json:"drift"`
 	Drifts  int64             `json:"drifts,omitempty"`
+	Unseen  *unseenCounts     `json:"unseen_categories,omitempty"`
 	Guard   guardPosition     `json:"guard,omitzero"`
 
 	Incidents []Incident `json:"incidents,omitempty"`
@@ -119,6 +120,9 @@ func (s *stream) open(ctx context.Context, r *run, earlier *stored) (replayed in
 func (s *stream) startGuard(ctx context.Context) (err error) {
 	if r := s.run; s.guard == nil && r.config.Stream.Trusted != nil {
 		s.guard, err = openGuard(ctx, r, &s.Guard, &s.standby, s.tell)
+		s.steps = r.trainer.Progress().Steps
+	} else if s.guard != nil && s.guard.classes != r.task.Classes() {
+		err = s.guard.followClasses(ctx)
 		s.steps = r.trainer.Progress().Steps
 	}
 	return err
@@ -243,6 +247,9 @@ func (s *stream) learn(ctx context.Context, batch train.Batch, score bool) (trai
 	}
 	if score {
 		s.watch(s.Board.Add(result, batch[graph.Target]))
+	}
+	if score && !result.Warmup {
+		s.run.keepErrors(result.Outputs, batch)
 	}
 	s.Largest.add(batch)
 	if s.run.settleClassAxis(result); s.steps == 0 {

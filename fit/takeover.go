@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -51,6 +52,8 @@ func (r *run) loadOrigin() error {
 		return withWayOut(err)
 	}
 	r.task.Loss.ClassAxis = cmp.Or(r.task.Loss.ClassAxis, r.origin.ClassAxis)
+	r.errors = cmp.Or(r.origin.Errors, &metric.Errors{})
+	r.followTrainer()
 	r.config.Observe(Loaded{checkpoint.Path, checkpoint.Steps})
 	r.origin.checkpoint = nil // The trainer has its own copy of the weights.
 	return nil

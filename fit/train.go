@@ -61,6 +61,9 @@ func Train(ctx context.Context, runtime *onnxrt.Runtime, model *graph.Model, sou
 	firstStep, firstEpoch := e.steps, e.Epoch
 	cause := e.learn(ctx)
 	progressed := e.steps != firstStep || e.Epoch != firstEpoch
+	if progressed && cause == nil && !e.interrupted && !e.run.header.UseBest {
+		cause = e.measureErrors(context.WithoutCancel(ctx))
+	}
 	if progressed && !isDivergence(cause) {
 		cause = errors.Join(cause, e.save(ctx))
 	}

@@ -59,13 +59,16 @@ func (e *epochs) stoppedEarly() bool {
 }
 
 // keepIfBest saves the state of an epoch that beats all before it.
-func (e *epochs) keepIfBest() error {
+func (e *epochs) keepIfBest(ctx context.Context) error {
 	r, stopping := e.run, e.run.config.Epochs.EarlyStopping
 	score, scored := e.Validation.Scores[stopping.Metric]
 	if stopping.Patience == 0 || !scored || e.Best.Epoch > 0 && !metric.Better(stopping.Metric, score, e.Best.Score, stopping.MinDelta) {
 		return nil
 	}
 	e.Best, r.header.UseBest = best{e.Epoch, stopping.Metric, score}, true
+	if err := e.measureErrors(ctx); err != nil {
+		return err
+	}
 	if err := r.describe(e.position); err != nil {
 		return err
 	}

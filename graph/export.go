@@ -32,7 +32,9 @@ func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 		return nil, blame.Input("%w", err)
 	}
 	fusion.Guard(export)
-	return trained.with(export), nil
+	trained = trained.with(export)
+	trained.head = nil // It is no longer new, so the labels that the model is given count.
+	return trained, nil
 }
 
 func (m *Model) isAdapted(name string) bool {

@@ -141,7 +141,7 @@ func (s *Scorer) Scores() Scores {
 	if f1 := s.state.macroF1(); !math.IsNaN(f1) {
 		scores[MacroF1] = f1
 	}
-	if auc := meanAUC(s.state.Rankings); !math.IsNaN(auc) {
+	if auc := meanAUC(s.state.Rankings); !math.IsNaN(auc) && len(s.state.Confusion) <= 2 { // A stream may have gained a third class.
 		scores[AUC] = auc
 	}
 	return scores

@@ -56,15 +56,16 @@ func (t *Trainer) Restore(path string) error {
 // The trainer must have the same model, trained weights, kind of optimizer, statistics and
 // standardisation as the one that saved. Rates, the schedule and clipping may differ. A trainer
 // without an optimizer takes only what predictions need.
-func (t *Trainer) Load(from *Checkpoint) error { return t.load(from, t.parts()) }
+func (t *Trainer) Load(from *Checkpoint) error { return t.load(from, t.parts) }
 
 // LoadModel takes only what predictions need from a checkpoint: the weights, statistics and scales.
 // The counts, notes and optimizer stay as they are, so a new run can start from another's result.
+// Only a checkpoint with other added classes makes the optimizer start afresh.
 func (t *Trainer) LoadModel(from *Checkpoint) error {
-	return t.load(from, []part{identity{t.model, &t.config}, t.weights, t.statistics, t.scaler})
+	return t.load(from, func() []part { return []part{identity{t.model, &t.config}, t.weights, t.statistics, t.scaler} })
 }
 
-func (t *Trainer) load(from *Checkpoint, parts []part) error {
+func (t *Trainer) load(from *Checkpoint, parts func() []part) error {
 	if err := t.lock(); err != nil {
 		return err
 	}
@@ -72,10 +73,13 @@ func (t *Trainer) load(from *Checkpoint, parts []part) error {
 	if from == nil {
 		return invalidInput("there is no checkpoint to load")
 	}
+	if !slices.Equal(from.AddedClasses, t.added) {
+		return t.loadOtherWidth(from, parts())
+	}
 	t.visible.Lock()
 	defer t.visible.Unlock()
 	var changes []func()
-	for _, part := range parts {
+	for _, part := range parts() {
 		change, err := part.restore(&snapshot{File: from.file})
 		if err != nil {
 			return inFile(from.Path, err)
@@ -102,6 +106,8 @@ type Checkpoint struct {
 	Tracked   map[string]string
 	// Standardize has its Inputs and Target set.
 	Standardize Standardize
+	// AddedClasses holds the labels of [Trainer.AddClasses].
+	AddedClasses []string
 
 	file checkpoint.File
 }
@@ -140,6 +146,7 @@ func describe(path string, file checkpoint.File) (*Checkpoint, error) {
 		identityFields
 		ledgerFields
 		scalerFields
+		addedClasses
 	}](&snapshot{File: file})
 	if err != nil {
 		return nil, inFile(path, err)
@@ -147,7 +154,7 @@ func describe(path string, file checkpoint.File) (*Checkpoint, error) {
 	return &Checkpoint{
 		Path: path, Notes: withPrefix(file.Metadata, notePrefix), Steps: saved.Steps,
 		Weights:   slices.Sorted(maps.Keys(withPrefix(file.Tensors, weightPrefix))),
-		BatchNorm: saved.BatchNorm, Tracked: saved.Tracked, Standardize: saved.standardized(), file: file,
+		BatchNorm: saved.BatchNorm, Tracked: saved.Tracked, Standardize: saved.standardized(), AddedClasses: saved.Labels, file: file,
 	}, nil
 }
 

@@ -19,27 +19,26 @@ func (t *Trainer) Export(path string) error {
 // Model returns the caller's own graph with the current weights and statistics. It is ready for any
 // runtime, as [graph.Model.ForInference] says, and standardisation is built in. Later steps do not change it.
 func (t *Trainer) Model() (*graph.Model, error) {
-	values, scalings, err := t.exportedState()
+	model, values, scalings, err := t.exportedState()
 	if err != nil {
 		return nil, err
 	}
-	model, err := t.forInference(values)
-	if err != nil {
+	if model, err = t.forInference(model, values); err != nil {
 		return nil, err
 	}
 	return model.WithScaling(scalings...)
 }
 
-func (t *Trainer) exportedState() (map[string]*tensor.Tensor, []graph.Scaling, error) {
+func (t *Trainer) exportedState() (*graph.Model, map[string]*tensor.Tensor, []graph.Scaling, error) {
 	t.visible.RLock()
 	defer t.visible.RUnlock()
 	if t.closed {
-		return nil, nil, ErrClosed
+		return nil, nil, nil, ErrClosed
 	}
 	if err := t.weights.checkFinite(); err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	return t.values(), t.scaler.scalings(), nil
+	return t.plans.model, t.values(), t.scaler.scalings(), nil
 }
 
 // values returns a copy of the trained weights and the statistics.
@@ -51,9 +50,9 @@ func (t *Trainer) values() map[string]*tensor.Tensor {
 	return values
 }
 
-func (t *Trainer) forInference(values map[string]*tensor.Tensor) (*graph.Model, error) {
+func (t *Trainer) forInference(model *graph.Model, values map[string]*tensor.Tensor) (*graph.Model, error) {
 	if t.frozen {
-		return t.model, nil
+		return model, nil
 	}
-	return t.model.ForInference(values)
+	return model.ForInference(values)
 }

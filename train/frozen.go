@@ -17,11 +17,11 @@ func (t *Trainer) Frozen() (*Trainer, error) {
 		return nil, ErrClosed
 	}
 	values := t.values()
-	model, err := t.forInference(values)
+	model, err := t.forInference(t.plans.model, values)
 	if err != nil {
 		return nil, err
 	}
-	config := Config{Loss: t.config.Loss, Tracked: maps.Clone(t.config.Tracked)}
+	config := Config{Loss: t.config.Loss.WithClasses(len(t.added)), Tracked: maps.Clone(t.config.Tracked)}
 	maps.DeleteFunc(config.Tracked, func(input, _ string) bool { return values[input] != nil })
 	request := graph.Request{Loss: config.Loss, Tracked: config.Tracked, CustomOps: true, Embed: true}
 	frozen, err := (&Backbone{

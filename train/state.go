@@ -23,7 +23,7 @@ type part interface {
 // parts lists all that a checkpoint holds. The updater comes last, as its restore alone changes
 // state: an optimizer loads in place, to save holding two copies.
 func (t *Trainer) parts() []part {
-	parts := []part{identity{t.model, &t.config}, t.ledger, t.weights, t.statistics, t.scaler}
+	parts := []part{identity{t.model, &t.config}, addedClasses{t.added}, t.ledger, t.weights, t.statistics, t.scaler}
 	if t.config.Optimizer == nil {
 		return parts
 	}

@@ -40,8 +40,10 @@ type Trainer struct {
 	statistics *statisticSet
 	scaler     *scaler
 	ledger     *ledger
+	// added labels the classes that the plans' model has beyond the trainer's own.
+	added []string
 
-	// predicting lets Close, its only writer, wait for the predictions that read a published copy.
+	// predicting lets Close and a change of the classes wait for the predictions that read a published copy.
 	predicting sync.RWMutex
 }
 
@@ -84,6 +86,8 @@ func (b *Backbone) trainer(shared bool) (_ *Trainer, err error) {
 
 // Size returns the number of values that the trainer trains.
 func (t *Trainer) Size() int {
+	t.visible.RLock()
+	defer t.visible.RUnlock()
 	size := 0
 	for _, w := range t.weights.list {
 		size += w.size
@@ -93,7 +97,11 @@ func (t *Trainer) Size() int {
 
 // Warnings returns what the graphs built so far have to tell the user, such as that the exporter
 // merged two weights.
-func (t *Trainer) Warnings() []string { return t.plans.allWarnings() }
+func (t *Trainer) Warnings() []string {
+	t.visible.RLock()
+	defer t.visible.RUnlock()
+	return t.plans.allWarnings()
+}
 
 // Close waits for the calls in progress and frees the graphs, unless they are a [Backbone]'s. It does
 // not save. Closing twice is harmless.

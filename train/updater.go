@@ -15,7 +15,11 @@ func (t *Trainer) SetSchedule(schedule optimizer.Schedule) {
 
 // Demands returns what the optimizer needs beside the gradient. Of those, only
 // [Trainer.SecondGradient] is the caller's to supply.
-func (t *Trainer) Demands() optimizer.Demands { return t.updater.demands }
+func (t *Trainer) Demands() optimizer.Demands {
+	t.visible.RLock()
+	defer t.visible.RUnlock()
+	return t.updater.demands
+}
 
 // Report returns what the optimizer has learned about the problem, if it is an [optimizer.Reporter].
 func (t *Trainer) Report() map[string]float64 {

@@ -17,8 +17,11 @@ type view struct {
 // copyOf makes v a copy of the live state, in the memory that v already has.
 func (v *view) copyOf(live *view) {
 	if v.values == nil {
-		v.values, v.scaler = alignedFloats(len(live.values)), &scaler{}
+		v.scaler = &scaler{}
 		v.statistics = &statisticSet{model: live.statistics.model, config: live.statistics.config}
+	}
+	if v.values == nil || len(v.values) != len(live.values) {
+		v.values = alignedFloats(len(live.values))
 	}
 	copy(v.values, live.values)
 	v.scaler.copyOf(live.scaler)

@@ -30,6 +30,9 @@ type record []cell
 func (r *record) add(answer data.Answer, everyProbability bool) {
 	for _, part := range answer.Parts {
 		*r = append(*r, cell{cmp.Or(part.Output, "prediction"), part.Name, part.Label, part.Number})
+		if bounds := part.Interval; bounds != nil {
+			*r = append(*r, boundCell("lower", part, bounds.Lower), boundCell("upper", part, bounds.Upper))
+		}
 		if part.Probabilities == nil {
 			continue
 		}
@@ -38,6 +41,15 @@ func (r *record) add(answer data.Answer, everyProbability bool) {
 			r.addProbability(joinNames(part.Name, part.Classes[class]), part.Probabilities[class])
 		}
 	}
+}
+
+// boundCell has the digits of a float32, unless the prediction needs more.
+func boundCell(column string, part data.Part, bound float64) cell {
+	bits := 64
+	if float64(float32(part.Value)) == part.Value {
+		bits = 32
+	}
+	return cell{column, part.Name, strconv.FormatFloat(bound, 'g', -1, bits), true}
 }
 
 func (r *record) addProbability(part string, p float64) {

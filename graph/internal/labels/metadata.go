@@ -98,3 +98,27 @@ func arePlaceholders(labels []string) bool {
 	}
 	return true
 }
+
+// Extend returns an entry of the metadata with more labels, if it lists one for each of so many
+// classes. A list stays a list and a map a map, in JSON.
+func Extend(key, text string, classes int, added []string) string {
+	key = strings.ToLower(key)
+	labelFirst := key == "label2id" || key == "class_to_idx"
+	all := parse(text, labelFirst)
+	if !IsKey(key) || len(all) != classes {
+		return text
+	}
+	all = append(all, added...)
+	var extended any = all
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		byClass, byLabel := map[int]string{}, map[string]int{}
+		for class, label := range all {
+			byClass[class], byLabel[label] = label, class
+		}
+		if extended = byClass; labelFirst {
+			extended = byLabel
+		}
+	}
+	encoded, _ := json.Marshal(extended) // strings and integers always have an encoding
+	return string(encoded)
+}

@@ -27,6 +27,7 @@ func ForgetOutputs(model *onnxpb.ModelProto) {
 		}
 		delete(fields, "labels")
 		delete(fields, "open_labels")
+		delete(fields, "classes")
 		if text, err := json.Marshal(fields); err == nil {
 			entry.Value = new(string(text))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/internal/prediction"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
 func (a *app) predictCommand() *cobra.Command {
@@ -30,10 +31,14 @@ config, it uses that model as it is.`,
 	flags.StringVarP(&request.Out, "out", "o", "", "the `FILE` to write (default: standard output)")
 	flags.BoolVar(&request.Style.Probabilities, "probabilities", false, "add every class's probability")
 	flags.BoolVar(&request.Raw, "raw", false, "write the model's outputs as they are")
+	flags.Float64Var(&request.Interval, "interval", 0, "add a regression's lower and upper bounds, which hold this `SHARE` of true values, such as 0.9")
 	format := choiceFlag(command, "format", "the output's format (default: by --out, else csv)", "", "csv", "tsv", "jsonl", "json")
 	engine := choiceFlag(command, "engine", "go runs dense models without ONNX Runtime", "ort", "ort", "go")
 	_ = command.MarkFlagRequired("data") // Fails only for an unknown flag.
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
+		if flags.Changed("interval") && !(request.Interval > 0 && request.Interval < 1) {
+			return usererr.Errorf("--interval is %v, and must be above 0 and below 1, such as 0.9", request.Interval)
+		}
 		request.GoEngine = *engine == "go"
 		if request.Out == "-" {
 			request.Out = ""

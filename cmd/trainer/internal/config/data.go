@@ -92,6 +92,7 @@ type Stream struct {
 	Replay       int      `key:"replay" min:"0"`
 	ReplayData   Path     `key:"replay_data"`
 	LabelDelay   int      `key:"label_delay" min:"0"`
+	NewClasses   int      `key:"new_classes" min:"0" max:"10000" resume:"free"`
 	MaxWaiting   int      `key:"max_waiting" min:"1" max:"1e7" resume:"free"`
 	MaxWaitHours float64  `key:"max_wait_hours" min:"0.001" max:"1e6" resume:"free"`
 	MaxBadRows   int64    `key:"max_bad_rows" min:"-1" resume:"free"`

@@ -50,6 +50,7 @@ func (j *Job) fitSchema(ctx context.Context, path config.Path, model *graph.Mode
 	if err != nil {
 		return nil, err
 	}
+	reading.Data.MaxClasses = task.Classes() + reading.Stream.NewClasses
 	schema, _, err := data.Fit(ctx, j.source(path), task, reading.Data)
 	return schema, err
 }

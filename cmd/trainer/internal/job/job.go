@@ -145,7 +145,7 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 		s := c.Stream
 		f.BatchSize, f.Epochs = s.BatchSize, fit.Epochs{}
 		f.Stream = fit.Stream{
-			Window: s.Window, Warmup: s.Warmup, Replay: s.Replay,
+			Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, NewClasses: s.NewClasses,
 			Trusted: f.Stream.Trusted, LabelDelay: s.LabelDelay, MaxWaiting: s.MaxWaiting, MaxWait: time.Duration(s.MaxWaitHours * float64(time.Hour)),
 			MaxBadRows: int(s.MaxBadRows), OutlierRatio: s.OutlierRatio, ReportEvery: s.ReportEvery,
 		}

@@ -3,8 +3,11 @@ package job
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/metric"
 )
 
@@ -42,6 +45,12 @@ func (p prequential) String() string {
 	if p.Waiting > 0 || p.IDCounts != (fit.IDCounts{}) {
 		text += fmt.Sprintf("\n%-12s%d rows wait for a label, %d expired; %d ids were unknown, %d repeated",
 			"late labels", p.Waiting, p.Expired, p.UnknownIDs, p.RepeatedIDs)
+	}
+	if len(p.AddedClasses) > 0 {
+		text += fmt.Sprintf("\n%-12s%s", "new classes", fault.List(p.AddedClasses))
+	}
+	for _, column := range slices.Sorted(maps.Keys(p.Unseen)) {
+		text += fmt.Sprintf("\n%-12s%d cells of %s held a category that the model does not know", "unseen", p.Unseen[column], fault.Quote(column))
 	}
 	if p.Holding {
 		text += fmt.Sprintf("\n%-12sthe model is the last state that was good on the trusted rows", "guard")

@@ -128,6 +128,7 @@ type PredictOptions struct {
 	Out      string
 	Style    prediction.Style
 	Raw      bool
+	Interval float64
 	GoEngine bool
 }
 
@@ -147,7 +148,7 @@ func (j *Job) Predict(ctx context.Context, o PredictOptions) (summary Summary, e
 	start := time.Now()
 	write := func(out io.Writer) error {
 		answers := prediction.NewWriter(out, o.Style)
-		err := predictor.AnswerAll(ctx, j.source(config.Path(o.Data)), fit.AnswerOptions{Raw: o.Raw, Engine: engine},
+		err := predictor.AnswerAll(ctx, j.source(config.Path(o.Data)), fit.AnswerOptions{Raw: o.Raw, Interval: o.Interval, Engine: engine},
 			func(file string, answer data.Answer) error {
 				summary.Examples += int64(min(len(answer.Parts), 1))
 				return answers.Write(file, answer)

@@ -1,0 +1,103 @@
+package fit_test
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
+	"github.com/onnxtrain/onnxtrain/metric"
+)
+
+type weighing struct{ A, B, C, D, E, Target float64 }
+
+func weighings(n int, seed uint64, noise float64) []weighing {
+	random, rows := rand.New(rand.NewPCG(seed, 1)), make([]weighing, n)
+	for i, s := range specimens(n, seed, "", "", "") {
+		rows[i] = weighing{s.A, s.B, s.C, s.D, s.E, 1000 + 30*s.A + noise*random.NormFloat64()}
+	}
+	return rows
+}
+
+func weighingConfig(dir string) fit.Config {
+	config := fruitConfig(dir)
+	config.Loss, config.Data.Target = graph.MSE(), []string{"Target"}
+	return config
+}
+
+func holds(answer data.Answer, row weighing) float64 {
+	if answer.Interval.Lower <= row.Target && row.Target <= answer.Interval.Upper {
+		return 1
+	}
+	return 0
+}
+
+func intervalsOf(t *testing.T, model *graph.Model, dir string, rows []weighing) []data.Answer {
+	t.Helper()
+	predictor := must(fit.Load(orttest.Runtime(t), model, fit.Config{Dir: dir}))(t)
+	defer predictor.Close()
+	return must(predictor.PredictInterval(t.Context(), 0.9, rows))(t)
+}
+
+func TestALearnersIntervalsCoverAfterDrift(t *testing.T) {
+	t.Parallel()
+	const rows, delay = 600, 10
+	learner := must(fit.Open(orttest.Runtime(t), fruitModel(t), weighingConfig("")))(t)
+	defer learner.Close()
+	if _, err := learner.PredictInterval(t.Context(), "", 0.9, weighing{}); !errors.Is(err, metric.ErrTooFewErrors) {
+		t.Errorf("without errors: %v", err)
+	}
+	check(t, learner.Follow(t.Context(), data.Records(weighings(300, 1, 5)), nil))
+	covered, noisy := 0.0, weighings(rows, 2, 25)
+	for i, row := range noisy {
+		covered += holds(must(learner.PredictInterval(t.Context(), strconv.Itoa(i), 0.9, row))(t), row)
+		if i >= delay {
+			check(t, learner.Label(t.Context(), strconv.Itoa(i-delay), noisy[i-delay].Target))
+		}
+	}
+	if math.Abs(covered/rows-0.9) > 0.04 {
+		t.Errorf("the intervals cover %v", covered/rows)
+	}
+}
+
+func TestARunAndItsExportGiveIntervals(t *testing.T) {
+	t.Parallel()
+	config, test := weighingConfig(t.TempDir()), weighings(2000, 3, 10)
+	config.Epochs = fit.Epochs{Count: 3, ValidationSplit: 0.5}
+	must(fit.Train(t.Context(), orttest.Runtime(t), fruitModel(t), data.Records(weighings(1500, 1, 10)), config))(t)
+	for _, model := range []*graph.Model{fruitModel(t), nil} {
+		covered := 0.0
+		for i, answer := range intervalsOf(t, model, config.Dir, test) {
+			covered += holds(answer, test[i]) / float64(len(test))
+		}
+		if math.Abs(covered-0.9) > 0.04 {
+			t.Errorf("the intervals cover %v", covered)
+		}
+	}
+}
+
+func TestIntervalsSurviveAKill(t *testing.T) {
+	t.Parallel()
+	config, rows := weighingConfig(t.TempDir()), weighings(50, 1, 5)
+	learner := must(fit.Open(orttest.Runtime(t), fruitModel(t), config))(t)
+	defer learner.Close()
+	for _, row := range rows {
+		must(learner.Learn(t.Context(), row))(t)
+	}
+	want := must(learner.PredictInterval(t.Context(), "", 0.9, rows[0]))(t).Interval
+	if got := intervalsOf(t, fruitModel(t), killed(t, config.Dir), rows[:1])[0].Interval; math.Abs(got.Lower-want.Lower)+math.Abs(got.Upper-want.Upper) > 1e-3 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAClassifierHasNoIntervals(t *testing.T) {
+	t.Parallel()
+	if _, err := openFruit(t, fruitConfig("")).PredictInterval(t.Context(), "", 0.9, fruit{}); !errors.Is(err, fit.ErrNoInterval) {
+		t.Errorf("got %v", err)
+	}
+}
