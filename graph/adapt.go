@@ -54,7 +54,11 @@ func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, er
 	if err != nil {
 		return nil, blame.InputUnlessKnown(ctx, err)
 	}
-	proto, names, err := rewrite.AddHead(m.working(), rewrite.Head{
+	backbone := m.working()
+	if slices.ContainsFunc(m.Outputs(), func(output tensor.Spec) bool { return output.Name == value.Name }) {
+		backbone = rewrite.SeparateStatistics(m.proto) // classical operators stay, as in the hashes of stored runs
+	}
+	proto, names, err := rewrite.AddHead(backbone, rewrite.Head{
 		Value: value, Pool: string(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: head.Seed,
 	})
 	if err != nil {

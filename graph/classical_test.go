@@ -92,6 +92,10 @@ func TestLinearRegressorTrains(t *testing.T) {
 	if r := gradientOf(t, projected, graph.MSE(), b); len(r.gradients) != 1 || r.gradients["components"] == nil {
 		t.Errorf("after another layer, got the gradients %v", r.gradients)
 	}
+	stacked := withHead(t, projected, graph.Head{Value: "y", Outputs: 2})
+	if ops, r := operatorsOf(stacked), gradientOf(t, stacked, graph.MSE(), b); len(r.gradients) != 3 || !slices.Contains(ops, "LinearRegressor") {
+		t.Errorf("with a head on its output, the model is %v, with the gradients %v", ops, r.gradients)
+	}
 }
 
 func TestHeadReplacesTheLayerBeforeAZipMap(t *testing.T) {

@@ -19,9 +19,13 @@ func ExposeCoefficients(model *onnxpb.ModelProto) *onnxpb.ModelProto {
 	}
 	e := edit(model)
 	e.raiseUnusedOpset()
+	store := e.initializer
+	if slices.ContainsFunc(e.graph.Initializer, isLayer) { // then those layers train, as stored runs expect
+		store = e.constant
+	}
 	for _, node := range slices.Clone(e.graph.Node) {
 		if l, ok := readLinear(node); ok {
-			e.spellOut(l)
+			e.spellOut(l, store)
 		}
 	}
 	exposed, err := e.finish()
@@ -112,17 +116,13 @@ func (l *linear) pairAsSoftmax() {
 	}
 }
 
-// spellOut replaces the node.
-func (e *editor) spellOut(l linear) {
+// spellOut replaces the node. Store adds a weight to the model.
+func (e *editor) spellOut(l linear, store func(name string, value *tensor.Tensor) string) {
 	l.pairAsSoftmax()
 	x := newIndex(e.graph)
 	input, output := l.node.Input[0], l.node.Output[len(l.node.Output)-1]
 	e.graph.Node = slices.DeleteFunc(e.graph.Node, func(node *onnxpb.NodeProto) bool { return node == l.node })
 
-	store := e.initializer
-	if e.followsLayer(x, input) { // then that layer trains, as stored runs of such a model expect
-		store = e.constant
-	}
 	scores := len(l.intercepts)
 	features := len(l.coefficients) / scores
 	rows := e.add("Reshape", []string{e.cast(input, tensor.Float32), e.constant("rows", tensor.Vector(-1, int64(features)))})
@@ -144,13 +144,10 @@ func (e *editor) spellOut(l linear) {
 	}
 }
 
-// followsLayer reports whether a value is computed from one of the model's own matrices.
-func (e *editor) followsLayer(x index, value string) bool {
-	upstream := x.upstream(value)
-	return slices.ContainsFunc(e.graph.Initializer, func(t *onnxpb.TensorProto) bool {
-		long := slices.DeleteFunc(slices.Clone(t.Dims), func(dim int64) bool { return dim == 1 })
-		return upstream[t.GetName()] && len(long) > 1 && !strings.HasPrefix(t.GetName(), ConstantPrefix)
-	})
+// isLayer reports whether a tensor is one of the model's own matrices, or a new head's.
+func isLayer(t *onnxpb.TensorProto) bool {
+	long := slices.DeleteFunc(slices.Clone(t.Dims), func(dim int64) bool { return dim == 1 })
+	return t.GetName() == "head.weight" || len(long) > 1 && !strings.HasPrefix(t.GetName(), ConstantPrefix)
 }
 
 // soleNormalizer returns the Normalizer that divides a value by its sum, if nothing else uses the value.
