@@ -15,7 +15,14 @@ import (
 	"github.com/onnxtrain/onnxtrain/hub"
 )
 
-var sections = []string{"version", "model", "loss", "data", "stream", "optimizer", "run", "runtime"}
+// sections returns the config's top-level keys, in the order of the manual.
+func sections() []string {
+	keys := config.Keys()
+	for i, key := range keys {
+		keys[i], _, _ = strings.Cut(key, ".")
+	}
+	return slices.Compact(keys)
+}
 
 // document is a config in which each key says why it has its value.
 type document struct {
@@ -93,7 +100,7 @@ func (d *document) config() (*config.Config, error) { return config.Parse(d.path
 
 func (d *document) text() []byte {
 	out := bytes.NewBufferString("# Written by \"trainer init\". Run it with \"trainer train\". Paths are relative to this file.\n")
-	for _, section := range sections {
+	for _, section := range sections() {
 		for pair := range slices.Chunk(d.root.Content, 2) {
 			if pair[0].Value == section {
 				out.WriteString("\n")

@@ -195,9 +195,9 @@ func TestSettingsFromFlagsSurviveInTheConfig(t *testing.T) {
 	absolute, _ := filepath.Abs(model("linear"))
 	t.Chdir(filepath.Dir(held))
 	cfg, result := initAndLoad(t, Request{Model: absolute, Data: data, Overrides: []string{
-		"data.validation=my data.csv", "Run={Epochs: 3}", "optimizer.groups=[{match: '*', learning_rate: 1e-2}]",
+		"data.validation=my data.csv", "Run={Epochs: 3}", "serve.name=ranker", "optimizer.groups=[{match: '*', learning_rate: 1e-2}]",
 	}})
-	if string(cfg.Data.Validation) != held || cfg.Run.Epochs != 3 || *cfg.Optimizer.Groups[0].LearningRate != 0.01 {
+	if string(cfg.Data.Validation) != held || cfg.Run.Epochs != 3 || cfg.Serve.Name != "ranker" || *cfg.Optimizer.Groups[0].LearningRate != 0.01 {
 		t.Errorf("got\n%s", cfg.YAML())
 	}
 	if text, _ := os.ReadFile(result.Config); bytes.Contains(text, []byte("keep_checkpoints")) {
