@@ -58,8 +58,8 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 		}
 		return names
 	}
-	// Patterns that name each column give their order too.
-	choose := func(patterns, columns []string) bool {
+	// same reports whether patterns pick these columns, and in this order if each pattern is one column.
+	same := func(patterns, columns []string) bool {
 		chosen, columns := pick.Without(named(patterns...), slices.Concat(named(o.Drop...), named(o.Time, o.ID), s.Targets)), pick.Without(pick.Among(columns, s.Header), s.Targets)
 		if len(chosen) != len(patterns) || s.firstRelease() {
 			slices.Sort(chosen)
@@ -72,7 +72,7 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 		columns := (&Schema{Inputs: []Input{input}}).columnNames()
 		spec, _ := c.task.input(input.Name)
 		for _, name := range slices.Sorted(maps.Keys(o.Inputs)) {
-			if given, _ := c.task.input(name); given.Name == input.Name && !choose(o.Inputs[name], columns) {
+			if given, _ := c.task.input(name); given.Name == input.Name && !same(o.Inputs[name], columns) {
 				field = "Inputs"
 			}
 		}
@@ -86,7 +86,7 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 	}
 	if len(pick.Among(used, named(o.Drop...))) > 0 {
 		field = "Drop"
-	} else if len(s.Inputs) == 1 && len(o.Inputs) == 0 && !choose(o.Columns, used) {
+	} else if len(s.Inputs) == 1 && len(o.Inputs) == 0 && !same(o.Columns, used) {
 		field = "Columns"
 	}
 	if field != "" {

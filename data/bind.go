@@ -186,7 +186,7 @@ func takesAnyLength(spec tensor.Spec) bool { return len(spec.Shape) == 2 && Widt
 func (l *loader) followLengths(labelled bool) (*Schema, error) {
 	schema, here := *l.schema, pick.New(l.content.Table.Columns)
 	schema.Inputs, schema.Header = slices.Clone(schema.Inputs), slices.Clip(schema.Header)
-	targetStays := !labelled || len(schema.Targets) <= 1 // one for each position would change its length too
+	targetStays := !labelled || len(schema.Targets) <= 1 // a target for each position would have to change its length too
 	for i, input := range schema.Inputs {
 		spec, _ := l.task.input(input.Name)
 		key, isList := wholeList(input.Columns, l.schema.Header)
@@ -226,7 +226,7 @@ func wholeList(columns []Column, header []string) (key string, ok bool) {
 
 func element(key string, index int) string { return key + "[" + strconv.Itoa(index) + "]" }
 
-// hasElement does not take a column such as x2 for x[2], as a loose match alone would.
+// hasElement reports whether there is a column key[index]. Find alone would take x2 for x[2].
 func hasElement(names pick.Names, key string, index int) bool {
 	i := names.Find(element(key, index))
 	return i != absent && strings.HasSuffix(names.Of([]int{i})[0], element("", index))

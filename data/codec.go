@@ -65,19 +65,14 @@ func (t Task) Codec(schema *Schema, o Options) (*Codec, error) {
 // FitFirst fits a schema to the first record of many, as [OpenStream] does to a pipe's first row. The
 // record needs no target. Its columns are taken for numbers, unless the model knows their categories.
 func FitFirst(record any, task Task, o Options) (*Schema, []Note, error) {
-	ctx, source := context.Background(), Records([]any{record})
 	o.OnUnseen = nil // The caller reads the record again.
-	c, err := newContract(task, nil, o)
-	if err != nil {
-		return nil, nil, err
-	}
-	l := &loader{contract: c, name: source.Name(), streamed: true, budget: store.Budget{Discard: true}}
-	if err := l.open(ctx, source); err != nil {
+	ctx, l := context.Background(), &loader{streamed: true, budget: store.Budget{Discard: true}}
+	if err := l.open(ctx, Records([]any{record}), task, nil, o); err != nil {
 		return nil, nil, err
 	}
 	if l.content.Table == nil {
-		c.options.Unlabelled = true
-		_, err = l.load(ctx)
+		l.options.Unlabelled = true
+		_, err := l.load(ctx)
 		return l.schema, l.notes, err
 	}
 	l.content.Table.Live = true

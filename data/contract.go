@@ -106,7 +106,7 @@ func (c *contract) fillNumber(text string, dtype tensor.DType, model *graph.Prep
 		return math.NaN(), nil
 	case rule != MissingFill:
 		return 0, c.missing(text, "skip or fill")
-	case fill == nil && (!dtype.IsFloat() || model.Index && mean == nil): // the mean of tokens or of a mask is no padding
+	case fill == nil && (!dtype.IsFloat() || model.Index && mean == nil): // a gap in tokens or in a mask is padding, which is 0
 		fill = new(0.0)
 	case fill == nil && mean == nil:
 		return 0, fmt.Errorf("the value is missing, and no mean is known; set data.Options.Fill to a number")
@@ -198,7 +198,8 @@ func (c *contract) checkClassNumber(number float64) error {
 	return nil
 }
 
-// admit gives a new label the next free class, while the labels are open. Of two classes, yes is 1.
+// admit gives a new label the next free class, while the labels are open. Of two classes, a word
+// such as yes takes class 1 even if it comes first.
 func (c *contract) admit(label string) (float64, error) {
 	labels := slices.Clone(c.schema.Labels)
 	class := slices.Index(labels, "")
@@ -217,7 +218,7 @@ func (c *contract) admit(label string) (float64, error) {
 	return float64(class), nil
 }
 
-// parsePlain reads a number that is no cell of a table.
+// parsePlain reads a number from a record or an array, where the decimal mark is a point.
 func parsePlain(text string) (float64, error) { return cell.NewNumbers(1, ".", true).Parse(0, text) }
 
 func isNumber(label string) bool {

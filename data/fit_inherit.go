@@ -40,7 +40,7 @@ func (f *fitter) inherit() bool {
 	return err == nil
 }
 
-// keepInputs takes an earlier schema's inputs as they are bound to this table, and adds the means they lack.
+// keepInputs respells an earlier schema's columns as this table has them, and adds any means that they lack.
 func (f *fitter) keepInputs(e *encoder) error {
 	unused := f.features
 	f.schema.Inputs = nil

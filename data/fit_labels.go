@@ -6,14 +6,13 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
 // fitLabels settles the label of each class: as the options, an earlier schema or the model has them,
-// or else from those that were seen. All has those, and also the words for a missing value.
+// or else from the data. Seen holds its labels, and all also the words, such as NA, that may mean a gap.
 func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 	if classes := l.task.Classes(); len(all) == classes && !mostlyNumbers(seen) {
 		seen = all // the model has a class for NA or the like
@@ -26,7 +25,7 @@ func (l *loader) fitLabels(all, seen profile.Tally) (err error) {
 		labels, err = l.options.Classes, l.checkClasses(labels, numbered)
 	case len(labels) > 0:
 		l.schema.OpenLabels = l.task.Schema != nil && l.task.Schema.OpenLabels && len(l.task.Schema.Labels) > 0
-	case l.options.Unlabelled && len(seen) > 0 && len(seen) < l.task.Classes(): // some of the labels say nothing of their classes
+	case l.options.Unlabelled && len(seen) > 0 && len(seen) < l.task.Classes(): // a file to predict lacks some labels, so their order is unknown
 	case !numbered:
 		labels, err = l.guessLabels(l.firstToCome(seen))
 		l.schema.OpenLabels = l.streamed && len(seen) == 0 || l.partial && len(labels) > 0
@@ -57,7 +56,7 @@ func (c *contract) knownLabels(seen profile.Tally) (labels []string, numbered bo
 	case len(own) == 0 || counted:
 		return nil, counted || earlier != nil && !earlier.OpenLabels
 	case len(seen) > 0 && mostlyNumbers(seen) && !slices.ContainsFunc(own, isNumber) && len(c.options.Classes) == 0:
-		return nil, true // the data gives the classes of a model that has names for them by their numbers
+		return nil, true // the model names its classes, and the data gives their numbers
 	}
 	return own, false
 }
@@ -154,15 +153,11 @@ func (c *contract) spellings(seen profile.Tally) (spellings []string) {
 }
 
 func describeLabels(labels []string) string {
-	const shown = 12
 	var parts []string
-	for class, label := range labels[:min(len(labels), shown)] {
+	for class, label := range labels {
 		if label != "" {
 			parts = append(parts, fmt.Sprintf("%s = %d", fault.Quote(label), class))
 		}
 	}
-	if len(labels) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(labels)-shown))
-	}
-	return strings.Join(parts, ", ")
+	return join(parts, ", ")
 }

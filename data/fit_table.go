@@ -14,8 +14,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
-// study makes the passes over a table that come before encoding, which also teach it its decimal
-// mark. It fits the schema's columns if there are none, and returns a bound on the rows to store.
+// study reads a table before it is encoded, to learn its decimal mark and, for a new schema, its
+// columns. It returns the most rows that there can be to store.
 func (l *loader) study(ctx context.Context) (rows int, err error) {
 	t := l.content.Table
 	if !l.fitting && len(l.schema.Inputs) == 0 { // the run was trained on another kind of data
@@ -65,8 +65,8 @@ type fitter struct {
 	inputs map[string][]string
 }
 
-// scan profiles the rows, but for those with a gap in a column that must be complete. It tallies so
-// many different numbers in the columns to keep. A stream's bad or unfinished rows and its distant end are left out.
+// scan profiles the rows. The columns in keep also tally their numbers, up to a count of different ones.
+// A row is left out if it has a gap in a column of complete. Of a stream, only the first good rows count.
 func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []int) error {
 	const streamRows = 200_000
 	t := f.table
@@ -105,9 +105,9 @@ func (f *fitter) scan(ctx context.Context, keep []int, numbers int, complete []i
 		case f.streamed && err != nil && !errors.Is(err, ErrWider): // the rows before the damage are still to be learned from
 			return nil
 		case err == nil && labelOnly(line.Cells):
-			f.profile.AddPresent(line.Number, f.text.summarize(line), t.Numbers.Parse)
+			f.profile.Add(line.Number, f.text.summarize(line), true, t.Numbers.Parse)
 		case err == nil && (complete == nil || !slices.ContainsFunc(complete, isGap(line.Cells))):
-			f.profile.Add(line.Number, f.text.summarize(line), t.Numbers.Parse)
+			f.profile.Add(line.Number, f.text.summarize(line), false, t.Numbers.Parse)
 			f.partial = f.streamed && f.profile.Rows == streamRows
 		}
 	}
@@ -142,10 +142,7 @@ func (f *fitter) choose() (err error) {
 	if err == nil {
 		f.hashed, err = f.pick("Hash", f.options.Hash)
 	}
-	if err == nil {
-		err = f.checkTextColumns()
-	}
-	for _, step := range []func() error{f.chooseSeries, f.chooseTargets, f.chooseFeatures, f.chooseLabels} {
+	for _, step := range []func() error{f.checkTextColumns, f.chooseSeries, f.chooseTargets, f.chooseFeatures, f.chooseLabels} {
 		if err == nil {
 			err = step()
 		}
@@ -197,7 +194,7 @@ func (f *fitter) chooseFeatures() error {
 		return err
 	}
 	for _, name := range pick.Without([]string{f.options.Time, f.options.ID}, []string{""}) {
-		columns, _ := f.names.Pick([]string{name}) // only a stream needs them, and says so
+		columns, _ := f.names.Pick([]string{name}) // a stream reports a wrong name when it binds the column
 		dropped = append(dropped, columns...)
 	}
 	patterns, field := f.options.Columns, "Columns"

@@ -71,8 +71,8 @@ func (f *fitter) chooseTargets() error {
 	return nil
 }
 
-// guessTargets finds the target of a table without a header. That is the last column by custom. A
-// name in the options says nothing of its place, so then the values must rule out the first column.
+// guessTargets finds the target of a table without a header: by custom the last column. If the options
+// name a target, it could be at either end, so only one end's values may look like labels.
 func (f *fitter) guessTargets() ([]int, error) {
 	count, width := len(f.table.Columns), 1
 	if f.task.Kind != graph.TargetClasses {

@@ -30,12 +30,8 @@ func Fit(ctx context.Context, source Source, task Task, o Options) (*Schema, []N
 }
 
 func load(ctx context.Context, source Source, task Task, schema *Schema, o Options, budget store.Budget) (*Set, error) {
-	c, err := newContract(task, schema, o)
-	if err != nil {
-		return nil, err
-	}
-	l := &loader{contract: c, name: source.Name(), budget: budget}
-	if err := l.open(ctx, source); err != nil {
+	l := &loader{budget: budget}
+	if err := l.open(ctx, source, task, schema, o); err != nil {
 		return nil, err
 	}
 	return l.load(ctx)
@@ -52,7 +48,7 @@ type loader struct {
 
 	budget store.Budget
 	set    *Set
-	// previous is the latest row's class, runs counts its changes, and met holds each class.
+	// To notice sorted data: previous is the latest row's class, runs counts its changes, and met holds each class.
 	previous float64
 	runs     int
 	met      map[float64]bool
@@ -77,9 +73,13 @@ func (l *loader) allNotes() (notes []Note) {
 	return append(notes, l.notes...)
 }
 
-// open tells the source what is wanted of it.
-func (l *loader) open(ctx context.Context, source Source) (err error) {
-	o, known := l.options, l.schema
+// open draws up the contract, and tells the source what is wanted of it.
+func (l *loader) open(ctx context.Context, source Source, task Task, schema *Schema, o Options) (err error) {
+	if l.contract, err = newContract(task, schema, o); err != nil {
+		return err
+	}
+	l.name, o = source.Name(), l.options // which now hold the schema's id column too
+	known := l.schema
 	if l.fitting && l.task.Schema != nil {
 		known = l.task.Schema
 	}
@@ -118,12 +118,12 @@ func (l *loader) open(ctx context.Context, source Source) (err error) {
 func (o Options) names() []string {
 	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID, o.Series})
 	if len(o.Target) == 0 {
-		names = append(names, pick.Without(targetNames, []string{"y"})...) // a lone y is as likely to be a yes
+		names = append(names, pick.Without(targetNames, []string{"y"})...) // a cell that holds y may be a yes, and no header
 	}
 	return names
 }
 
-// load stores the open content. The set takes it over.
+// load encodes the open content into a set, which then owns it.
 func (l *loader) load(ctx context.Context) (set *Set, err error) {
 	set = &Set{name: l.name, rows: &store.Rows{}, content: l.content, sequences: l.sequences, purpose: purposeOf(!l.options.Unlabelled)}
 	l.set, l.met = set, map[float64]bool{}

@@ -78,7 +78,7 @@ func (m *matcher) takeTarget() (*Array, error) {
 	return target, nil
 }
 
-// takeInputs matches arrays to the model's inputs by name. A last input may take an array whose name means nothing.
+// takeInputs matches arrays to the model's inputs by name. If one input is left, it may take an array of any name.
 func (m *matcher) takeInputs(target *Array) ([]*Array, error) {
 	inputs := make([]*Array, len(m.task.Inputs))
 	for i, spec := range m.task.Inputs {

@@ -18,7 +18,7 @@ const (
 // DefaultMemoryMB is the most data that is held in memory unless the options say otherwise.
 const DefaultMemoryMB = 256
 
-// A model may fix a larger side than the options may ask for, where it would be a slip of the finger.
+// Limits on a picture's side: any, and one in the options, where a large number is likely a typing error.
 const maxImageSide, maxGivenSide = 1 << 14, 1 << 12
 
 // Options says how to read data. The zero value works out what it can, and otherwise follows the schema.

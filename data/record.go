@@ -39,12 +39,8 @@ type member struct {
 	picture     image.Image
 }
 
-// flatten lists a record's members. A record that is a slice has one, without a key.
-func flatten(record any, verbatim []string) ([]member, error) {
-	return flattener{verbatim}.appendMembers(nil, "", reflect.ValueOf(record), 0)
-}
-
-// flattener keeps the values of some keys as [Want.Verbatim] says.
+// flattener lists a record's members. A record that is a slice has one, without a key. The values of
+// the verbatim keys are kept as [Want.Verbatim] says.
 type flattener struct{ verbatim []string }
 
 func (f flattener) keepsWhole(key string, v reflect.Value) bool {

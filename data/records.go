@@ -8,6 +8,7 @@ import (
 	"image"
 	"io"
 	"math"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -52,7 +53,7 @@ func flattenAll[T any](records []T, verbatim []string) (rows flatRecords, err er
 	}
 	rows = make(flatRecords, len(records))
 	for i, record := range records {
-		if rows[i], err = flatten(record, verbatim); err != nil {
+		if rows[i], err = (flattener{verbatim}).appendMembers(nil, "", reflect.ValueOf(record), 0); err != nil {
 			return nil, fault.Row(recordsName, i+1, "", "%w", err)
 		}
 	}
@@ -62,7 +63,7 @@ func flattenAll[T any](records []T, verbatim []string) (rows flatRecords, err er
 	return rows, nil
 }
 
-// respell gives a key the spelling of the first record that has it, as a struct's Size and a map's size.
+// respell makes one column of keys such as a struct's Size and a map's size, under the first spelling.
 func (rows flatRecords) respell() {
 	byFold, spellings := map[string]string{}, map[string]string{}
 	for _, row := range rows {
@@ -85,8 +86,8 @@ func (rows flatRecords) hold(chosen func(member) bool) bool {
 	return slices.ContainsFunc(rows, func(row []member) bool { return slices.ContainsFunc(row, chosen) })
 }
 
-// widest returns the member with the most values for each key. A key that the first records lack goes
-// after the one before it in its own.
+// widest returns the member with the most values for each key. A key that earlier records lack is
+// placed after the key that precedes it in its own record.
 func (rows flatRecords) widest() []member {
 	var keys []string
 	byKey := map[string]member{}

@@ -148,11 +148,11 @@ func (t Task) inputWidth() (width int) {
 }
 
 // join lists things in a message, and leaves out the end of a long list.
-func join[T fmt.Stringer](items []T, separator string) string {
+func join[T any](items []T, separator string) string {
 	const shown = 12
 	var texts []string
 	for _, item := range items[:min(len(items), shown)] {
-		texts = append(texts, item.String())
+		texts = append(texts, fmt.Sprint(item))
 	}
 	if len(items) > shown {
 		texts = append(texts, fmt.Sprintf("and %d more", len(items)-shown))

@@ -91,7 +91,7 @@ type Table struct {
 	Start func() (next func() (Line, error), err error)
 	Live  bool
 
-	// keyed says that positions mean nothing to the user.
+	// keyed marks a table made from records or a matrix, whose messages give no column positions.
 	keyed bool
 }
 

@@ -33,7 +33,7 @@ type Stream struct {
 	// batch is a row as it is stored, and form the same as the model takes it.
 	batch, form Batch
 	place       Place
-	// untried says that every column was taken for numbers, and no row has borne that out yet.
+	// untried says that a pipe's columns were taken for numbers unseen, and no row has been read yet.
 	untried bool
 	// decimals is how many the last column has had in every row, or -1.
 	decimals int
@@ -44,12 +44,8 @@ type Stream struct {
 // OpenStream opens a table. It waits for a pipe's first row, and no longer. With a nil schema it fits
 // one. While the model has classes to spare, a new label takes the next.
 func OpenStream(ctx context.Context, source Source, task Task, schema *Schema, o Options) (*Stream, error) {
-	c, err := newContract(task, schema, o)
-	if err != nil {
-		return nil, err
-	}
-	s := &Stream{loader: &loader{contract: c, name: source.Name(), streamed: true}}
-	if err := s.loader.open(ctx, source); err != nil {
+	s := &Stream{loader: &loader{streamed: true}}
+	if err := s.loader.open(ctx, source, task, schema, o); err != nil {
 		return nil, err
 	}
 	if err := s.start(ctx); err != nil {

@@ -123,7 +123,7 @@ func (n Names) matching(expression string) []int {
 	return slices.DeleteFunc(Range(0, len(n.all)), func(i int) bool { return !re.MatchString(n.all[i]) })
 }
 
-// Pick resolves patterns, in order and without repeats. Its error reads on from the name of a setting.
+// Pick resolves patterns, in order and without repeats. Its error is worded to follow a setting's name.
 func (n Names) Pick(patterns []string) ([]int, error) {
 	var picked []int
 	for _, pattern := range patterns {

@@ -44,8 +44,8 @@ func (r *Range) Add(value float64) {
 	r.Fractions = r.Fractions || value != math.Trunc(value)
 }
 
-// Blurred reports whether a float with so many bits of precision has fewer than so many steps within
-// the range, where the numbers have more.
+// Blurred reports whether a float of the given precision would round the numbers, and leave fewer
+// than fewSteps different values between the lowest and the highest.
 func (r *Range) Blurred(bits int, fewSteps float64) bool {
 	_, exponent := math.Frexp(max(-r.Low, r.High))
 	step := math.Ldexp(1, exponent-bits)
@@ -122,20 +122,12 @@ type Table struct {
 	values, bytes int
 }
 
-// Add takes in a row. Parse reads one of its cells as a number.
-func (t *Table) Add(line int, cells []string, parse func(column int, cell string) (float64, error)) {
-	t.add(line, cells, parse, true)
-}
-
-// AddPresent is Add for a row whose empty cells are no gaps.
-func (t *Table) AddPresent(line int, cells []string, parse func(column int, cell string) (float64, error)) {
-	t.add(line, cells, parse, false)
-}
-
-func (t *Table) add(line int, cells []string, parse func(column int, cell string) (float64, error), gaps bool) {
+// Add takes in a row. Parse reads one of its cells as a number. Empty cells count as gaps, unless the
+// row only brings the label of an earlier one.
+func (t *Table) Add(line int, cells []string, labelOnly bool, parse func(column int, cell string) (float64, error)) {
 	t.Rows++
 	for i, text := range cells {
-		if text == "" && !gaps {
+		if text == "" && labelOnly {
 			continue
 		}
 		c := &t.Columns[i]

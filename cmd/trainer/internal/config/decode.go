@@ -15,7 +15,7 @@ import (
 // decode stores a setting in its field, and a null keeps the default. YAML's decoder reads the values.
 // This walk adds what that lacks: a list of one without brackets, choices, ranges, and the key in a message.
 func (f field) decode(node *yaml.Node, from source) error {
-	if node = target(node); isNull(node) {
+	if node = unalias(node); isNull(node) {
 		return nil
 	}
 	switch f.value.Kind() {
@@ -47,7 +47,7 @@ func (f field) decodeList(node *yaml.Node, from source) error {
 	}
 	f.value.Set(reflect.MakeSlice(f.value.Type(), len(items), len(items)))
 	for i, item := range items {
-		if isNull(target(item)) {
+		if isNull(unalias(item)) {
 			return fmt.Errorf("%s: item %d of %s is empty", from.at(item), i+1, f.key)
 		}
 		if err := f.with(f.value.Index(i)).decode(item, from); err != nil {
@@ -77,7 +77,7 @@ func (f field) decodeEntry(name string, node *yaml.Node, from source) error {
 		f.value.Set(reflect.MakeMap(f.value.Type()))
 	}
 	var entry reflect.Value
-	if !isNull(target(node)) {
+	if !isNull(unalias(node)) {
 		entry = reflect.New(f.value.Type().Elem()).Elem()
 	}
 	err := f.with(entry).decode(node, from)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
@@ -25,11 +26,11 @@ const (
 // Load reads a config file. TRAINER_* variables override the file, and the "key=value" pairs of
 // overrides override both. Every error is the user's to fix.
 func Load(file string, overrides []string) (*Config, error) {
-	data, err := readSmallFile(file)
+	text, err := readSmallFile(file)
 	if err != nil {
 		return nil, usererr.Mark(err)
 	}
-	return parse(Default(), file, data, overrides)
+	return parse(Default(), file, text, overrides)
 }
 
 // Parse is Load for the text that a file is about to hold.
@@ -42,10 +43,10 @@ func ForModel(model string, overrides []string) (*Config, error) {
 	return parse(c, model, nil, overrides)
 }
 
-func parse(c *Config, file string, data []byte, overrides []string) (*Config, error) {
+func parse(c *Config, file string, text []byte, overrides []string) (*Config, error) {
 	c.File, c.given, c.overridden = file, map[string]bool{}, map[string]bool{}
 	l := loader{config: c, schema: c.schema(), layers: viper.New(), entries: map[string][]func() error{}}
-	if err := l.load(data, overrides); err != nil {
+	if err := l.load(text, overrides); err != nil {
 		return nil, usererr.Mark(err)
 	}
 	if err := c.complete(); err != nil {
@@ -75,8 +76,8 @@ type loader struct {
 	entries map[string][]func() error
 }
 
-func (l *loader) load(data []byte, overrides []string) error {
-	if err := l.addFile(data); err != nil {
+func (l *loader) load(text []byte, overrides []string) error {
+	if err := l.addFile(text); err != nil {
 		return err
 	}
 	if err := l.addEnvironment(); err != nil {
@@ -97,9 +98,9 @@ func (l *loader) load(data []byte, overrides []string) error {
 	return errors.Join(problems...)
 }
 
-func (l *loader) addFile(data []byte) error {
+func (l *loader) addFile(text []byte) error {
 	file := l.config.File
-	root, err := parseYAML(data)
+	root, err := parseYAML(text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
@@ -136,11 +137,11 @@ func readSmallFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
 		return nil, fmt.Errorf("%s is over %d MiB, so it is not a config", path, maxFileSize>>20)
 	}
-	return data, err
+	return text, err
 }
 
 func envName(key string) string {
@@ -152,7 +153,7 @@ func envName(key string) string {
 func (l *loader) addEnvironment() error {
 	known := map[string]bool{}
 	for _, f := range l.schema {
-		if f.key != "version" { // TRAINER_VERSION is more likely a Dockerfile's.
+		if f.key != "version" { // TRAINER_VERSION usually says which release to install, as in a Dockerfile.
 			known[envName(f.key)] = true
 			l.layers.MustBindEnv(f.key, envName(f.key))
 		}
@@ -230,7 +231,7 @@ func (l *loader) decode(f field) error {
 	if err := f.decode(given.node, given.source); err != nil {
 		return err
 	}
-	if f.value.Type() == pathType && (f.key != "model.tokenizer" || f.value.String() != hashing) {
+	if f.value.Type() == pathType && (f.key != "model.tokenizer" || f.value.String() != data.Hashing) {
 		if strings.ContainsFunc(f.value.String(), unicode.IsControl) {
 			return fmt.Errorf("%s: %s is %q, since a backslash within double quotes starts an escape; use single quotes or none",
 				given.source.at(given.node), f.key, f.value.String())

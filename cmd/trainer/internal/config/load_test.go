@@ -220,6 +220,6 @@ func FuzzLoad(f *testing.F) {
 		if err := again.Adopt(c.Snapshot(), ""); err != nil {
 			t.Fatal(err)
 		}
-		equal(t, "differences after a round trip", again.Snapshot().Since(c.Snapshot()), nil)
+		equal(t, "settings after a round trip", again.Snapshot(), c.Snapshot())
 	})
 }

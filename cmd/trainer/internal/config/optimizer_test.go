@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -113,6 +114,6 @@ func TestOnlySettingsThatShapeTheResultAreFixed(t *testing.T) {
 	before := mustLoad(t, minimal).Fixed()
 	after := mustLoad(t, minimal, strings.Fields("run.epochs=99 run.checkpoint_every=1 runtime.threads=1 model.path=moved.onnx "+
 		"optimizer.name=sgd optimizer.learning_rate=0.5")...).Fixed()
-	equal(t, "differences", fmt.Sprint(after.Since(before)),
-		"[optimizer.learning_rate was unset and is now 0.5 optimizer.name was alise and is now sgd]")
+	maps.DeleteFunc(after, func(key, value string) bool { return before[key] == value })
+	equal(t, "differences", after, Snapshot{"optimizer.learning_rate": "0.5", "optimizer.name": "sgd"})
 }

@@ -5,12 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/hub"
 )
-
-// hashing is the one model.tokenizer that is no path.
-const hashing = data.Hashing
 
 // resolvePath makes a path usable from the working folder. One in the file is relative to the
 // file. One from a flag or a variable is relative to the working folder, as the shell completed

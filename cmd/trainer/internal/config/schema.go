@@ -134,7 +134,7 @@ func (s schema) nearest(key string) string {
 		for known := f.key; known != ""; known = parent(known) {
 			sectionDistance := nameDistance(parent(key), parent(known))
 			if sectionExists {
-				sectionDistance = math.Ceil(sectionDistance) // It is not misspelt, so all others are equally far.
+				sectionDistance = math.Ceil(sectionDistance) // The section is not misspelt, so every other one is equally far.
 			}
 			// The right name in the wrong section is nearer than a wrong name in the right one.
 			cost := nameDistance(lastName(key), lastName(known)) + 0.3*sectionDistance

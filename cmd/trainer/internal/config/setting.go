@@ -33,7 +33,7 @@ type setting struct {
 // collect adds to found the settings in node, which stands at key.
 func (s schema) collect(found map[string]setting, key string, node *yaml.Node, from source) error {
 	_, isSetting := s.find(key)
-	value := target(node)
+	value := unalias(node)
 	switch {
 	case isSetting:
 		if _, twice := found[key]; twice {
@@ -43,7 +43,7 @@ func (s schema) collect(found map[string]setting, key string, node *yaml.Node, f
 		return nil
 	case isNull(value):
 		for _, f := range s.section(key) {
-			if !from.file { // a flag undoes what the file says, and in the file an empty section says nothing
+			if !from.file { // A flag's null resets the section's keys. An empty section in the file sets none.
 				found[f.key] = setting{value, from}
 			}
 		}

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"iter"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,31 +31,6 @@ func (c *Config) snapshot(include func(field) bool) Snapshot {
 		}
 	}
 	return snapshot
-}
-
-// Difference is a key that two snapshots disagree on.
-type Difference struct{ Key, Was, Is string }
-
-func (d Difference) String() string {
-	show := func(value string) string {
-		if value == "null" {
-			return "unset"
-		}
-		return value
-	}
-	return fmt.Sprintf("%s was %s and is now %s", d.Key, show(d.Was), show(d.Is))
-}
-
-// Since lists what has changed from an earlier snapshot. It passes over keys that only one has,
-// so that a release with new settings continues an older run.
-func (s Snapshot) Since(earlier Snapshot) []Difference {
-	var differences []Difference
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		if was, ok := earlier[key]; ok && was != s[key] {
-			differences = append(differences, Difference{key, was, s[key]})
-		}
-	}
-	return differences
 }
 
 // Adopt takes from a snapshot the settings whose keys start with one of the prefixes.

@@ -60,8 +60,8 @@ func scalar(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
 
-// target follows an alias to its anchor.
-func target(node *yaml.Node) *yaml.Node {
+// unalias follows a YAML alias to its anchor.
+func unalias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}

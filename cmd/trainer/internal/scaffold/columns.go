@@ -101,7 +101,7 @@ func (t table) isIdentifier(c data.ColumnSurvey) bool {
 	return c.Distinct >= min(rows, enoughToTell) && (counts || (c.Whole || c.Text) && identifierName.MatchString(c.Name))
 }
 
-// chooseInputs leaves out the first set of columns that lets the rest fit the model.
+// chooseInputs tries several sets of columns to leave out, and takes the first that lets the rest fit the model.
 func (t table) chooseInputs(targets columns) error {
 	written, err := t.config()
 	if err != nil {

@@ -29,7 +29,7 @@ func (p *planner) chooseOutput() (err error) {
 	}
 	loss.Output = output.Name
 	p.task, err = data.NewTask(p.model, loss, p.given.Model.Tracked)
-	p.find("loss.kind") // so that it stands first
+	p.find("loss.kind") // adds the key, so that it stands above loss.output
 	p.set("loss.output", output.Name, "The loss applies to %v. Give --output for another.", output)
 	return err
 }

@@ -68,19 +68,20 @@ func (t table) findTargets() (targets columns, why string, err error) {
 	return t.targetsByContent(usable)
 }
 
-// isPlainly marks a column that stays the target whatever it holds, so that a fault in its values is reported.
-func isPlainly(name string) bool { return name == "target" || name == "label" }
+// alwaysTarget reports whether a name makes a column the target whatever it holds, so that a fault in
+// its values is reported and no other column is taken.
+func alwaysTarget(name string) bool { return name == "target" || name == "label" }
 
 // namedLikeTargets returns the columns whose names mark a target, the plainest first.
 func (t table) namedLikeTargets(candidates columns) (named columns) {
 	hasZ := len(t.free.named(func(name string) bool { return name == "z" })) > 0
 	for _, matches := range []func(string) bool{
-		isPlainly,
+		alwaysTarget,
 		func(name string) bool { return name != "y" && data.IsTargetName(name) },
-		func(name string) bool { return name == "y" && !hasZ }, // not a coordinate
+		func(name string) bool { return name == "y" && !hasZ }, // beside a z, y is a coordinate
 		targetLike.MatchString,
 	} {
-		if found := candidates.named(matches); len(found) == 1 && (t.outputWidth() == 1 || t.holdsLabels(found[0]) || isPlainly(cell.Fold(found[0].Name))) {
+		if found := candidates.named(matches); len(found) == 1 && (t.outputWidth() == 1 || t.holdsLabels(found[0]) || alwaysTarget(cell.Fold(found[0].Name))) {
 			named = append(named, found[0])
 		}
 	}
@@ -89,7 +90,7 @@ func (t table) namedLikeTargets(candidates columns) (named columns) {
 
 // targetByName prefers a column at either end. One in the middle, such as a passenger's class, may well be an input.
 func (t table) targetByName(named, usable columns) (target columns, why string) {
-	if isPlainly(cell.Fold(named[0].Name)) {
+	if alwaysTarget(cell.Fold(named[0].Name)) {
 		return named[:1], "The name marks it as what to predict."
 	}
 	atEnds := named

@@ -74,7 +74,7 @@ func (t *textTable) plan(ctx context.Context) error {
 			return err
 		}
 	}
-	unlabelled := t.label == nil || len(t.given.Data.Target) == 0 && !isPlainly(cell.Fold(t.label.name))
+	unlabelled := t.label == nil || len(t.given.Data.Target) == 0 && !alwaysTarget(cell.Fold(t.label.name))
 	if unlabelled && t.isWriter(ctx) {
 		kind, t.label = graph.LossNextToken, nil
 		t.unset("data.target")

@@ -48,7 +48,7 @@ func (fs fields) longest(count int) fields {
 
 // plainestLabel returns the field whose name best marks it as the target, or nil.
 func (fs fields) plainestLabel() *field {
-	for _, matches := range []func(string) bool{isPlainly, data.IsTargetName, textLabel.MatchString, targetLike.MatchString} {
+	for _, matches := range []func(string) bool{alwaysTarget, data.IsTargetName, textLabel.MatchString, targetLike.MatchString} {
 		if found := fs.where(func(f *field) bool { return matches(cell.Fold(f.name)) }); len(found) > 0 {
 			return found[len(found)-1]
 		}
