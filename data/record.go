@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"image"
+	"iter"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,7 +26,8 @@ import (
 //
 // Wherever a record is taken, a struct or any map with string keys will do. A field is named by its
 // `data:"name"` tag, or else by its own name, and `data:"-"` leaves it out. A map's columns are in
-// sorted order, with x2 before x10, and a struct's in the order of its fields.
+// sorted order, with x2 before x10, and a struct's in the order of its fields. An
+// iter.Seq2[string, any] gives them in an order of its own.
 type Record map[string]any
 
 // member is one of a record's values, or a list of them. It has cells, a tensor or a picture.
@@ -81,6 +83,16 @@ func (f flattener) appendMembers(members []member, key string, v reflect.Value, 
 	case reflect.Slice, reflect.Array:
 		m, err := list(key, v, depth)
 		return append(members, m), err
+	case reflect.Func:
+		if v.Type() != reflect.TypeFor[iter.Seq2[string, any]]() || v.IsNil() {
+			break
+		}
+		for name, value := range v.Seq2() {
+			if members, err = f.appendMembers(members, prefix+name.String(), value, depth+1); err != nil {
+				break
+			}
+		}
+		return members, err
 	case reflect.Map:
 		if v.Type().Key().Kind() != reflect.String {
 			break

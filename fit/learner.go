@@ -3,6 +3,7 @@ package fit
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
+	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -36,6 +38,7 @@ type Learner struct {
 	run               *run
 	stream            stream
 	keeper            keeper
+	teaching          teachingCodec
 	following, closed bool
 	// failed says that Follow ended with an error.
 	failed bool
@@ -170,6 +173,17 @@ func (l *Learner) Save() error {
 
 // Dir returns the run's folder, or "" if it has none.
 func (l *Learner) Dir() string { return l.run.config.Dir }
+
+// Outputs describes what [Learner.PredictTensors] returns.
+func (l *Learner) Outputs() []tensor.Spec {
+	outputs, scored := slices.Clone(l.run.model.Outputs()), l.Task().Output
+	for i := range outputs {
+		if outputs[i].Name == scored.Name {
+			outputs[i] = scored
+		}
+	}
+	return outputs
+}
 
 // Task describes what the model takes and gives.
 func (l *Learner) Task() data.Task {

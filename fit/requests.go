@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ const defaultID = "id"
 type Request struct {
 	ID     string
 	Record data.Record
+	// Keys, if set, lists the record's keys as the client wrote them. A schema that is fitted to the
+	// record takes its columns in that order, as it would from a file.
+	Keys []string
 }
 
 // IDKey returns the key under which a client's records hold their ids. It is [data.Options.ID], or
@@ -60,6 +64,23 @@ func (r Request) with(key string) data.Record {
 	record := data.Record{key: r.ID}
 	maps.Copy(record, r.Record)
 	return record
+}
+
+// asWritten is with, for a record that may settle the schema.
+func (r Request) asWritten(idKey string) any {
+	record := r.with(idKey)
+	if r.Keys == nil {
+		return record
+	}
+	return iter.Seq2[string, any](func(yield func(string, any) bool) {
+		rest := maps.Clone(record)
+		for _, key := range slices.Concat(r.Keys, []string{idKey}) {
+			if value, ok := rest[key]; ok && !yield(key, value) {
+				return
+			}
+			delete(rest, key)
+		}
+	})
 }
 
 // inRecord says which of several records an error concerns.
@@ -102,7 +123,7 @@ func (l *Learner) codecToAsk(ctx context.Context, requests []Request) (*data.Cod
 	if codec := l.codec.Load(); codec != nil {
 		return codec, nil
 	}
-	first := requests[0].with(l.idColumn())
+	first := requests[0].asWritten(l.idColumn())
 	codec, err := l.codecToAnswer(ctx, "", first)
 	waits := slices.IndexFunc(requests, func(r Request) bool { return r.ID != "" })
 	if err != nil || waits < 0 {
@@ -169,25 +190,42 @@ type lesson struct {
 	schema *data.Schema
 }
 
-// readLesson uses a codec of its own, so that a refused call leaves no new label behind.
-func (l *Learner) readLesson(ctx context.Context, requests []Request) (lesson, error) {
-	known, err := l.codecToLearn(ctx, requests[0].with(l.idColumn()))
-	if first := requests[0]; err != nil && first.ID != "" && len(first.Record) == 1 { // A lone label fits no schema.
+// teachingCodec is apart from the learner's own, so that a refused call leaves no new label behind.
+// It serves until it, or the run, has another schema.
+type teachingCodec struct {
+	*data.Codec
+	own, run *data.Schema
+}
+
+func (l *Learner) codecToTeach(ctx context.Context, first Request) (*data.Codec, error) {
+	if t := l.teaching; t.run != nil && t.run == l.run.schema && t.own == t.Schema() {
+		return t.Codec, nil
+	}
+	known, err := l.codecToLearn(ctx, first.asWritten(l.idColumn()))
+	if err != nil && first.ID != "" && len(first.Record) == 1 { // A lone label fits no schema.
 		err = cmp.Or(l.stream.desk.checkIDs([]data.Row{{ID: first.ID, LabelOnly: true}}),
 			explain(graph.ErrInvalidInput, "the row of this id came as tensors, and no record has settled the schema: label it with a tensor"))
 	}
 	if err != nil {
-		return lesson{}, err
+		return nil, err
 	}
 	options := l.run.config.Data
 	options.ID = l.IDKey()
 	codec, err := l.run.task.Codec(known.Schema(), options)
+	if err == nil {
+		l.teaching = teachingCodec{codec, codec.Schema(), l.run.schema}
+	}
+	return codec, err
+}
+
+func (l *Learner) readLesson(ctx context.Context, requests []Request) (lesson, error) {
+	codec, err := l.codecToTeach(ctx, requests[0])
 	if err != nil {
 		return lesson{}, err
 	}
-	read, before := lesson{}, codec.Schema()
+	read, before, idKey := lesson{}, codec.Schema(), l.IDKey()
 	for i, request := range requests {
-		row, err := codec.Row(request.with(options.ID))
+		row, err := codec.Row(request.with(idKey))
 		if errors.Is(err, data.ErrSkipped) {
 			read.skipped++
 			continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -134,14 +135,26 @@ func (s StreamScores) MarshalJSON() ([]byte, error) { return json.Marshal(s.Fiel
 
 // Incident is an event that a run remembers, for its report.
 type Incident struct {
-	Row  int64  `json:"row"`
+	Row int64 `json:"row"`
+	// Kind is the name of the event's type.
+	Kind string `json:"kind"`
 	Text string `json:"text"`
 }
 
-// tell reports an event, and keeps it among the latest incidents.
+// tell reports an event, and keeps it among the latest of its kind. A busy guard so hides no drift.
 func (s *stream) tell(event Event) {
-	const kept = 20
-	s.Incidents = append([]Incident{{s.Rows + 1, event.String()}}, s.Incidents[:min(len(s.Incidents), kept-1)]...)
+	const kept = 12
+	latest, alike := Incident{s.Rows + 1, reflect.TypeOf(event).Name(), event.String()}, 0
+	incidents := []Incident{latest}
+	for _, earlier := range s.Incidents {
+		if earlier.Kind == latest.Kind {
+			alike++
+		}
+		if earlier.Kind != latest.Kind || alike < kept {
+			incidents = append(incidents, earlier)
+		}
+	}
+	s.Incidents = incidents
 	s.run.config.Observe(event)
 }
 

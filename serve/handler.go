@@ -4,12 +4,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
-	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 type handler struct {
@@ -19,7 +17,6 @@ type handler struct {
 	// Each kind of work has its own lane, so that a backlog of labels holds up no prediction.
 	predicting, learning, reading *lane
 	traffic                       traffic
-	outputs                       func() ([]tensor.Spec, error)
 }
 
 // New returns the routes that the package's description lists. Under a prefix, wrap it in
@@ -29,13 +26,6 @@ func New(learner *fit.Learner, options Options) http.Handler {
 	h := &handler{
 		learner: learner, options: o, gate: newGate(o),
 		predicting: newLane(o), learning: newLane(o), reading: newLane(o), traffic: traffic{durations: map[outcome]histogram{}},
-		outputs: sync.OnceValues(func() ([]tensor.Spec, error) {
-			model, err := learner.Model()
-			if err != nil {
-				return nil, err
-			}
-			return model.Outputs(), nil
-		}),
 	}
 	mux := http.NewServeMux()
 	for path, r := range map[string]route{

@@ -144,10 +144,7 @@ func (h *handler) checkOutputs(wanted []wireTensor) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	specs, err := h.outputs()
-	if err != nil {
-		return err
-	}
+	specs := h.learner.Outputs()
 	for i, output := range wanted {
 		switch {
 		case !slices.ContainsFunc(specs, func(spec tensor.Spec) bool { return spec.Name == output.Name && spec.DType.Supported() }):

@@ -53,3 +53,14 @@ func (i *id) UnmarshalJSON(text []byte) error {
 	}
 	return nil
 }
+
+// firstKeys returns, in their order, the keys of the valid object with which a text starts.
+func firstKeys(text []byte) (keys []string) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for _, err := decoder.Token(); err == nil && decoder.More(); err = decoder.Decode(new(json.RawMessage)) {
+		token, _ := decoder.Token() // After an error, decoding the value fails too.
+		key, _ := token.(string)
+		keys = append(keys, key)
+	}
+	return keys
+}

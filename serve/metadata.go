@@ -3,7 +3,6 @@ package serve
 import (
 	"net/http"
 	"runtime/debug"
-	"slices"
 
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -35,17 +34,8 @@ func version() string {
 }
 
 func (h *handler) modelMetadata(*http.Request, []byte) (reply, error) {
-	outputs, err := h.outputs()
-	if err != nil {
-		return reply{}, err
-	}
-	task := h.learner.Task()
-	outputs = slices.Clone(outputs)
-	if at := slices.IndexFunc(outputs, func(s tensor.Spec) bool { return s.Name == task.Output.Name }); at >= 0 && task.Classes() > 2 {
-		outputs[at].Shape = task.Output.Shape // The model may have gained classes.
-	}
 	return jsonReply(map[string]any{
-		"name": h.options.Name, "platform": "onnx_onnxv1", "inputs": describe(task.Inputs), "outputs": describe(outputs),
+		"name": h.options.Name, "platform": "onnx_onnxv1", "inputs": describe(h.learner.Task().Inputs), "outputs": describe(h.learner.Outputs()),
 	})
 }
 

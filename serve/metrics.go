@@ -23,8 +23,6 @@ func (h *handler) metrics(*http.Request, []byte) (reply, error) {
 		name, help string
 		value      int64
 	}{
-		{"steps_total", "Updates of the weights.", status.Steps},
-		{"examples_total", "Labelled rows that were learned.", status.Examples},
 		{"scored_total", "Answers that were scored against their labels.", status.Total.Scored},
 		{"expired_rows_total", "Rows that stopped waiting for a label.", status.Expired},
 		{"unknown_ids_total", "Labels for which no row waited.", status.UnknownIDs},
@@ -34,6 +32,10 @@ func (h *handler) metrics(*http.Request, []byte) (reply, error) {
 		out.family(counter.name, "counter", counter.help)
 		out.sample("", float64(counter.value))
 	}
+	out.family("steps", "gauge", "Updates that the weights hold. A guard or a rollback may undo some.")
+	out.sample("", float64(status.Steps))
+	out.family("examples", "gauge", "Labelled rows that those updates learned.")
+	out.sample("", float64(status.Examples))
 	out.family("waiting_rows", "gauge", "Rows that wait for a label.")
 	out.sample("", float64(status.Waiting))
 	out.family("guard_holding", "gauge", "1 while the guard serves earlier weights, since the new ones do worse on trusted rows.")

@@ -93,6 +93,9 @@ func (h *handler) readRecords(body []byte) (records, error) {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return records{}, badRequest("the body is not valid JSON: it goes on after its last record, at byte %d", decoder.InputOffset())
 	}
+	if len(requests) > 0 && h.learner.Schema() == nil {
+		requests[0].Keys = firstKeys(bytes.TrimPrefix(text, []byte("[")))
+	}
 	return records{requests, !isArray && len(requests) == 1}, nil
 }
 

@@ -126,7 +126,7 @@ func openLinear(t *testing.T, model *graph.Model, options data.Options) *fit.Lea
 }
 
 func TestOnlyAGoodRequestFromATeacherSettlesTheColumns(t *testing.T) {
-	const first, token = `{"id": 1, "a": 1, "b": 2, "c": 3, "d": 4, "e": 5}`, "Authorization: Bearer sesame"
+	const first, token = `{"id": 1, "e": 1, "a": 2, "c": 3, "d": 4, "b": 5}`, "Authorization: Bearer sesame"
 	s := siteOf(t, openLinear(t, nil, data.Options{}), serve.Options{Token: "sesame"})
 	s.refuses(http.StatusUnauthorized, "settles the model's columns", "POST /predict", first)
 	s.refuses(http.StatusBadRequest, "record 2", "POST /predict", first+`{"a": 1}`, token)
@@ -135,7 +135,12 @@ func TestOnlyAGoodRequestFromATeacherSettlesTheColumns(t *testing.T) {
 	if s.learner.Schema() != nil {
 		t.Fatal("a refused request has left a schema")
 	}
-	s.ok("POST /predict", first, token)
+	want := decoded[inferResponse](t, s.ok(infer, `{"inputs": [{"name": "input", "datatype": "FP32", "shape": [1, 5], "data": [1, 2, 3, 4, 5]}]}`))
+	for _, record := range []string{first, `{"a": 2, "b": 5, "c": 3, "d": 4, "e": 1}`} {
+		if got := decoded[[]struct{ Prediction float32 }](t, s.ok("POST /predict", "["+record+"]", token)); got[0].Prediction != want.Outputs[0].Data[0] {
+			t.Errorf("%s gets %v, want %v from the columns in the first record's order", record, got, want.Outputs[0].Data)
+		}
+	}
 	s.ok("POST /learn", `{"ID": 1, "target": 2}`, token)
 }
 
@@ -173,5 +178,19 @@ func TestARowThatFailsInItsStepSaysHowManyWereLearned(t *testing.T) {
 	response := s.send(s.request("POST /learn", `{"x": [1, 2, 3, 4, 5], "target": 1} {"x": [1, 2, 3, 4, 5], "target": 1e38}`))
 	if response.Code != http.StatusUnprocessableEntity || !strings.Contains(response.Body.String(), "first 1 ") || s.learner.Status().Examples != 1 {
 		t.Errorf("got %d %s", response.Code, response.Body)
+	}
+}
+
+func TestARefusedRequestLeavesNoNewLabelBehind(t *testing.T) {
+	learner := must(fit.Open(orttest.Runtime(t), must(graph.Open("../testdata/corpus/mlp-legacy/model.onnx"))(t), fit.Config{}))(t)
+	defer learner.Close()
+	s := siteOf(t, learner, serve.Options{})
+	row := func(label string) string { return jsonOf(data.Record{"x": features(0), "target": label}) }
+	s.ok("POST /learn", row("cat"))
+	s.ok("POST /learn", row("cat"))
+	s.refuses(http.StatusBadRequest, "record 2", "POST /learn", row("dgo")+`{"x": [1], "target": "cat"}`)
+	s.ok("POST /learn", row("dog"))
+	if got := jsonOf(learner.Schema().Labels); got != `["cat","dog"]` {
+		t.Errorf("the labels are %s", got)
 	}
 }

@@ -39,7 +39,7 @@ func TestStatusAndMetricsCountWhatHappened(t *testing.T) {
 	if p := status.Prequential; status.Examples != 12 || p.Recent.Scored == 0 || len(p.Baselines) != 2 {
 		t.Errorf("got %+v", status)
 	}
-	text := s.shows("GET /metrics", "\nonnxtrain_examples_total 12\n", "\nonnxtrain_waiting_rows 1\n",
+	text := s.shows("GET /metrics", "\nonnxtrain_examples 12\n", "\nonnxtrain_waiting_rows 1\n",
 		`onnxtrain_score{metric="accuracy",window="total"} `+status.Prequential.Accuracy.String()+"\n",
 		`onnxtrain_baseline{guess="previous",window="total"} 0`+"\n",
 		`onnxtrain_request_duration_seconds_bucket{route="predict",code="400",le="+Inf"} 1`+"\n")
@@ -67,7 +67,7 @@ func TestTheReportShowsScoresAndIncidentsAcrossRestarts(t *testing.T) {
 	check(t, s.learner.Close())
 
 	s = siteOf(t, openLearner(t, config), serve.Options{Name: "<script>"})
-	page := s.shows("GET /", "the error has risen", "last good state", `class="mark"`, "&lt;script&gt;", "&lt;img src=x&gt;", `http-equiv="refresh"`)
+	page := s.shows("GET /", "the error has risen", "last good state", `class="Drifted"`, `class="Guarded"`, "&lt;script&gt;", "&lt;img src=x&gt;", `http-equiv="refresh"`)
 	if markup := regexp.MustCompile(`<script|<img|ZgotmplZ|NaN`).FindString(page); markup != "" {
 		t.Errorf("the page holds %q", markup)
 	}

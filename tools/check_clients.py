@@ -90,7 +90,7 @@ def check_feedback_and_metrics(client: Any, url: str) -> None:
         [value] = [s.value for s in samples if s.name == f"onnxtrain_{name}{suffix}" and s.labels == labels]
         return value
 
-    assert sample("examples", "_total") == 600
+    assert sample("examples") == sample("scored", "_total") == 600
     assert abs(sample("score", metric="accuracy", window="total") - right / 600) < 1e-9
     assert sample("request_duration_seconds", "_bucket", route="feedback", code="200", le="+Inf") == 150
 

@@ -25,13 +25,18 @@ type chart struct {
 	Unit           string
 	XTicks, YTicks []tick
 	Lines          []line
-	// Marks are upright lines, each with a text for the pointer.
-	Marks []tick
+	Marks          []mark
 }
 
 type tick struct {
 	At    string
 	Label string
+}
+
+// mark is an upright line across a chart.
+type mark struct {
+	fit.Incident
+	At string
 }
 
 type line struct {
@@ -88,7 +93,7 @@ func newChart(key string, curves map[string]*curve, incidents []fit.Incident) ch
 	y.settle()
 	c.XTicks, c.YTicks = x.ticks(1), y.ticks(0)
 	for _, incident := range incidents {
-		c.Marks = append(c.Marks, tick{x.place(min(float64(incident.Row), x.high)), incident.Text})
+		c.Marks = append(c.Marks, mark{incident, x.place(min(float64(incident.Row), x.high))})
 	}
 	every := (len(curves) + maxCurves - 1) / maxCurves
 	for i, name := range inOrder(curves) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/onnxtrain/onnxtrain/data/files"
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/serve"
 )
@@ -52,9 +53,8 @@ func (j *Job) openToServe(ctx context.Context) (*fit.Learner, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The training data tells a new run its columns, labels and scales. A pipe would never end.
 	key, known := "stream.replay_data", c.Stream.ReplayData
-	if info, err := os.Stat(string(c.Data.Train)); known == "" && learner.Schema() == nil && err == nil && (info.IsDir() || info.Mode().IsRegular()) {
+	if known == "" && j.needsTrainingData(learner) {
 		key, known = "data.train", c.Data.Train
 	}
 	if known != "" {
@@ -63,4 +63,18 @@ func (j *Job) openToServe(ctx context.Context) (*fit.Learner, error) {
 		}
 	}
 	return learner, nil
+}
+
+// needsTrainingData reports whether data.train should tell a new run its columns, labels and scales.
+// A pipe would never end, and an export can do without a file that was left behind.
+func (j *Job) needsTrainingData(learner *fit.Learner) bool {
+	path := string(j.Config.Data.Train)
+	if learner.Schema() != nil || path == files.Stdin {
+		return false
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return learner.Task().Schema == nil
+	}
+	return info.IsDir() || info.Mode().IsRegular()
 }
