@@ -174,7 +174,7 @@ func (l *Learner) Save() error {
 // Dir returns the run's folder, or "" if it has none.
 func (l *Learner) Dir() string { return l.run.config.Dir }
 
-// Outputs describes what [Learner.PredictTensors] returns.
+// Outputs describes what [Learner.PredictTensors] returns: the model's outputs that are tensors of numbers.
 func (l *Learner) Outputs() []tensor.Spec {
 	outputs, scored := slices.Clone(l.run.model.Outputs()), l.Task().Output
 	for i := range outputs {
@@ -182,7 +182,7 @@ func (l *Learner) Outputs() []tensor.Spec {
 			outputs[i] = scored
 		}
 	}
-	return outputs
+	return slices.DeleteFunc(outputs, func(output tensor.Spec) bool { return output.DType.Size() == 0 })
 }
 
 // Task describes what the model takes and gives.

@@ -147,7 +147,7 @@ func (h *handler) checkOutputs(wanted []wireTensor) error {
 	specs := h.learner.Outputs()
 	for i, output := range wanted {
 		switch {
-		case !slices.ContainsFunc(specs, func(spec tensor.Spec) bool { return spec.Name == output.Name && spec.DType.Supported() }):
+		case !slices.ContainsFunc(specs, func(spec tensor.Spec) bool { return spec.Name == output.Name }):
 			return badRequest("there is no output %s: the model gives %v", fault.Quote(output.Name), specs)
 		case slices.ContainsFunc(wanted[:i], func(earlier wireTensor) bool { return earlier.Name == output.Name }):
 			return badRequest("the output %q is asked for twice", output.Name)

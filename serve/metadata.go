@@ -39,17 +39,14 @@ func (h *handler) modelMetadata(*http.Request, []byte) (reply, error) {
 	})
 }
 
-// describe leaves out what the protocol has no type for, such as a sequence of maps.
+// describe gives a tensor of unknown rank one open axis, since the protocol cannot say that.
 func describe(specs []tensor.Spec) []wireTensor {
 	described := []wireTensor{}
 	for _, spec := range specs {
-		if datatype, ok := datatypes[spec.DType]; ok {
-			shape := spec.Shape
-			if shape == nil {
-				shape = []int{tensor.Dynamic}
-			}
-			described = append(described, wireTensor{Name: spec.Name, Datatype: datatype, Shape: shape})
+		if spec.Shape == nil {
+			spec.Shape = []int{tensor.Dynamic}
 		}
+		described = append(described, wireTensor{Name: spec.Name, Datatype: datatypes[spec.DType], Shape: spec.Shape})
 	}
 	return described
 }
