@@ -64,7 +64,7 @@ func FuzzElementsAreReadAsEncodingJSONReadsThem(f *testing.F) {
 		if even != (err == nil) {
 			t.Fatalf("%s: even is %v, and the error %v", text, even, err)
 		}
-		if values, _ := tensor.Data[float64](got); even && !(slices.Equal(got.Shape(), shape) && slices.Equal(values, numbers)) {
+		if values, _ := tensor.Data[float64](got); even && (!slices.Equal(got.Shape(), shape) || !slices.Equal(values, numbers)) {
 			t.Errorf("%s: got %v %v, want %v %v", text, got, values, shape, numbers)
 		}
 	})
