@@ -255,7 +255,7 @@ func (s *stream) checkLabelled(ctx context.Context, row data.Row, schema *data.S
 	}
 	// An answer can be scored against a new class only once the model has it.
 	if target := row.Batch[graph.Target]; (row.LabelOnly || s.desk.find(row.ID) != nil) && s.run.classesFor(target) <= s.run.task.Classes() {
-		_, err := s.checkLabel(ctx, row.ID, 0, row.Batch[graph.Target])
+		_, err := s.checkLabel(ctx, row.ID, 0, target)
 		return err
 	}
 	return s.checkSize(row)

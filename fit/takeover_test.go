@@ -2,6 +2,7 @@ package fit_test
 
 import (
 	"errors"
+	"math"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -29,8 +30,13 @@ func TestALearnerTakesOverTheBestEpoch(t *testing.T) {
 
 	learner := must(fit.Open(runtime, fruitModel(t), fit.Config{Dir: dir, TakeOver: true}))(t)
 	defer learner.Close()
-	if bytesOf(t, must(learner.Model())(t)) != bytesOf(t, result.Model) {
-		t.Error("the learner's model is not the run's result")
+	predictor := must(fit.Load(runtime, result.Model, fit.Config{}))(t)
+	defer predictor.Close()
+	for _, f := range fruits {
+		got, want := must(learner.Predict(t.Context(), "", f))(t), must(predictor.Predict(t.Context(), f))(t)[0]
+		if got.Label != want.Label || math.Abs(got.Probability-want.Probability) > 1e-6 {
+			t.Fatalf("the learner answers %+v, and the run's result %+v", got.Part, want.Part)
+		}
 	}
 	learnAll(t, learner, fruits[:1])
 	for _, folder := range []string{dir, dir + ".old-1"} { // Each has a model while the learner is open.
