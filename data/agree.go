@@ -60,7 +60,7 @@ func (c *contract) agreeOnColumns(s *Schema) error {
 	}
 	// same reports whether patterns pick these columns, and in this order if each pattern is one column.
 	same := func(patterns, columns []string) bool {
-		chosen, columns := pick.Without(named(patterns...), slices.Concat(named(o.Drop...), named(o.Time, o.ID), s.Targets)), pick.Without(pick.Among(columns, s.Header), s.Targets)
+		chosen, columns := pick.Without(named(patterns...), slices.Concat(named(o.Drop...), named(o.Time, o.ID, o.Weight), s.Targets)), pick.Without(pick.Among(columns, s.Header), s.Targets)
 		if len(chosen) != len(patterns) || s.firstRelease() {
 			slices.Sort(chosen)
 			slices.Sort(columns)

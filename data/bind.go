@@ -91,6 +91,11 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 			return nil, l.faultf("%w", err)
 		}
 	}
+	if labelled {
+		if err := l.bindWeight(e, b); err != nil {
+			return nil, err
+		}
+	}
 	if l.streamed && l.labelled() && len(b.lacks(schema.Targets)) == len(schema.Targets) {
 		l.notef("there is no column %s, so the rows are only predicted", fault.List(schema.Targets))
 	} else if labelled && l.task.Kind != graph.TargetNone {

@@ -50,7 +50,7 @@ func newContract(task Task, schema *Schema, o Options) (*contract, error) {
 		return c, fileFault("", err)
 	}
 	*c.schema = *schema
-	c.options.ID = cmp.Or(o.ID, schema.ID)
+	c.options.ID, c.schema.Weight = cmp.Or(o.ID, schema.ID), cmp.Or(o.Weight, schema.Weight)
 	c.schema.Missing, c.schema.Fill = cmp.Or(o.Missing, schema.Missing), cmp.Or(o.Fill, schema.Fill)
 	if err := cmp.Or(c.useText(schema.Text), c.useSeries(schema.Series), c.agree(schema)); err != nil {
 		return nil, fault.File("", "%w", err)
@@ -67,6 +67,7 @@ func (c *contract) startFitting(earlier *Schema) {
 	c.task.Schema, c.fitting = earlier, true
 	c.options.ID = cmp.Or(c.options.ID, rule.ID)
 	c.schema = &Schema{Version: schemaVersion, ID: c.options.ID, Missing: cmp.Or(c.options.Missing, rule.Missing), Fill: cmp.Or(c.options.Fill, rule.Fill), Classes: rule.Classes}
+	c.schema.Weight = cmp.Or(c.options.Weight, rule.Weight)
 }
 
 func (c *contract) setLabels(labels []string) {

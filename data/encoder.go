@@ -32,6 +32,8 @@ type encoder struct {
 	lastTarget          float64
 	text                textRows
 	series              seriesBinding
+	// weight is the column of the weights, or absent. It means nothing unless a field takes them.
+	weight int
 	// takesAnyRow says that a row needs no target.
 	takesAnyRow bool
 }
@@ -103,7 +105,7 @@ func (e *encoder) encodeInputs(line Line) error {
 			}
 		}
 	}
-	return nil
+	return e.encodeWeight(line)
 }
 
 func (e *encoder) rowFault(line Line, column int, err error) error {
@@ -262,7 +264,7 @@ func newBatch(fields []*store.Field, rows int) (batch Batch, err error) {
 // gather writes the line that was just encoded into a row of a batch. The target goes there only if labelled.
 func (e *encoder) gather(batch Batch, row int, labelled bool) {
 	for i, field := range e.fields {
-		if i < len(e.slots) || labelled {
+		if i < len(e.slots) || labelled || field.Name == RowWeights {
 			field.Gather(batch[field.Name], row, e.rows[i], 0)
 			field.Forget()
 		}

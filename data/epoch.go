@@ -92,6 +92,7 @@ func (e *Epoch) Next() (Batch, error) {
 		}
 		at += len(rows)
 	}
+	e.set.scaleWeights(e.batch)
 	if e.order.unpadded {
 		return e.set.sequences.finish(e.batch, forShow)
 	}

@@ -197,6 +197,7 @@ func (f *fitter) chooseFeatures() error {
 		columns, _ := f.names.Pick([]string{name}) // a stream reports a wrong name when it binds the column
 		dropped = append(dropped, columns...)
 	}
+	dropped = append(dropped, f.weightColumn()...)
 	patterns, field := f.options.Columns, "Columns"
 	if len(f.inputs) == len(f.task.Inputs) {
 		patterns, field = slices.Concat(slices.Collect(maps.Values(f.inputs))...), "Inputs"

@@ -116,7 +116,7 @@ func (l *loader) open(ctx context.Context, source Source, task Task, schema *Sch
 
 // names returns the columns that the options ask for.
 func (o Options) names() []string {
-	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID, o.Series})
+	names := slices.Concat(o.Target, o.Columns, o.Drop, o.Categorical, o.Hash, o.Text, []string{o.Time, o.ID, o.Series, o.Weight})
 	if len(o.Target) == 0 {
 		names = append(names, pick.Without(targetNames, []string{"y"})...) // a cell that holds y may be a yes, and no header
 	}
@@ -138,13 +138,18 @@ func (l *loader) load(ctx context.Context) (set *Set, err error) {
 		err = errors.Join(set.rows.Flush(), l.noteGaps())
 	}
 	if err == nil {
-		err = l.refuseCopying()
+		err = errors.Join(l.refuseCopying(), l.averageWeights())
 	}
 	if err != nil {
 		return nil, errors.Join(err, set.Close())
 	}
 	const shortestRun = 4
 	set.sorted = len(l.met) > 1 && l.runs <= 2*len(l.met) && (set.Len() >= shortestRun*l.runs || l.content.Files != nil)
+	if set.stepwise = l.task.State != nil; set.stepwise && set.spans == nil {
+		for row := range set.rows.Stored {
+			set.spans = append(set.spans, span{float64(row), float64(row + 1)})
+		}
+	}
 	set.schema, set.notes = l.schema, l.allNotes()
 	return set, nil
 }
@@ -174,9 +179,7 @@ func (l *loader) follow(class float64) {
 
 // skip records that a row, counted among all of the source's, is left out.
 func (l *loader) skip(row int) {
-	if l.set.left++; l.options.Unlabelled {
-		l.set.skipped = append(l.set.skipped, row)
-	}
+	l.set.left, l.set.skipped = l.set.left+1, append(l.set.skipped, row)
 }
 
 func (l *loader) noteGaps() error {

@@ -49,6 +49,9 @@ type Options struct {
 	// id and a label labels the earlier row of that id.
 	ID string
 
+	// Weight names a column that says how much each row counts in the loss. It is no input.
+	Weight string
+
 	// Window makes each row's input the last so many rows, with the target's own past, and its target
 	// that of the row Horizon later, which defaults to 1. Series names the column that tells several series apart.
 	Window, Horizon int

@@ -32,6 +32,8 @@ type Schema struct {
 	Arrays map[string]string `json:"arrays,omitempty"`
 	// ID names the column that identifies a row.
 	ID string `json:"id,omitempty"`
+	// Weight names the column of the rows' weights. Data without it weighs every row as 1.
+	Weight string `json:"weight,omitempty"`
 	// Targets names the target's columns, or its array.
 	Targets []string `json:"targets,omitempty"`
 	// TargetInput names the model input that is its own target, as in an autoencoder.

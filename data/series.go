@@ -46,7 +46,7 @@ type Past struct {
 type Windows struct {
 	// Latest is the input that ends with the row.
 	Latest Batch
-	// Due is the input that forecast this row. It holds the row's target, if the row has one.
+	// Due is the input that forecast this row. It holds the row's target and weight, if the row has a target.
 	Due Batch
 }
 
@@ -66,6 +66,7 @@ func (s *Series) Add(past Past, row Row) (Past, Windows, error) {
 	}
 	inputs := maps.Clone(row.Batch)
 	delete(inputs, Target)
+	delete(inputs, RowWeights)
 	next := Past{Rows: min(past.Rows+1, s.Window+s.Horizon), Time: row.Time, Values: map[string][]byte{}}
 	for name, value := range inputs {
 		earlier, size := past.Values[name], len(value.Bytes())
@@ -81,7 +82,11 @@ func (s *Series) Add(past Past, row Row) (Past, Windows, error) {
 	var err, dueErr error
 	if windows.Latest, err = s.window(next, 0, inputs); next.Rows == s.Window+s.Horizon {
 		if windows.Due, dueErr = s.window(next, s.Horizon, inputs); dueErr == nil && row.Labelled && row.Batch[Target] != nil {
-			windows.Due[Target] = row.Batch[Target].Clone()
+			for name, value := range row.Batch {
+				if inputs[name] == nil {
+					windows.Due[name] = value.Clone()
+				}
+			}
 		}
 	}
 	return next, windows, errors.Join(err, dueErr)
@@ -160,6 +165,15 @@ func layoutOf(spec tensor.Spec, window int) (layout WindowLayout, columns int) {
 		return WindowChannels, shape[1]
 	}
 	return "", 0
+}
+
+// WindowLayouts returns the inputs that would take a window of so many rows, and how.
+func (t Task) WindowLayouts(window int) map[string]WindowLayout {
+	if window < 1 {
+		return nil
+	}
+	_, layouts, _ := t.forOneRow(window) // Reading the data reports a model that takes none.
+	return layouts
 }
 
 // forOneRow returns the task of encoding one row of a window, and the inputs that take the window:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
@@ -28,6 +29,10 @@ type Set struct {
 	sorted  bool
 	// spans has one for each stored row of a series, and is otherwise nil.
 	spans []span
+	// stepwise says that the rows are the steps of one sequence.
+	stepwise bool
+	// meanWeight is what batches divide the rows' weights by, or 0.
+	meanWeight float64
 }
 
 // Len returns the number of rows.
@@ -43,7 +48,7 @@ func (s *Set) Notes() []Note { return s.notes }
 func (s *Set) SortedByLabel() bool { return s.sorted }
 
 // Skipped returns the positions, among all the source's rows and from 0, of those left out for a
-// missing value or for want of a whole window. It is kept only for [Options.Unlabelled].
+// missing value or for want of a whole window.
 func (s *Set) Skipped() []int { return s.skipped }
 
 // Fingerprint changes when the encoded rows do. It describes the set before any split.
@@ -69,7 +74,7 @@ func (s *Set) Close() error {
 // it stays there when the data is edited or reordered, and its copies go with it. Only rows that repeat
 // by nature, as with a few categories, lie on both sides. Both parts share this set's storage.
 //
-// Of a series, it holds out the latest stretch instead.
+// Of a series, or under [Task.State], it holds out the latest stretch instead.
 func (s *Set) Split(share float64, seed uint64) (train, validation *Set, err error) {
 	if err := s.checkShare(share); err != nil {
 		return nil, nil, err
@@ -103,6 +108,9 @@ func (s *Set) Without(train *Set) (*Set, error) {
 	if s.inputs() != train.inputs() {
 		return nil, fault.File(s.name, "its inputs are not those of %s", fault.Printable(train.name))
 	}
+	if s.stepwise { // Equal rows follow different ones.
+		return s.part(s.rows), nil
+	}
 	rows, err := s.rows.Without(s.inputs(), train.rows)
 	if err != nil {
 		return nil, err
@@ -117,8 +125,11 @@ func (s *Set) checkShare(share float64) error {
 	return nil
 }
 
-// inputs counts the fields that come before the target.
+// inputs counts the fields that come before the weight and the target.
 func (s *Set) inputs() int {
+	if at := slices.IndexFunc(s.rows.Fields, func(f *store.Field) bool { return f.Name == RowWeights }); at >= 0 {
+		return at
+	}
 	if fields := s.rows.Fields; len(fields) > 1 && fields[len(fields)-1].Name == Target {
 		return len(fields) - 1
 	}

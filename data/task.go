@@ -32,6 +32,10 @@ type Task struct {
 	// Labels are those that the graph or its metadata gives the classes, or nil.
 	Labels []string
 
+	// State maps each input that takes a recurrent state to the output that continues it. The rows
+	// are then the steps of one sequence.
+	State map[string]string
+
 	outputs       []string
 	activation    string
 	preprocessing map[string]graph.Preprocessing
@@ -52,9 +56,10 @@ func NewTask(model *graph.Model, loss graph.Loss, tracked map[string]string) (Ta
 	if t.Kind == "" {
 		return Task{}, fault.File("", "graph.Loss.Kind is %q; it must be one of %v", loss.Kind, graph.LossKinds())
 	}
+	t.State = model.State()
 	for _, input := range model.Inputs() {
-		if _, supplied := tracked[input.Name]; !supplied {
-			t.Inputs, t.preprocessing[input.Name] = append(t.Inputs, input), model.Preprocessing(input.Name)
+		if _, supplied := model.Fed(tracked)[input.Name]; !supplied {
+			t.Inputs, t.preprocessing[input.Name] = append(t.Inputs, t.asStep(input)), model.Preprocessing(input.Name)
 		}
 	}
 	for _, output := range model.Outputs() {
@@ -81,7 +86,7 @@ func NewTask(model *graph.Model, loss graph.Loss, tracked map[string]string) (Ta
 // chooseOutput goes by the input that takes the target, if the model has a gradient graph.
 func (t *Task) chooseOutput(model *graph.Model, tracked map[string]string) (err error) {
 	if t.Output, err = model.ScoredOutput(t.Loss, tracked); !model.HasGradientGraph() {
-		t.Loss.Output = t.Output.Name
+		t.Loss.Output, t.Output = t.Output.Name, t.asStep(t.Output)
 		return err
 	}
 	switch target, ok := model.Target(); {
@@ -96,6 +101,18 @@ func (t *Task) chooseOutput(model *graph.Model, tracked map[string]string) (err 
 		}
 	}
 	return nil
+}
+
+// asStep returns the form that an input or output has in one step of one sequence, under a state.
+func (t Task) asStep(spec tensor.Spec) tensor.Spec {
+	if t.State != nil && len(spec.Shape) > 0 {
+		shape := []int{tensor.Dynamic}
+		for _, size := range spec.Shape[1:] {
+			shape = append(shape, max(size, 1))
+		}
+		spec.Shape, spec.DimNames = shape, nil
+	}
+	return spec
 }
 
 func (t Task) classifies() bool { return t.Kind == graph.TargetClasses || t.Kind == graph.TargetBinary }
@@ -148,6 +165,9 @@ func (t Task) check(o Options) error {
 		if !spec.DType.Supported() {
 			return fault.File("", "the model's input %v takes neither numbers nor text", spec)
 		}
+	}
+	if t.State != nil && (o.ID != "" || o.Series != "") {
+		return fault.File("", "a model with a state follows one sequence row by row, so it takes neither data.Options.ID nor data.Options.Series")
 	}
 	for name := range o.Inputs {
 		if _, ok := t.input(name); !ok {

@@ -23,6 +23,8 @@ type position struct {
 	// Totals covers those batches, and Logged the ones among them that the log has.
 	Totals metric.Totals `json:"totals"`
 	Logged metric.Totals `json:"logged"`
+	// State is a recurrent model's, after those batches.
+	State tensors `json:"state,omitempty"`
 	// Train holds the scores of the last whole epoch.
 	Train      metric.Scores    `json:"train,omitempty"`
 	Validation validationResult `json:"validation"`
@@ -39,7 +41,7 @@ type position struct {
 }
 
 func (p *position) startEpochOver() {
-	p.Batch, p.Totals, p.Logged = 0, metric.Totals{}, metric.Totals{}
+	p.Batch, p.Totals, p.Logged, p.State = 0, metric.Totals{}, metric.Totals{}, nil
 }
 
 // splitOf returns the stored run's split. A checkpoint that names none has split by position.
@@ -106,7 +108,7 @@ func (e *epochs) outOfSteps() bool {
 func (e *epochs) runEpoch(ctx context.Context) error {
 	c := &e.run.config
 	order := e.shareOf(c.BatchSize)
-	order.Shuffle, order.Seed, order.Epoch, order.Start = !c.Epochs.InOrder, c.Seed, e.Epoch, e.Batch
+	order.Shuffle, order.Seed, order.Epoch, order.Start = !c.Epochs.InOrder && e.run.task.State == nil, c.Seed, e.Epoch, e.Batch
 	batches := e.sets.training.Epoch(order)
 	defer batches.Close()
 	second := e.secondBatches()
@@ -179,7 +181,7 @@ func (e *epochs) step(ctx context.Context, batches, second *data.Epoch) error {
 		}
 	}
 	count := min(e.run.config.Epochs.Accumulate, e.batches-e.Batch)
-	var totals metric.Totals
+	totals, state := metric.Totals{}, e.State
 	for range count {
 		var err error
 		if e.latestBatch, err = batches.Next(); err != nil {
@@ -188,11 +190,12 @@ func (e *epochs) step(ctx context.Context, batches, second *data.Epoch) error {
 		if e.latestBatch == nil { // This rank has no share of the batch.
 			continue
 		}
-		result, err := trainer.Accumulate(ctx, e.latestBatch)
+		result, err := trainer.Accumulate(ctx, withState(e.latestBatch, state))
 		if err != nil {
 			e.latestBatch = nil
 			return err
 		}
+		state = nextState(e.run.task, result.Outputs)
 		totals = totals.Add(e.scorer.Add(result.Against(e.latestBatch[graph.Target])))
 	}
 	if e.exchange != nil {
@@ -204,7 +207,7 @@ func (e *epochs) step(ctx context.Context, batches, second *data.Epoch) error {
 	if e.exchange != nil {
 		totals = e.exchange.totals
 	}
-	e.steps, e.Batch, e.Totals = e.steps+1, e.Batch+count, e.Totals.Add(totals)
+	e.steps, e.Batch, e.Totals, e.State = e.steps+1, e.Batch+count, e.Totals.Add(totals), state
 	if e.run.progressDue() {
 		e.run.config.Observe(Progress{Step: e.steps, Steps: e.lastStep(), Epoch: e.Epoch + 1, Scores: e.Totals.Scores()})
 	}

@@ -75,12 +75,9 @@ func (p *Predictor) evaluate(ctx context.Context, set *data.Set) (Evaluation, er
 // evaluate scores a trainer on the batches of one pass over a set.
 func evaluate(ctx context.Context, trainer *train.Trainer, task data.Task, set *data.Set, order data.Order) (*metric.Scorer, error) {
 	scorer := metric.NewScorer(targetOf(task))
-	return scorer, eachBatch(ctx, set, order, func(batch train.Batch) error {
-		result, err := trainer.Evaluate(ctx, batch)
-		if err == nil {
-			scorer.Add(result.Against(batch[graph.Target]))
-		}
-		return err
+	return scorer, eachResult(ctx, trainer, task, set.Batches(order), func(batch train.Batch, result train.Result) error {
+		scorer.Add(result.Against(batch[graph.Target]))
+		return nil
 	})
 }
 
@@ -90,7 +87,7 @@ func evaluate(ctx context.Context, trainer *train.Trainer, task data.Task, set *
 func inferenceBatch(ownLoss bool, task data.Task, set *data.Set, size int) int {
 	const roomyBatch, smallRow = 256, 256
 	row, err := set.Example(1)
-	if err != nil || ownLoss || task.Kind == graph.TargetNone {
+	if err != nil || ownLoss || task.Kind == graph.TargetNone || task.State != nil {
 		return size
 	}
 	for name, value := range row {

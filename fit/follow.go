@@ -224,7 +224,7 @@ func (f *follower) reachEnd(ctx context.Context) error {
 	if s.Rows > 0 && s.Rows == s.Bad {
 		return usererr.Errorf("every one of the %d rows of %s is bad", s.Rows, s.source)
 	}
-	if len(s.Pending.Lines)+len(s.withheld) == 0 {
+	if len(s.Pending.Lines)+len(s.withheld)+len(s.Sequence) == 0 {
 		return nil
 	}
 	f.keeper.changed = true

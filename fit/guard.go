@@ -120,7 +120,7 @@ func (g *guard) read(ctx context.Context) (string, error) {
 		return "", usererr.Errorf("the trusted rows have labels that the stream has not had yet: list them all in data.Options.Classes")
 	}
 	var batches []train.Batch
-	order := data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, 32), Shuffle: set.Len() > maxTrusted}
+	order := data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, 32), Shuffle: set.Len() > maxTrusted && r.task.State == nil}
 	for batch, err := range set.Batches(order) {
 		if err != nil {
 			return "", err
@@ -162,12 +162,14 @@ func (g *guard) metric() string {
 // measure gives a state that is not finite the worst scores that JSON can hold.
 func (g *guard) measure(ctx context.Context) (score, loss float64, err error) {
 	scorer := metric.NewScorer(targetOf(g.run.task))
+	var state tensors
 	for _, batch := range g.batches {
-		result, err := g.run.trainer.Evaluate(ctx, batch)
+		result, err := g.run.trainer.Evaluate(ctx, withState(batch, state))
 		if err != nil {
 			return 0, 0, fmt.Errorf("scoring the trusted rows: %w", err)
 		}
 		scorer.Add(result.Against(batch[graph.Target]))
+		state = nextState(g.run.task, result.Outputs)
 	}
 	for _, predicted := range scorer.Confusion() {
 		var count int64

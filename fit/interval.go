@@ -136,11 +136,12 @@ func (e *epochs) measureErrors(ctx context.Context) error {
 		return nil
 	}
 	r.errors = &metric.Errors{}
-	rows, order := 0, data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, r.config.BatchSize), Shuffle: true}
+	rows, order := 0, data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, r.config.BatchSize), Shuffle: r.task.State == nil}
+	predict := carrying(r.task, r.trainer.Predict)
 	for batch, err := range set.Batches(order) {
 		var outputs train.Batch
 		if err == nil {
-			outputs, err = r.trainer.Predict(ctx, batch)
+			outputs, err = predict(ctx, batch)
 		}
 		if err != nil {
 			return fmt.Errorf("measuring the errors for intervals: %w", err)

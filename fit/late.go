@@ -122,9 +122,12 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	}
 	batch := train.Batch(answered.Batch)
 	batch[graph.Target] = target
-	if s.run.config.BatchSize > 1 && target.Shape()[0] == 1 {
+	switch {
+	case s.run.task.State != nil:
+		err = s.addStep(ctx, batch)
+	case s.run.config.BatchSize > 1 && target.Shape()[0] == 1:
 		err = s.gather(ctx, answered.Line, batch, true)
-	} else {
+	default:
 		_, err = s.learn(ctx, batch, false)
 	}
 	if err != nil {

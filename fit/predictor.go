@@ -171,9 +171,9 @@ func (p *Predictor) Model() (*graph.Model, error) {
 // Predict returns one answer for each record. A record is a [data.Record], a map or a struct.
 //
 // A forecaster takes consecutive records. Each answer is for the row [data.Options.Horizon] after its
-// record, and has no parts until there is a whole window.
+// record, and has no parts until there is a whole window. A model with a state takes them as one sequence.
 func (p *Predictor) Predict(ctx context.Context, records ...any) (_ []data.Answer, err error) {
-	if len(records) > 0 && (p.config.Data.Window > 0 || p.schema != nil && p.schema.Series != nil) {
+	if len(records) > 0 && (p.config.Data.Window > 0 || isSequential(p.task, p.schema)) {
 		return p.predictInOrder(ctx, records)
 	}
 	codec := p.codec
@@ -218,6 +218,7 @@ func (p *Predictor) AnswerAll(ctx context.Context, source data.Source, options A
 	if options.Engine == nil {
 		options.Engine = p.trainer.Predict
 	}
+	options.Engine = carrying(p.task, options.Engine)
 	row, skipped, files := 0, set.Skipped(), append(slices.Clone(set.Files()), "")
 	passGaps := func() (err error) {
 		for ; err == nil && len(skipped) > 0 && skipped[0] == row; skipped, row = skipped[1:], row+1 {

@@ -29,6 +29,7 @@ type recipe struct {
 	NoDropout   bool         `json:"no_dropout,omitempty" setting:"NoDropout"`
 	ID          string       `json:"id,omitempty" setting:"Data.ID"`
 	Time        string       `json:"time,omitempty" setting:"Data.Time"`
+	Weight      string       `json:"weight,omitempty" setting:"Data.Weight"`
 
 	Epochs          int           `json:"epochs,omitempty"`
 	Accumulate      int           `json:"accumulate" setting:"Epochs.Accumulate"`
@@ -48,7 +49,7 @@ func (c *Config) recipe() *recipe {
 	e, s := c.Epochs, c.Stream
 	return &recipe{
 		Loss: c.Loss, Optimizer: storeMethod(c.Optimizer), Scheduled: c.Schedule != nil, BatchSize: c.BatchSize, Seed: c.Seed,
-		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID,
+		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID, Weight: c.Data.Weight,
 		Epochs: e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
 		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay, NewClasses: s.NewClasses,
 	}
@@ -74,6 +75,7 @@ func (c *Config) adopt(earlier *stored) {
 	if e.Validation == nil {
 		e.ValidationSplit = cmp.Or(e.ValidationSplit, r.ValidationSplit)
 	}
+	c.Data.Weight = cmp.Or(c.Data.Weight, r.Weight)
 	c.Data.ID, s.LabelDelay = cmp.Or(c.Data.ID, r.ID), cmp.Or(s.LabelDelay, r.LabelDelay)
 	s.Window, s.Warmup, s.NewClasses = cmp.Or(s.Window, r.Window), cmp.Or(s.Warmup, r.Warmup), cmp.Or(s.NewClasses, r.NewClasses)
 	s.Replay = cmp.Or(s.Replay, r.Replay)

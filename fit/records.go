@@ -20,7 +20,7 @@ var errFollowing = errors.New("fit: the learner is following a source")
 // learning. With an id, the row then waits for [Learner.Label], also across a restart. A row whose
 // id has come before is answered, and not kept.
 //
-// Under [data.Options.Window] it forecasts as if the record were the next of its series.
+// Under [data.Options.Window] or [graph.Model.WithState] it answers as if the record were the next of its series.
 func (l *Learner) Predict(ctx context.Context, id string, record any) (data.Answer, error) {
 	codec, err := l.codecToAnswer(ctx, id, record)
 	if err != nil {
@@ -35,19 +35,23 @@ func (l *Learner) Predict(ctx context.Context, id string, record any) (data.Answ
 
 // answerRecord is predict for a record.
 func (l *Learner) answerRecord(ctx context.Context, codec *data.Codec, id string, record any) (_ data.Answer, answered *entry, err error) {
-	if codec.Schema().Series != nil {
+	if isSequential(l.blank.task, codec.Schema()) {
 		forecast, err := l.predictInSeries(ctx, codec, id, record)
 		return forecast, nil, err
 	}
 	var row data.Row
-	if id != "" && l.blank.options.Time != "" {
+	if id != "" && (l.blank.options.Time != "" || codec.Schema().Weight != "") {
 		row, err = codec.Row(record)
 	}
+	weight := row.Batch[graph.RowWeights]
 	if err == nil && (row.Batch == nil || row.Labelled) {
 		row.Batch, err = codec.Encode(record)
 	}
 	if err != nil {
 		return data.Answer{}, nil, err
+	}
+	if weight != nil {
+		row.Batch[graph.RowWeights] = weight
 	}
 	outputs, answered, err := l.predict(ctx, id, row.Batch, row.Time)
 	if err != nil {
@@ -117,7 +121,7 @@ func (l *Learner) checkNumbers(inputs, outputs train.Batch) error {
 // predict changes nothing. With an id, it also returns the entry under which the rows can wait.
 func (l *Learner) predict(ctx context.Context, id string, inputs train.Batch, at float64) (train.Batch, *entry, error) {
 	outputs, err := l.stream.answering().Predict(ctx, inputs)
-	if err != nil || id == "" {
+	if err != nil || id == "" || l.blank.task.State != nil { // A late label has no place among a state's steps.
 		return outputs, nil, err
 	}
 	answered := l.stream.answerEntry(id, 0, inputs, outputs)

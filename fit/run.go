@@ -96,6 +96,9 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 	if earlier != nil { // No unit of time is zero, so even an exact config leaves it to the run.
 		c.Stream.TimeUnit = cmp.Or(c.Stream.TimeUnit, earlier.Recipe.TimeUnit)
 	}
+	if r.header.Loop == byRows && r.model.State() != nil {
+		c.BatchSize = cmp.Or(c.BatchSize, StateRows)
+	}
 	c.fillDefaults(r.header.Loop)
 	if err := c.validate(); err != nil {
 		return err
@@ -128,7 +131,7 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 	if r.errors, err = errorsOf(r.model, earlier); err != nil {
 		return err
 	}
-	return r.allowNewClasses()
+	return cmp.Or(r.checkState(), r.allowNewClasses())
 }
 
 func (r *run) trainingConfig() train.Config {
@@ -148,6 +151,7 @@ func (r *run) trainingConfig() train.Config {
 	if training.Standardize.Target && streaming {
 		training.Standardize.Warmup = c.Stream.Warmup
 	}
+	training.Standardize.Channels = r.channelInputs()
 	for _, input := range r.task.Inputs {
 		if input.DType.IsFloat() {
 			training.Standardize.Inputs = append(training.Standardize.Inputs, input.Name)

@@ -29,12 +29,40 @@ type track struct {
 	Forecasts []*entry `json:"forecasts,omitempty"`
 	// Target is the latest one, which is the forecast of the baseline "previous".
 	Target []float64 `json:"target,omitempty"`
+	// State is a recurrent model's, after the latest row.
+	State tensors `json:"state,omitempty"`
 	// Row is the learner's count of rows at the series' latest.
 	Row int64 `json:"row"`
 }
 
 // inSeries reports whether a row's answer depends on the rows before it.
-func (s *stream) inSeries() bool { return s.run.schema != nil && s.run.schema.Series != nil }
+func (s *stream) inSeries() bool { return isSequential(s.run.task, s.run.schema) }
+
+func isSequential(task data.Task, schema *data.Schema) bool {
+	return task.State != nil || schema != nil && schema.Series != nil
+}
+
+// channelInputs lists the inputs whose window has its columns along axis 1.
+func (r *run) channelInputs() (names []string) {
+	window := r.config.Data.Window
+	if schema := cmp.Or(r.schema, r.task.Schema); window == 0 && schema != nil && schema.Series != nil {
+		window = schema.Series.Window
+	}
+	for name, layout := range r.task.WindowLayouts(window) {
+		if layout == data.WindowChannels {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// extend is [data.Series.Add] for a series that may be nil, in which a row is its own window.
+func extend(series *data.Series, past data.Past, row data.Row) (data.Past, data.Windows, error) {
+	if series == nil {
+		return past, data.Windows{Latest: row.Batch}, nil
+	}
+	return series.Add(past, row)
+}
 
 // takeInSeries journals the next row of a series, learns what that row settles, and forecasts from
 // it. The outputs are nil until the series fills a window.
@@ -52,7 +80,7 @@ func (s *stream) continueSeries(ctx context.Context, e *entry) (train.Batch, err
 	}
 	ctx = context.WithoutCancel(ctx) // The journal has the row, so it must be seen through.
 	t, target := s.trackOf(e.Series), e.Batch[graph.Target]
-	past, windows, err := s.run.schema.Series.Add(t.Past, data.Row{Line: e.Line, Time: e.Time, Batch: e.Batch, Labelled: target != nil})
+	past, windows, err := extend(s.run.schema.Series, t.Past, data.Row{Line: e.Line, Time: e.Time, Batch: e.Batch, Labelled: target != nil})
 	t.Past = past
 	defer s.keepTrack(e.Series, &t)
 	if problem, ok := errors.AsType[*data.Error](err); ok {
@@ -61,32 +89,45 @@ func (s *stream) continueSeries(ctx context.Context, e *entry) (train.Batch, err
 	t.Row, err = s.taken.Add(1), cmp.Or(err, s.passOver(e.Line, s.advance(e.Time, e.Line)))
 	if target == nil {
 		s.Unlabelled++
-	} else {
+	} else if s.run.schema.Series != nil {
 		t.Target = baselineOf(s.run.task, target)
 	}
 	if windows.Due != nil {
-		due := t.Forecasts[0]
-		if t.Forecasts = t.Forecasts[1:]; due != nil && target != nil && err == nil {
-			due.Batch = windows.Due
-			err = s.passOver(e.Line, s.withhold(ctx, due, due.Batch[graph.Target]))
-		}
+		err = cmp.Or(err, s.settle(ctx, &t, e.Line, windows.Due))
 	}
 	if err = cmp.Or(err, s.release(ctx, t.Row)); windows.Latest == nil {
 		return nil, err
 	}
 	outputs, forecastErr := s.forecast(ctx, &t, e.Line, windows.Latest)
+	if s.run.schema.Series == nil { // The row has brought its own label.
+		err = cmp.Or(err, s.settle(ctx, &t, e.Line, cloneBatch(e.Batch)))
+	}
 	return outputs, cmp.Or(err, forecastErr)
+}
+
+// settle scores a track's oldest answer and learns from it. Row is its input, with any target.
+func (s *stream) settle(ctx context.Context, t *track, line int, row train.Batch) error {
+	answered, target := t.Forecasts[0], row[graph.Target]
+	switch t.Forecasts = t.Forecasts[1:]; {
+	case answered == nil:
+	case target != nil:
+		answered.Batch = withState(row, answered.Batch)
+		return s.passOver(line, s.withhold(ctx, answered, target))
+	case s.run.task.State != nil:
+		return s.passOver(line, s.addStep(ctx, withState(row, answered.Batch)))
+	}
+	return nil
 }
 
 // forecast answers for a window, and keeps the answer until its row comes.
 func (s *stream) forecast(ctx context.Context, t *track, line int, window train.Batch) (train.Batch, error) {
-	outputs, err := s.answering().Predict(ctx, window)
+	outputs, err := s.answering().Predict(ctx, withState(window, t.State))
 	if err != nil {
 		t.Forecasts = append(t.Forecasts, nil)
 		return nil, s.blame(line, err)
 	}
-	answered := s.answerEntry("", line, nil, outputs)
-	if answered.Guess != nil && len(answered.Guess.Previous) == len(t.Target) {
+	answered := s.answerEntry("", line, t.State, outputs)
+	if t.State = nextState(s.run.task, outputs); answered.Guess != nil && len(answered.Guess.Previous) == len(t.Target) {
 		answered.Guess.Previous = t.Target
 	}
 	t.Forecasts = append(t.Forecasts, answered)
@@ -121,6 +162,9 @@ func (s *stream) keepTrack(name string, t *track) {
 	s.Tracks[name] = *t
 	const forecastBytes = 200
 	series, rowBytes := s.run.schema.Series, 0
+	if series == nil {
+		return
+	}
 	for _, values := range t.Past.Values {
 		rowBytes += len(values) / t.Past.Rows
 	}
@@ -170,14 +214,15 @@ func (l *Learner) predictInSeries(ctx context.Context, codec *data.Codec, id str
 	if err != nil {
 		return data.Answer{}, err
 	}
-	_, windows, err := codec.Schema().Series.Add(l.stream.trackOf(row.Series).Past, row)
+	t := l.stream.trackOf(row.Series)
+	_, windows, err := extend(codec.Schema().Series, t.Past, row)
 	if err == nil && windows.Latest == nil {
 		err = usererr.Errorf("series %s: %w", fault.Quote(row.Series), ErrShortSeries)
 	}
 	if err != nil {
 		return data.Answer{}, err
 	}
-	outputs, err := l.stream.answering().Predict(ctx, windows.Latest)
+	outputs, err := l.stream.answering().Predict(ctx, withState(windows.Latest, t.State))
 	if err != nil {
 		return data.Answer{}, err
 	}

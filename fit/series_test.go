@@ -169,3 +169,23 @@ func TestTheClocksUnitIsTheUsualGap(t *testing.T) {
 		t.Error("the default is not the minute between rows")
 	}
 }
+
+func TestAConvolutionsColumnsAreScaledApart(t *testing.T) {
+	t.Parallel()
+	model := modelFromText(t, `input {name: "x" type {tensor_type {elem_type: 1 shape {dim: [{dim_param: "N"}, {dim_value: 2}, {dim_value: 3}]}}}}
+		node {op_type: "Conv" input: ["x", "w"] output: "c"} node {op_type: "Flatten" input: "c" output: "y"} output `+matrix("y", 1)+`
+		initializer {name: "w" data_type: 1 dims: [1, 2, 3] float_data: [0.1, 0.2, 0.1, 0.2, 0.1, 0.2]}`)
+	var rows []data.Record
+	for i := range 100 {
+		rows = append(rows, data.Record{"pressure": 1e5 + 100*math.Sin(float64(i*i)), "target": math.Sin(float64(i))})
+	}
+	config := fit.Config{Dir: t.TempDir(), Loss: graph.MSE(), Optimizer: optimizer.SGD{LearningRate: 0.1}, Standardize: true, Data: data.Options{Window: 3}}
+	must(fit.Train(t.Context(), orttest.Runtime(t), model, data.Records(rows), config))(t)
+	for _, start := range []*graph.Model{model, nil} {
+		predictor := must(fit.Load(orttest.Runtime(t), start, fit.Config{Dir: config.Dir}))(t)
+		if got := must(predictor.Evaluate(t.Context(), data.Records(rows)))(t).Scores[metric.MAE]; got > 0.05 {
+			t.Errorf("the error is %v", got)
+		}
+		check(t, predictor.Close())
+	}
+}

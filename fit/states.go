@@ -123,6 +123,7 @@ func (l *Learner) Rollback(ctx context.Context, to State) error {
 	}
 	s.desk.fallBehind()
 	s.Pending.reset()
+	s.Sequence = nil
 	s.steps, s.refused, s.diverged, l.keeper.changed = earlier.Steps, 0, nil, true
 	if s.guard != nil {
 		err = s.guard.restart(ctx)

@@ -34,6 +34,9 @@ type streamPosition struct {
 	// Tracks holds each series by its name, and Gaps the first gaps between timestamps, sorted.
 	Tracks map[string]track `json:"series,omitempty"`
 	Gaps   []float64        `json:"gaps,omitempty"`
+	// Sequence holds a recurrent model's rows since its last update, and RowWeight the rows' mean weight.
+	Sequence  []tensors   `json:"sequence,omitempty"`
+	RowWeight metric.Mean `json:"row_weight,omitzero"`
 
 	// Time is the latest timestamp.
 	Time    *float64          `json:"time,omitempty"`
@@ -241,11 +244,12 @@ func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batc
 
 // learn takes a step. If asked to, it scores the outputs from before the step.
 func (s *stream) learn(ctx context.Context, batch train.Batch, score bool) (train.Batch, error) {
-	result, err := s.run.trainer.Step(ctx, batch)
+	weighed, rowWeight := relativeWeights(batch, s.RowWeight)
+	result, err := s.run.trainer.Step(ctx, weighed)
 	if err != nil {
 		return nil, err
 	}
-	if score {
+	if s.RowWeight = rowWeight; score {
 		s.watch(s.Board.Add(result, batch[graph.Target]))
 	}
 	if score && !result.Warmup {
@@ -284,7 +288,7 @@ func (s *stream) finishBatch(ctx context.Context, form train.Batch) error {
 	if err := s.release(ctx, math.MaxInt64); err != nil {
 		return err
 	}
-	return s.learnPending(ctx, form)
+	return errors.Join(s.learnPending(ctx, form), s.passOver(0, s.learnSteps(ctx)))
 }
 
 // advance moves the clock to a row's timestamp. A step back takes no time, but the clock follows

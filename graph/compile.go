@@ -16,6 +16,10 @@ import (
 // Target is the name under which a batch holds its labels or regression targets.
 const Target = compile.Target
 
+// RowWeights is the name under which a batch may hold a float32 weight for each row. The loss is then
+// the mean of each term times its row's weight.
+const RowWeights = compile.RowWeights
+
 // Runtime runs ONNX graphs. This package has no shape inference of its own, and learns ranks and
 // dimensions by running the model. *onnxrt.Runtime is one.
 //
@@ -48,7 +52,16 @@ func Compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Progr
 	if err != nil {
 		return nil, err
 	}
-	program, err := compile.Compile(ctx, rt, source, request.forCompiler())
+	compiled := request.forCompiler()
+	if request.Unroll {
+		if source.Proto, err = m.unrolled(request); err != nil {
+			return nil, err
+		}
+		if output, err := m.ScoredOutput(request.Loss, nil); err == nil { // Otherwise the target may settle it.
+			compiled.Output = output.Name
+		}
+	}
+	program, err := compile.Compile(ctx, rt, source, compiled)
 	return program, publicError(err)
 }
 

@@ -57,6 +57,9 @@ func TestFixedBatchTrainsAtAnySize(t *testing.T) {
 			sameResult(t, got, want)
 			near(t, "outputs", got.outputs["y"], want.outputs["y"])
 			near(t, "predictions", predict(t, m, b)["y"], want.outputs["y"])
+
+			b[graph.RowWeights] = tensor.Vector[float32](3, 0, 1, 2, 1, 0.5, 4)
+			sameResult(t, gradientOf(t, m, graph.CrossEntropy(), b), gradientOf(t, c.reference.model(), graph.CrossEntropy(), b))
 		})
 	}
 }

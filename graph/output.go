@@ -12,9 +12,9 @@ import (
 // ScoredOutput returns the output that a loss applies to: the one that [Loss.Output] names, the only
 // one of floats, or else the one that is named like scores, such as "logits". Under [LossOutput] it
 // is the loss itself, and with no kind of loss an output named "loss" is preferred. Outputs that
-// observe a [Request.Tracked] statistic do not count.
+// observe a [Request.Tracked] statistic or continue a state do not count.
 func (m *Model) ScoredOutput(l Loss, tracked map[string]string) (tensor.Spec, error) {
-	choice := loss.Choice{Name: l.Output, Tracked: tracked, OwnLoss: l.Kind == LossOutput, MayBeOwnLoss: l.Kind == ""}
+	choice := loss.Choice{Name: l.Output, Tracked: m.Fed(tracked), OwnLoss: l.Kind == LossOutput, MayBeOwnLoss: l.Kind == ""}
 	if m.exported != nil { // its gradient graph has a loss already
 		choice = loss.Choice{First: true}
 	}

@@ -53,6 +53,9 @@ type Request struct {
 	// [Statistic], and batches do not supply it.
 	Tracked map[string]string
 
+	// Unroll takes one step of a model with a state for each of the example's rows. See [Model.WithState].
+	Unroll bool
+
 	// CustomOps lets a gradient program use the faster operators that package onnxrt adds to ONNX
 	// Runtime, where the runtime has them. Such a program loads nowhere else.
 	CustomOps bool

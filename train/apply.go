@@ -106,7 +106,7 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 func (t *Trainer) commit(step optimizer.Step) error {
 	t.visible.Lock()
 	defer t.visible.Unlock()
-	everyLabelIgnored := step.Terms == 0 && !t.gradient.pending.summed
+	everyLabelIgnored := (step.Terms == 0 || t.gradient.pending.examples == 0) && !t.gradient.pending.summed
 	if !everyLabelIgnored && !t.scaler.warmingUp() {
 		if err := t.updater.optimizer.Update(step); err != nil {
 			return fmt.Errorf("step %d was refused: %w", t.ledger.Steps+1, err)

@@ -52,8 +52,12 @@ func newBackbone(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*B
 	} else if config.Optimizer == nil {
 		b.cannotLearn = errNoOptimizer
 	}
-	b.plans = &planCache{runtime: runtime, model: model, request: graph.Request{
-		Parameters: names, Loss: config.Loss, CustomOps: true,
+	state, err := firstState(model, config)
+	if err != nil {
+		return nil, err
+	}
+	b.plans = &planCache{runtime: runtime, model: model, firstState: state, request: graph.Request{
+		Parameters: names, Loss: config.Loss, CustomOps: true, Unroll: state != nil,
 		NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked,
 	}}
 	return b, nil

@@ -57,6 +57,7 @@ func join(parts []outcome) outcome {
 	total := outcome{Result: Result{ClassAxis: parts[0].ClassAxis, Outputs: map[string]*tensor.Tensor{}}}
 	for _, part := range parts {
 		total.Examples += part.Examples
+		total.RowLosses = append(total.RowLosses, part.RowLosses...)
 		total.Terms += part.Terms
 		total.Loss += part.Loss * part.Terms
 		total.floor += part.floor * part.Terms

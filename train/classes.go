@@ -116,7 +116,7 @@ func (t *Trainer) adopt(l layout, changes ...func()) error {
 	t.discard()
 	old := t.gradient
 	t.added, t.weights, t.updater, t.visible.live.values = l.added, l.weights, l.updater, l.weights.values
-	t.plans = &planCache{runtime: old.plans.runtime, model: l.model, request: old.plans.request, warnings: old.plans.allWarnings()}
+	t.plans = &planCache{runtime: old.plans.runtime, model: l.model, request: old.plans.request, firstState: old.plans.firstState, warnings: old.plans.allWarnings()}
 	t.plans.request.Loss = t.config.Loss.WithClasses(len(l.added))
 	t.gradient = &differentiator{plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger}
 	for _, change := range changes {

@@ -74,6 +74,9 @@ type Config struct {
 type Standardize struct {
 	// Inputs lists float inputs. A batch is scaled by statistics that include it.
 	Inputs []string
+	// Channels lists those of them whose features lie along axis 1, as in a convolution over time.
+	// A checkpoint that is loaded has the last word on it.
+	Channels []string
 	// Target scales regression targets, by the statistics of earlier batches only.
 	Target bool
 	// Warmup is how many targets to see before the weights start to learn, because early

@@ -47,6 +47,7 @@ func (d *differentiator) random(s stream, piece int) generator {
 // differentiate runs a backward pass and adds its gradient to sum. The result's tensors are good
 // until the next pass of the same kind. It also reports whether inference mode would give others.
 func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pass graph.Pass, batch Batch) (Result, bool, error) {
+	batch = d.plans.withState(batch)
 	p, err := d.plans.acquire(ctx, pass, batch)
 	if err != nil {
 		return Result{}, false, err

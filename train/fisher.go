@@ -23,7 +23,7 @@ func (d *differentiator) addFisher(ctx context.Context, batch Batch, result Resu
 		return invalidConfig(errors.New("this optimizer needs Fisher information, but the graph gives no scores"))
 	}
 	root := newCurvatureRoot(d.plans.request.Loss, result, batch[graph.Target])
-	cotangent := make([]float32, result.Scores.Len())
+	cotangent, weights := make([]float32, result.Scores.Len()), batch[graph.RowWeights]
 	batch = withCotangent(d.plans.model, batch, tensor.MustNew(cotangent, result.Scores.Shape()...))
 
 	if d.updater.demands.Fisher == optimizer.FisherSampled {
@@ -32,6 +32,7 @@ func (d *differentiator) addFisher(ctx context.Context, batch Batch, result Resu
 		for score := range cotangent {
 			root.addRow(cotangent, score, float64(2*random.below(2)-1))
 		}
+		weighRoot(cotangent, weights)
 		if err := d.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
 			return err
 		}
@@ -43,6 +44,7 @@ func (d *differentiator) addFisher(ctx context.Context, batch Batch, result Resu
 	for score := range cotangent {
 		clear(cotangent)
 		root.addRow(cotangent, score, 1)
+		weighRoot(cotangent, weights)
 		if err := d.gradientAside(ctx, graph.PassCotangent, batch); err != nil {
 			return err
 		}

@@ -56,6 +56,8 @@ type planCache struct {
 	runtime *onnxrt.Runtime
 	model   *graph.Model
 	request graph.Request
+	// firstState is nil unless the model has a state.
+	firstState Batch
 
 	// Each pass has its own lock, so that predictions go on while a gradient graph compiles.
 	predict, evaluate, gradient, cotangent planList

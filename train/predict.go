@@ -20,18 +20,21 @@ func (t *Trainer) Predict(ctx context.Context, batch Batch) (map[string]*tensor.
 	return result.Outputs, err
 }
 
-// Evaluate is Predict with the loss. It learns nothing.
+// Evaluate is Predict with the loss, and with each row's. It learns nothing.
 func (t *Trainer) Evaluate(ctx context.Context, batch Batch) (Result, error) {
 	return t.borrowAndInfer(ctx, graph.PassEvaluate, batch)
 }
 
 func withoutTarget(model *graph.Model, batch Batch) Batch {
 	isTarget := func(input tensor.Spec) bool { return input.Name == graph.Target }
-	if _, ok := batch[graph.Target]; !ok || slices.ContainsFunc(model.Inputs(), isTarget) {
+	_, hasTarget := batch[graph.Target]
+	if hasTarget = hasTarget && !slices.ContainsFunc(model.Inputs(), isTarget); !hasTarget && batch[graph.RowWeights] == nil {
 		return batch
 	}
 	batch = maps.Clone(batch)
-	delete(batch, graph.Target)
+	if delete(batch, graph.RowWeights); hasTarget {
+		delete(batch, graph.Target)
+	}
 	return batch
 }
 
@@ -51,6 +54,7 @@ func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Bat
 	if err != nil {
 		return Result{}, err
 	}
+	batch = t.plans.withState(batch)
 	p, err := t.plans.acquire(ctx, pass, batch)
 	if err != nil {
 		return Result{}, err
@@ -71,7 +75,11 @@ func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Bat
 		if err != nil {
 			return outcome{}, err
 		}
-		return p.read(func(name string) *tensor.Tensor { return outputs[name] }, map[string]*tensor.Tensor{})
+		o, err := p.read(func(name string) *tensor.Tensor { return outputs[name] }, map[string]*tensor.Tensor{})
+		if p.RowLosses != "" {
+			o.RowLosses = outputs[p.RowLosses].Float32s()
+		}
+		return o, err
 	})
 	if err != nil {
 		return Result{}, err

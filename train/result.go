@@ -12,6 +12,9 @@ type Result struct {
 	Loss     float64
 	Terms    float64
 	Examples int
+	// RowLosses holds each row's own mean loss, without its weight. Evaluate sets it, unless the
+	// model computes its own loss.
+	RowLosses []float32
 	// Outputs holds the model's outputs by name.
 	Outputs map[string]*tensor.Tensor
 	// Scores is what the loss was applied to: the logits, or the regression's predictions. It is

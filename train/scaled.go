@@ -17,17 +17,21 @@ type scaledTensor struct {
 	spec      tensor.Spec
 	// axis runs over the features, which each have a scale. It is -1 if one serves the whole tensor.
 	axis     int
+	channels bool
 	settings scale.Settings
 	features *scale.Set
 	// buffer is reused by steps.
 	buffer *tensor.Tensor
 }
 
-func newScaledTensor(batchName string, spec tensor.Spec, fixed bool) (*scaledTensor, error) {
+func newScaledTensor(batchName string, spec tensor.Spec, fixed, channels bool) (*scaledTensor, error) {
 	if !spec.DType.IsFloat() {
 		return nil, fmt.Errorf("cannot standardise %v, which is not a float", spec)
 	}
 	s, width := &scaledTensor{batchName: batchName, spec: spec, axis: featureAxis(spec.Shape)}, 1
+	if s.channels = channels && len(spec.Shape) > 2 && spec.Shape[1] > 0; s.channels {
+		s.axis = 1
+	}
 	if s.axis >= 0 {
 		width = spec.Shape[s.axis]
 	}

@@ -73,7 +73,7 @@ func newScaler(model *graph.Model, config Config) (*scaler, error) {
 }
 
 func (s *scaler) add(batchName string, spec tensor.Spec) error {
-	scaled, err := newScaledTensor(batchName, spec, s.settings.Fixed)
+	scaled, err := newScaledTensor(batchName, spec, s.settings.Fixed, slices.Contains(s.settings.Channels, batchName))
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ const (
 type scalerFields struct {
 	// Counts gives the observations behind each standardised tensor.
 	Counts map[string]float64 `json:"scaler_counts,omitempty"`
+	// Channels is [Standardize.Channels].
+	Channels []string `json:"scaler_channels,omitempty"`
 }
 
 func (f scalerFields) standardized() Standardize {
@@ -27,8 +29,11 @@ func (f scalerFields) standardized() Standardize {
 }
 
 func (s *scaler) save(to *snapshot) error {
-	fields := scalerFields{map[string]float64{}}
+	fields := scalerFields{Counts: map[string]float64{}}
 	for _, scaled := range s.active {
+		if scaled.channels {
+			fields.Channels = append(fields.Channels, scaled.batchName)
+		}
 		state, moments := scaled.features.State()
 		fields.Counts[scaled.batchName] = scaled.features.Count()
 		to.Tensors[momentsPrefix+scaled.batchName] = tensor.MustNew(moments, 2, len(moments)/2)
@@ -48,6 +53,11 @@ func (s *scaler) restore(from *snapshot) (func(), error) {
 	var names []string
 	for _, scaled := range s.named {
 		if _, stored := saved.Counts[scaled.batchName]; stored || !s.model.Standardizes(scaled.spec.Name) {
+			if channels := slices.Contains(saved.Channels, scaled.batchName); channels != scaled.channels {
+				if scaled, err = newScaledTensor(scaled.batchName, scaled.spec, s.settings.Fixed, channels); err != nil {
+					return nil, err
+				}
+			}
 			active, names = append(active, scaled), append(names, scaled.batchName)
 		}
 	}

@@ -113,7 +113,7 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 		}
 	}
 	pending.batches++
-	pending.examples += result.Examples - replayed
+	pending.examples += result.Examples - replayed - weightless(batch[graph.RowWeights])
 	if t.config.Prequential && !summed && (trainingDiffers || replayed > 0) {
 		return t.infer(ctx, t.visible.live, graph.PassEvaluate, batch, (*scaler).forStep)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Batch holds a model's inputs by name, and the labels or targets under [graph.Target]. Examples
-// lie along axis 0. The trainer neither changes nor keeps a batch.
+// lie along axis 0, and [graph.RowWeights] may weigh them. The trainer neither changes nor keeps a batch.
 type Batch = map[string]*tensor.Tensor
 
 // Trainer owns a model's weights and optimizer state. It is safe for concurrent use.

@@ -49,6 +49,9 @@ func (p *Program) accepts(b map[string]*tensor.Tensor) bool {
 // Check reports what is wrong with a batch, such as a label that is out of range, as
 // [blame.ErrInput]. It allocates nothing if the batch is sound.
 func (p *Program) Check(b map[string]*tensor.Tensor) error {
+	if err := checkRowWeights(b[RowWeights], b[Target]); err != nil {
+		return err
+	}
 	for _, input := range p.Inputs {
 		if !input.Accepts(b[input.Name]) {
 			return blame.Input("the batch's %q is %v; the graph expects %s", input.Name, b[input.Name], batch.List(p.Inputs))

@@ -68,7 +68,7 @@ func (in intake) listInput(outer, inner *ir.Value) {
 		spec.DimNames = inner.DimNames
 	}
 	_, inPieces := in.sizing.mismatch.Axes[spec.Name]
-	isTarget := spec.Name == in.program.checks.target
+	isTarget := spec.Name == in.program.checks.target || spec.Name == RowWeights
 	if inPieces = in.sizing.chunk > 0 && (inPieces || isTarget && len(spec.Shape) > 0); inPieces {
 		spec.Shape[0] = tensor.Dynamic
 	}

@@ -130,6 +130,9 @@ func (o *objective) addLoss(scores loss.Scores) (*ir.Value, error) {
 		return nil, err
 	}
 	o.addTarget(built.Target, scores)
+	if err := o.addRowTerms(built, scores); err != nil {
+		return nil, err
+	}
 	o.draft.ClassAxis, o.draft.checks.rule = built.ClassAxis, &built.Rule
 	o.draft.Loss = o.draft.result("loss", o.task.Loss.Kind, built.Loss)
 	return built.Gradient, nil

@@ -39,6 +39,9 @@ type Program struct {
 	// Loss names a float32 [3] output: the mean loss, the number of terms it is the mean of, and
 	// the mean's floor (the entropy of soft labels, or else 0). It is empty without a loss.
 	Loss string
+	// RowLosses names a float32 output with each row's own mean loss, without its weight. Only the
+	// evaluation of a built-in loss has one.
+	RowLosses string
 
 	// Warnings are for the user, such as that the exporter merged two weights.
 	Warnings []string

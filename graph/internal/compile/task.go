@@ -128,8 +128,11 @@ func (t *task) matchExample() (err error) {
 			return blame.Input("the model has an input of its own named %q; if it computes its loss too, use the loss %q", Target, loss.Output)
 		}
 	}
-	if t.mismatch, err = batch.Match(t.inputs, t.conformed, Target, Cotangent); err != nil {
+	if t.mismatch, err = batch.Match(t.inputs, t.conformed, Target, Cotangent, RowWeights); err != nil {
 		return blame.Input("%w", err)
+	}
+	if t.Example[RowWeights] != nil && t.Loss.Kind == loss.Output {
+		return blame.Input("a model that computes its own loss takes no row weights")
 	}
 	if t.Pass.hasLoss() && t.Loss.Kind != loss.Output && t.Example[Target] == nil {
 		return blame.Input("the batch has no %q, which the loss %s needs beside %s", Target, t.Loss.Kind, batch.List(t.inputs))

@@ -38,14 +38,14 @@ func crossEntropy(s Settings, scores Scores, name string, example *tensor.Tensor
 	o := &Objective{Target: ir.Input(name, example.DType(), form.shape), ClassAxis: c.axis}
 	if form.soft {
 		o.Rule = Rule{Min: 0, Max: 1}
-		o.Loss, o.Gradient = c.dense(c.smoothed(o.Target.Float().Reshape(c.logits.Dims())), average{terms: count(c.logits, c.axis)})
+		o.sum, o.Gradient = c.dense(c.smoothed(o.Target.Float().Reshape(c.logits.Dims())), average{terms: count(c.logits, c.axis)})
 		return o, nil
 	}
 	o.Rule = Rule{Max: float64(classes - 1), Labels: true, Ignored: s.IgnoreLabel}
 	if scores.Shape[c.axis] == tensor.Dynamic && scores.InputsVary {
 		o.Rule.Max = Unbounded // the classes may be a sequence's tokens, so the runtime checks the top
 	}
-	o.Loss, o.Gradient = c.fromLabels(o.Target.Cast(tensor.Int64), o.Target.Rank())
+	o.sum, o.Gradient = c.fromLabels(o.Target.Cast(tensor.Int64), o.Target.Rank())
 	return o, nil
 }
 
@@ -67,7 +67,7 @@ func (c classifier) alongClasses(vector *ir.Value) *ir.Value {
 	return vector.Unsqueeze(ir.Span(1, c.logits.Rank()-c.axis)...)
 }
 
-func (c classifier) fromLabels(labels *ir.Value, rank int) (loss, gradient *ir.Value) {
+func (c classifier) fromLabels(labels *ir.Value, rank int) (loss summary, gradient *ir.Value) {
 	if c.isShortRow() && rank == 1 {
 		return c.fromOneLabel(labels)
 	}
@@ -108,7 +108,7 @@ func (c classifier) isShortRow() bool {
 }
 
 // fromOneLabel looks the one-hot row up in a table.
-func (c classifier) fromOneLabel(label *ir.Value) (loss, gradient *ir.Value) {
+func (c classifier) fromOneLabel(label *ir.Value) (loss summary, gradient *ir.Value) {
 	classes := c.logits.Shape[1]
 	identity := make([]float32, classes*classes)
 	for class := range classes {
@@ -133,7 +133,7 @@ func (c classifier) smoothed(targets *ir.Value) *ir.Value {
 }
 
 // dense is the loss -Σ mass·logP, for a mass on each class that need not sum to 1.
-func (c classifier) dense(mass *ir.Value, mean average) (loss, gradient *ir.Value) {
+func (c classifier) dense(mass *ir.Value, mean average) (loss summary, gradient *ir.Value) {
 	total := mass.SumKeep(c.axis)
 	return mean.report(weigh(c.logP, mass), -1, timesLog(mass, shareOf(mass, total))), mean.of(c.logP.Exp().Mul(total).Sub(mass), 1)
 }

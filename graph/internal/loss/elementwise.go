@@ -54,7 +54,7 @@ func (makeTerms termsFunc) elementwise(s Settings, scores Scores, name string, e
 			t.logTerms = t.logTerms.Mul(kept)
 		}
 	}
-	o.Loss, o.Gradient = mean.report(t.losses.Like(scores.Value), 1, t.logTerms), mean.of(t.slopes, t.gain)
+	o.sum, o.Gradient = mean.report(t.losses.Like(scores.Value), 1, t.logTerms), mean.of(t.slopes, t.gain)
 	if scores.Rank() <= 1 && !scores.Static() || scores.Rank() == 0 {
 		o.Gradient = o.Gradient.Reshape(scores.Dims()) // dividing by [1] may have given it an axis
 	}

@@ -72,6 +72,9 @@ type Objective struct {
 	Gradient  *ir.Value
 	ClassAxis int
 	Rule      Rule
+
+	// sum is what [Build] makes Loss from.
+	sum summary
 }
 
 // Build returns the loss of scores against targets that have the type and shape of example.
@@ -80,7 +83,11 @@ func Build(s Settings, scores Scores, name string, example *tensor.Tensor) (*Obj
 	if build == nil {
 		return nil, fmt.Errorf("the loss %q takes no target", s.Kind)
 	}
-	return build(s, scores, name, example)
+	o, err := build(s, scores, name, example)
+	if err == nil {
+		o.Loss = o.sum.pack()
+	}
+	return o, err
 }
 
 // Computed returns the objective of a model whose output is a loss already. Terms has one element.
@@ -99,8 +106,8 @@ func Computed(output, terms *ir.Value) *Objective {
 type average struct {
 	// terms is float32 [1].
 	terms *ir.Value
-	// mayBeEmpty is true if every term could be ignored, which gives 0 and not NaN.
-	mayBeEmpty bool
+	// shares is each term's part in that, or nil if all count alike. If all are 0, the mean is too.
+	shares *ir.Value
 }
 
 // smallest is about the least normal float32. It stands in for 0 in a divisor or a logarithm.
@@ -111,19 +118,31 @@ func (a average) of(v *ir.Value, factor float64) *ir.Value {
 	if terms, ok := a.terms.ConstFloat(); ok {
 		return v.Scale(factor / terms)
 	}
-	if a.mayBeEmpty {
+	if a.shares != nil {
 		return v.Div(a.terms.Max(ir.Float(smallest)).Scale(1 / factor))
 	}
 	return v.Div(a.terms.Scale(1 / factor))
 }
 
-// report packs factor times the mean of losses, and minus the mean of logTerms, which may be nil.
-func (a average) report(losses *ir.Value, factor float64, logTerms *ir.Value) *ir.Value {
+// summary is a loss before its terms are added up: factor times the mean of losses. Its floor is
+// minus the mean of logTerms, which may be nil.
+type summary struct {
+	mean             average
+	losses, logTerms *ir.Value
+	factor           float64
+}
+
+func (a average) report(losses *ir.Value, factor float64, logTerms *ir.Value) summary {
+	return summary{a, losses, logTerms, factor}
+}
+
+// pack returns the form of [Objective.Loss].
+func (s summary) pack() *ir.Value {
 	floor := ir.Floats(0)
-	if logTerms != nil {
-		floor = a.overAll(logTerms, -1)
+	if s.logTerms != nil {
+		floor = s.mean.overAll(s.logTerms, -1)
 	}
-	return ir.Concat(0, a.overAll(losses, factor), a.terms, floor)
+	return ir.Concat(0, s.mean.overAll(s.losses, s.factor), s.mean.terms, floor)
 }
 
 // overAll is like [average.of] for the sum of v, and gives the shape [1].
@@ -141,7 +160,7 @@ const shortRow = 64
 
 // weighted is the average over terms that each count for their weight.
 func weighted(weights *ir.Value) average {
-	return average{terms: reduceAll("ReduceSum", weights), mayBeEmpty: true}
+	return average{terms: reduceAll("ReduceSum", weights), shares: weights}
 }
 
 // reduceAll reduces every axis, and gives the shape [1].

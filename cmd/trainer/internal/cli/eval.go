@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
+	"github.com/onnxtrain/onnxtrain/internal/usererr"
 )
 
 func (a *app) evalCommand() *cobra.Command {
@@ -19,8 +20,12 @@ Given an .onnx file in place of a config, it scores that model as it is.`,
 		Annotations: map[string]string{takesModel: ""},
 	}
 	data := command.Flags().String("data", "", "the `FILE` or folder to score (default: the run's validation data)")
+	losses := command.Flags().String("losses", "", "write the loss of each row of --data to this `FILE`")
 	return withConfig(command, func(command *cobra.Command, cfg *config.Config) error {
-		summary, err := a.job(command.Context(), cfg).Eval(command.Context(), *data)
+		if *losses != "" && (*data == "" || *data == "-" || *losses == "-") {
+			return usererr.Errorf("--losses needs --data, and both must name files")
+		}
+		summary, err := a.job(command.Context(), cfg).Eval(command.Context(), *data, *losses)
 		if err != nil {
 			return err
 		}

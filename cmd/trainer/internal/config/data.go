@@ -24,6 +24,7 @@ type Data struct {
 	Classes     []string            `key:"classes"`
 	Time        string              `key:"time"`
 	ID          string              `key:"id"`
+	Weight      string              `key:"weight"`
 	Window      int                 `key:"window" min:"0"`
 	Horizon     int                 `key:"horizon" min:"0"`
 	Series      string              `key:"series"`
@@ -61,7 +62,7 @@ func (d Data) Options() data.Options {
 	o := data.Options{
 		Target: d.Target, Columns: d.Columns, Drop: d.Drop, Inputs: d.Inputs,
 		Categorical: d.Categorical, Classes: d.Classes, Time: d.Time, ID: d.ID,
-		Window: d.Window, Horizon: d.Horizon, Series: d.Series,
+		Weight: d.Weight, Window: d.Window, Horizon: d.Horizon, Series: d.Series,
 		Hash: d.Hash, Text: d.Text, MaxTokens: d.MaxTokens,
 		Fill: d.Fill, Standardize: d.Standardize,
 		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,

@@ -22,6 +22,7 @@ type Model struct {
 	Dropout   bool              `key:"dropout"`
 	BatchNorm string            `key:"batch_norm" choices:"as_exported,frozen,training"`
 	Tracked   map[string]string `key:"tracked"`
+	State     map[string]string `key:"state"`
 	Estimator Estimator         `key:"estimator"`
 }
 

@@ -118,6 +118,9 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 	if _, exported := l.model.Metadata()[data.SchemaKey]; c.Data.Window > 0 && !exported && !c.Given("data.standardize") {
 		c.Data.Standardize = true // Readings come in any unit, and unscaled a forecast loses to repeating the last.
 	}
+	if l.model.State() != nil && !c.Given("stream.batch_size") && !c.Given("data.batch_size") {
+		c.Stream.BatchSize = fit.StateRows
+	}
 	f := &l.config
 	f.Fresh, f.AllowChanges, f.Exact, f.Settings = j.Fresh, j.AllowChanges, true, j.settings(l.model)
 	if commit := j.ModelFile.Name.Revision; commit != "" {

@@ -95,6 +95,11 @@ func (j *Job) OpenModel(ctx context.Context) (model *graph.Model, trainable []st
 	if err == nil {
 		model, err = j.withSource(model), j.findTokenizer(ctx, model)
 	}
+	if err == nil && len(m.State) > 0 {
+		if model, err = model.WithState(m.State); err != nil {
+			return nil, nil, fmt.Errorf("model.state: %w", err)
+		}
+	}
 	if err == nil && m.Head.Outputs > 0 {
 		model, err = j.attachHead(ctx, model, graph.Head{
 			Value: j.headValue(model), Pool: graph.Pool(m.Head.Pool), Mask: m.Head.Mask, Outputs: m.Head.Outputs, Seed: seed,

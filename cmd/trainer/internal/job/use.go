@@ -23,7 +23,7 @@ import (
 // run that was trained with --set flags can so be used without them.
 var adopted = []string{
 	"model.", "run.seed", "data.target", "data.columns", "data.drop", "data.inputs", "data.categorical", "data.classes",
-	"data.time", "data.window", "data.horizon", "data.series", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
+	"data.time", "data.weight", "data.window", "data.horizon", "data.series", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
 }
 
 // load opens the run's result, or the model that stands in for the config. The runtime may be nil.
@@ -76,8 +76,9 @@ func (j *Job) startingModel(ctx context.Context) (model *graph.Model, journalled
 // errNoRuntime is what a job that must not use ONNX Runtime meets when it attaches a head.
 var errNoRuntime = usererr.Errorf("model.head needs ONNX Runtime")
 
-// Eval scores a run's model on a file, or for "" on the run's validation data.
-func (j *Job) Eval(ctx context.Context, path string) (Summary, error) {
+// Eval scores a run's model on a file, or for "" on the run's validation data. Losses may name a
+// file for the loss of each row.
+func (j *Job) Eval(ctx context.Context, path, losses string) (Summary, error) {
 	runtime, err := j.Runtime()
 	if err != nil {
 		return Summary{}, err
@@ -90,7 +91,9 @@ func (j *Job) Eval(ctx context.Context, path string) (Summary, error) {
 	start := time.Now()
 	var result fit.Evaluation
 	if training := j.Config.Data.Train; path != "" {
-		result, err = predictor.Evaluate(ctx, j.source(config.Path(path)))
+		if result, err = predictor.Evaluate(ctx, j.source(config.Path(path))); err == nil && losses != "" {
+			err = j.writeLosses(ctx, predictor, path, losses)
+		}
 	} else if _, gone := os.Stat(string(training)); gone != nil && j.Config.Data.Validation != "" {
 		result, err = predictor.Validate(ctx, nil)
 	} else {

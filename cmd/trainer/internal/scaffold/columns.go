@@ -52,7 +52,7 @@ type table struct {
 
 func (p *planner) planTable(survey *data.Survey) error {
 	t := table{planner: p, survey: survey}
-	dropped := slices.Concat(t.find(p.given.Data.Drop...), t.find(p.given.Data.Time))
+	dropped := slices.Concat(t.find(p.given.Data.Drop...), t.find(p.given.Data.Time), t.find(p.given.Data.Weight))
 	t.free = columns(survey.Columns).without(dropped).where(func(c data.ColumnSurvey) bool { return !c.Padding })
 	if planned, err := t.planSeries(); planned {
 		return err
@@ -62,7 +62,7 @@ func (p *planner) planTable(survey *data.Survey) error {
 		return err
 	}
 	if both := targets.without(targets.without(dropped)); len(both) > 0 {
-		return usererr.Errorf("the target %v is also left out by data.drop or data.time", both)
+		return usererr.Errorf("the target %v is also left out by data.drop, data.time or data.weight", both)
 	}
 	if err := p.chooseLoss(t.factsOf(targets)); err != nil {
 		return err

@@ -44,7 +44,7 @@ func (p *planner) chooseScaling(ctx context.Context, set *data.Set) error {
 	for _, name := range slices.Sorted(maps.Keys(sample)) {
 		size := magnitude(sample[name])
 		switch {
-		case name == data.Target && p.task.Kind != graph.TargetValues, size == 0, smallest <= size && size <= largest:
+		case name == data.RowWeights, name == data.Target && p.task.Kind != graph.TargetValues, size == 0, smallest <= size && size <= largest:
 			continue
 		case p.fitsAlready(ctx, sample):
 			p.set("data.standardize", false, "The model already answers well from the values as they are, and would not from scaled ones.")

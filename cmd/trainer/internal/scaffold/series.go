@@ -33,7 +33,7 @@ func (t table) planSeries() (bool, error) {
 	readings = readings.without(names)
 	targets := t.forecastTargets(readings)
 	window := cmp.Or(given.Window, t.windowFor(len(readings)))
-	if len(targets) == 0 || given.Window == 0 && !trained && (window < 2 || t.fitsAsRows(targets, times)) {
+	if len(targets) == 0 || given.Window == 0 && !trained && (window < 2 && (window < 1 || t.task.State == nil) || t.fitsAsRows(targets, times)) {
 		return false, nil
 	}
 
