@@ -54,6 +54,9 @@ func TestLinearClassifiersTrain(t *testing.T) {
 			if labels := export.Labels("p"); labels == nil || !slices.Equal(labels, m.Labels("p")) {
 				t.Errorf("the export has the classes %v, and the model %v", labels, m.Labels("p"))
 			}
+			if !m.IsClassical() || export.IsClassical() {
+				t.Error("only the model as it was opened is classical")
+			}
 			if !m.Preprocessing("x").Raw {
 				t.Error("the coefficients are in the input's units, so it must stay raw")
 			}
@@ -91,6 +94,9 @@ func TestLinearRegressorTrains(t *testing.T) {
 		nodes("y = ai.onnx.ml.LinearRegressor h", regressor).output("y").model()
 	if r := gradientOf(t, projected, graph.MSE(), b); len(r.gradients) != 1 || r.gradients["components"] == nil {
 		t.Errorf("after another layer, got the gradients %v", r.gradients)
+	}
+	if named, err := projected.Select([]string{"onnxtrain/linear.weight", "onnxtrain/linear.bias"}, nil); len(named) != 2 {
+		t.Errorf("by name, got the weights %v (%v)", named, err)
 	}
 	stacked := withHead(t, projected, graph.Head{Value: "y", Outputs: 2})
 	if ops, r := operatorsOf(stacked), gradientOf(t, stacked, graph.MSE(), b); len(r.gradients) != 3 || !slices.Contains(ops, "LinearRegressor") {

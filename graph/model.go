@@ -89,6 +89,10 @@ func (m *Model) Inputs() []tensor.Spec { return onnxfile.Inputs(m.proto.GetGraph
 // Outputs lists the model's outputs as it declares them. A ZipMap counts as its tensor of scores.
 func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.proto.GetGraph()) }
 
+// IsClassical reports whether the model keeps coefficients in the attributes of a LinearClassifier or
+// LinearRegressor, as scikit-learn's exports do. They train as the weights "linear.weight" and "linear.bias".
+func (m *Model) IsClassical() bool { return rewrite.ExposeCoefficients(m.proto) != m.proto }
+
 // Metadata returns a copy of the model's metadata.
 func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.proto.GetMetadataProps()) }
 

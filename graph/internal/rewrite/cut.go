@@ -41,20 +41,16 @@ func BeforeLastLayer(model *onnxpb.ModelProto, output string) string {
 	}
 	data := x.downstream(inputs...)
 	if zip := x.producer[output]; zip.GetOpType() == "ZipMap" && len(zip.Input) == 1 {
-		output = zip.Input[0]
+		output = positiveClass(x, zip.Input[0])
 	}
 	for node := x.producer[output]; node != nil; {
 		read := slices.DeleteFunc(slices.Clone(node.Input), func(name string) bool { return !data[name] })
-		if isComplementPair(x, node) {
-			read = node.Input[1:]
-		}
 		switch op := node.GetOpType(); {
 		case len(read) != 1:
 			return output
 		case (op == "Gemm" || op == "MatMul") && x.producer[read[0]] != nil:
 			return read[0]
 		case appliesTerm(node, deviationSuffix): // an export's scaling goes with its last layer
-		case isComplementPair(x, node):
 		case (op == "Neg" || op == "Softplus") && strings.HasPrefix(node.Output[0], ConstantPrefix): // see spellOut
 		case !slices.Contains([]string{"Add", "Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "Squeeze"}, op):
 			return output
@@ -64,13 +60,14 @@ func BeforeLastLayer(model *onnxpb.ModelProto, output string) string {
 	return output
 }
 
-// isComplementPair recognises [1-p, p], with which scikit-learn ends a binary classifier.
-func isComplementPair(x index, node *onnxpb.NodeProto) bool {
-	if node.GetOpType() != "Concat" || len(node.Input) != 2 {
-		return false
+// positiveClass returns p if the scores are [1-p, p], as scikit-learn ends a binary classifier, and else the scores.
+func positiveClass(x index, scores string) string {
+	if pair := x.producer[scores]; pair.GetOpType() == "Concat" && len(pair.Input) == 2 {
+		if complement := x.producer[pair.Input[0]]; complement.GetOpType() == "Sub" && slices.Index(complement.Input, pair.Input[1]) == 1 {
+			return pair.Input[1]
+		}
 	}
-	complement := x.producer[node.Input[0]]
-	return complement.GetOpType() == "Sub" && slices.Index(complement.Input, node.Input[1]) == 1
+	return scores
 }
 
 // Cut returns the part of a model that computes one value, which becomes its only output. Without a

@@ -94,6 +94,8 @@ func isQuantized(v *ir.Value) bool {
 
 func byMark(c candidate) (Verdict, string) {
 	switch mark := c.marks[c.name]; {
+	case strings.HasPrefix(c.name, rewrite.ConstantPrefix+"linear."):
+		return Constant, "the coefficients of a classical operator, in a model that has other layers"
 	case strings.HasPrefix(c.name, rewrite.ConstantPrefix):
 		return Constant, "a constant that came with scaling, a head or an adapter"
 	case adapterName.MatchString(c.name): // B starts as zeros, which would pass for a filler

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // readingKey marks a run that has read its config as this release does. Stored runs without the mark
@@ -37,10 +38,14 @@ func (j *Job) settings(model *graph.Model) map[string]string {
 	return settings
 }
 
-// headValue returns where the config cuts the model. An unmarked run put its head on top of a scaled output.
+// headValue returns where the config cuts the model. An unmarked run put its head on top of a scaled
+// output, or of a classical model's.
 func (j *Job) headValue(model *graph.Model) string {
 	value, outputs := j.Config.Model.Head.Value, model.Outputs()
-	if value == "" && len(outputs) == 1 && model.Standardizes(outputs[0].Name) && j.unmarkedRun() != nil {
+	if model.IsClassical() {
+		outputs = slices.DeleteFunc(outputs, func(output tensor.Spec) bool { return !output.DType.IsFloat() })
+	}
+	if value == "" && len(outputs) == 1 && (model.Standardizes(outputs[0].Name) || model.IsClassical()) && j.unmarkedRun() != nil {
 		return outputs[0].Name
 	}
 	return value
