@@ -52,11 +52,12 @@ func (p *Predictor) Losses(ctx context.Context, source data.Source) ([]float64, 
 		}
 	}
 	passGaps()
-	order := data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)}
+	order, left := data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)}, set.Len()
 	err = eachResult(ctx, p.trainer, p.task, set.Batches(order), func(_ train.Batch, result train.Result) error {
-		if len(result.RowLosses) == 0 {
-			return usererr.Errorf("the model computes its own loss, so there is none for each row")
+		if len(result.RowLosses) != min(order.BatchSize, left) {
+			return usererr.Errorf("this model's loss is that of a whole batch, so there is none for each row")
 		}
+		left -= len(result.RowLosses)
 		for _, loss := range result.RowLosses {
 			losses = append(losses, float64(loss))
 			passGaps()

@@ -38,6 +38,15 @@ func TestEvalAndExportNeedNoneOfTheFlagsThatTrainHad(t *testing.T) {
 	if math.Abs(ofRun["loss"]-ofFile["loss"]) > 1e-5 {
 		t.Errorf("the run scores %v and its export %v", ofRun, ofFile)
 	}
+	w.succeeds("eval --data data.csv --losses losses.csv")
+	losses, sum := w.rows(w.read("losses.csv"))[1:], 0.0
+	for _, row := range losses {
+		loss, _ := strconv.ParseFloat(row[0], 64)
+		sum += loss
+	}
+	if len(losses) != 250 || math.Abs(sum/250-ofRun["loss"]) > 1e-5 {
+		t.Errorf("%d rows have losses that add up to %v, and the mean is %v", len(losses), sum, ofRun["loss"])
+	}
 }
 
 func TestPredictAnswersInTheUsersLabels(t *testing.T) {
