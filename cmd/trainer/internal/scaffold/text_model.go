@@ -124,13 +124,18 @@ func (p *planner) scheduleFineTuning(rows int) {
 	batchSize, rate := 16, 0.0001
 	switch p.task.Loss.Kind {
 	case graph.LossContrastive:
-		batchSize, rate = 32, 0.00005
+		batchSize, rate = 32, 0.00002
 	case graph.LossNextToken:
 		batchSize = 4
 	}
 	_, quantized := p.countStored()
-	if m := p.given.Model; len(m.Train)+len(m.Freeze) == 0 && (p.task.Loss.Kind == graph.LossNextToken || quantized > 0) {
-		p.set("model.lora.rank", 8, "Small adapters train in place of the weights, which needs far less memory and works on a quantised model.")
+	switch m := p.given.Model; {
+	case len(m.Train)+len(m.Freeze)+m.LoRA.Rank > 0:
+	case p.task.Loss.Kind == graph.LossNextToken:
+		p.set("model.lora.rank", 8, "Small adapters train in place of the weights, which needs far less memory.")
+	case quantized > 0 && p.model.HasNewHead():
+		rate = 0.01
+		p.set("model.train", "head.*", "%s", p.doubt("The model is quantised, so only its new head trains; its float version would learn more."))
 	}
 	if written, err := p.config(); err == nil && written.Model.LoRA.Rank > 0 {
 		rate = 0.0005
@@ -139,7 +144,7 @@ func (p *planner) scheduleFineTuning(rows int) {
 		batchSize = p.given.Data.BatchSize
 	}
 	if !p.given.Given("optimizer.name") {
-		p.set("optimizer.learning_rate", rate, "A gentle rate, which keeps what the model knows.")
+		p.set("optimizer.learning_rate", rate, "A usual rate for this way of fine-tuning.")
 	}
 	steps := max(int(float64(rows)*(1-heldOut))/batchSize, 1)
 	p.set("run.epochs", min(max(fewestSteps/steps, fewestEpochs), mostEpochs), "Passes over the data. Raise it and run again to go on.")
