@@ -18,10 +18,11 @@ const KeptErrors = 1000
 const (
 	// maxErrorColumns is the most values of a row that each keep errors of their own.
 	maxErrorColumns = 16
-	// A change in the errors' size counts once it is shortestStretch rows old, and its rank sum is
-	// changeDeviations standard deviations from what chance gives.
-	shortestStretch  = 20
-	changeDeviations = 4
+	// A change in the errors' size counts if its rank sum is changeDeviations standard deviations from
+	// what chance gives, and it has lasted so many rows. A fall takes longer, because small errors
+	// come in runs, above all when labels are late.
+	shortestRise, shortestFall = 20, 100
+	changeDeviations           = 4
 )
 
 // ErrTooFewErrors means that too few answers have been scored for an interval of the level asked for.
@@ -130,7 +131,8 @@ func latestStretch(sizes []float32) []float32 {
 		count, change, strongest, sum := float64(len(order)), 0, float64(changeDeviations*changeDeviations), 0.0
 		for since := 1; since < len(order); since++ {
 			sum += ranks[len(sizes)-since]
-			if evidence := 12 * sum * sum / (float64(since*(len(order)-since)) * (count + 1)); since >= shortestStretch && evidence > strongest {
+			evidence := 12 * sum * sum / (float64(since*(len(order)-since)) * (count + 1))
+			if evidence > strongest && (since >= shortestFall || sum > 0 && since >= shortestRise) {
 				change, strongest = len(sizes)-since, evidence
 			}
 		}

@@ -32,7 +32,7 @@ type Method interface {
 // Optimizer updates weights from their gradients. It need not be safe for concurrent use.
 //
 // This interface will never gain a method. What a step knows travels in [Step], and further
-// abilities are interfaces of their own: [Clock], [Demander] and [Reporter].
+// abilities are interfaces of their own: [Clock], [Demander], [Grower] and [Reporter].
 type Optimizer interface {
 	// Update takes one step. If it returns an error, nothing has changed.
 	Update(step Step) error

@@ -157,3 +157,14 @@ func TestRuntimeInstallTakesAFile(t *testing.T) {
 		t.Errorf("got %q, want version %s in %s", got, info.Version, w.dir)
 	}
 }
+
+func TestPredictGivesARegressionIntervals(t *testing.T) {
+	t.Parallel()
+	w := regression(t)
+	w.succeeds("train")
+	answers := w.prints("predict --data data.csv --interval 0.9")
+	if !strings.HasPrefix(answers, "prediction,lower,upper\n") || answers != w.prints("predict run/model.onnx --data data.csv --interval 0.9") {
+		t.Errorf("the run answers %.200s, and its export must too", answers)
+	}
+	w.fails("predict --data data.csv --interval 90", 2, "such as 0.9")
+}
