@@ -62,6 +62,8 @@ func (p *Predictor) split() (held *split, trained string, err error) {
 }
 
 func (p *Predictor) evaluate(ctx context.Context, set *data.Set) (Evaluation, error) {
+	p.swap.RLock()
+	defer p.swap.RUnlock()
 	scorer, err := evaluate(ctx, p.trainer, p.task, set, data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)})
 	if err != nil {
 		return Evaluation{}, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -23,13 +24,17 @@ type Predictor struct {
 	model      *graph.Model
 	hasOwnLoss bool
 	task       data.Task
-	trainer    *train.Trainer
 	errors     *metric.Errors
 	// schema and codec are nil for a model that does not say what data it was trained on.
 	schema *data.Schema
 	codec  *data.Codec
 	// run is nil unless the weights are a checkpoint's.
 	run *stored
+
+	// swap guards trainer until frozen has returned, which replaces it.
+	swap    sync.RWMutex
+	trainer *train.Trainer
+	frozen  func() error
 }
 
 // Load returns a predictor for a model as it is, such as an export.
@@ -65,9 +70,7 @@ func Load(runtime *onnxrt.Runtime, model *graph.Model, config Config) (_ *Predic
 	if err := p.build(runtime); err != nil {
 		return nil, err
 	}
-	if err := p.freeze(); err != nil {
-		return nil, err
-	}
+	p.model, p.hasOwnLoss, p.frozen = nil, hasOwnLoss(p.model), sync.OnceValue(p.freeze)
 	if p.schema = cmp.Or(p.schema, p.task.Schema); p.schema != nil {
 		if p.codec, err = codecFor(p.task, p.schema, c.Data, nil); err != nil {
 			return nil, errors.Join(err, p.Close())
@@ -127,13 +130,18 @@ func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
 	return nil
 }
 
-// freeze builds the weights into the graph, and lets go of those that the model started with.
-func (p *Predictor) freeze() (err error) {
+// freeze builds the weights into the graph, and lets go of those that the model started with. It waits
+// for the first prediction, since only the trainer as loaded gives its run's scores bit for bit.
+func (p *Predictor) freeze() error {
+	p.swap.Lock()
+	defer p.swap.Unlock()
+	frozen, err := p.trainer.Frozen()
+	if err != nil {
+		return err
+	}
 	loaded := p.trainer
-	defer loaded.Close()
-	p.model, p.hasOwnLoss = nil, hasOwnLoss(p.model)
-	p.trainer, err = loaded.Frozen()
-	return err
+	p.trainer = frozen
+	return loaded.Close()
 }
 
 // readOnlyTrainer returns a trainer that has a checkpoint's weights, and no optimizer.
@@ -158,13 +166,23 @@ func readOnlyTrainer(runtime *onnxrt.Runtime, model *graph.Model, task data.Task
 }
 
 // Close releases the model's graphs.
-func (p *Predictor) Close() error { return p.trainer.Close() }
+func (p *Predictor) Close() error {
+	p.swap.Lock()
+	defer p.swap.Unlock()
+	return p.trainer.Close()
+}
 
 // Progress returns how much the checkpoint had learned from. It is zero for a model as it is.
-func (p *Predictor) Progress() train.Progress { return p.trainer.Progress() }
+func (p *Predictor) Progress() train.Progress {
+	p.swap.RLock()
+	defer p.swap.RUnlock()
+	return p.trainer.Progress()
+}
 
 // Model returns the model with the predictor's weights and schema, ready to be saved.
 func (p *Predictor) Model() (*graph.Model, error) {
+	p.swap.RLock()
+	defer p.swap.RUnlock()
 	return describedModel(p.trainer, p.task, p.schema, p.errors)
 }
 
@@ -185,11 +203,14 @@ func (p *Predictor) Predict(ctx context.Context, records ...any) (_ []data.Answe
 	if len(records) == 0 {
 		return nil, nil
 	}
-	return answer(ctx, codec, p.trainer.Predict, records...)
+	return answer(ctx, codec, p.PredictTensors, records...)
 }
 
 // PredictTensors is [Predictor.Predict] for the model's own inputs and outputs. It needs no schema.
 func (p *Predictor) PredictTensors(ctx context.Context, inputs train.Batch) (train.Batch, error) {
+	if err := p.frozen(); err != nil {
+		return nil, err
+	}
 	return p.trainer.Predict(ctx, inputs)
 }
 
@@ -216,7 +237,7 @@ func (p *Predictor) AnswerAll(ctx context.Context, source data.Source, options A
 	}
 	defer set.Close()
 	if options.Engine == nil {
-		options.Engine = p.trainer.Predict
+		options.Engine = p.PredictTensors
 	}
 	options.Engine = carrying(p.task, options.Engine)
 	row, skipped, files := 0, set.Skipped(), append(slices.Clone(set.Files()), "")

@@ -27,7 +27,7 @@ func (t *Trainer) AddClasses(labels ...string) error {
 	if err != nil {
 		return err
 	}
-	return t.adopt(wider)
+	return t.useLayout(wider)
 }
 
 // AddedClasses returns the labels of the classes that the trainer's model did not begin with.
@@ -107,8 +107,8 @@ func (t *Trainer) widened(from layout, added []string) (layout, error) {
 	return to, optimizer.Inherit(to.updater.optimizer, from.updater.optimizer.Save(), places)
 }
 
-// adopt makes a layout the trainer's, together with any other changes, between two predictions.
-func (t *Trainer) adopt(l layout, changes ...func()) error {
+// useLayout makes a layout the trainer's, together with any other changes, between two predictions.
+func (t *Trainer) useLayout(l layout, changes ...func()) error {
 	t.predicting.Lock()
 	defer t.predicting.Unlock()
 	t.visible.Lock()
@@ -161,7 +161,7 @@ func (t *Trainer) loadOtherWidth(from *Checkpoint, parts []part) error {
 			return inFile(from.Path, err)
 		}
 	}
-	return t.adopt(loaded, changes...)
+	return t.useLayout(loaded, changes...)
 }
 
 // addedClasses is the part that saves their labels. [Trainer.Load] reads them before any part.

@@ -2,9 +2,17 @@ package train
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/tensor"
+)
+
+// An export's metadata says under these keys how many examples its run learned from, and the hash of
+// the model that the run started from.
+const (
+	ExamplesKey = "onnxtrain.examples"
+	OriginKey   = "onnxtrain.origin"
 )
 
 // Export writes [Trainer.Model] as an ONNX file. The file appears whole or not at all.
@@ -18,6 +26,7 @@ func (t *Trainer) Export(path string) error {
 
 // Model returns the caller's own graph with the current weights and statistics. It is ready for any
 // runtime, as [graph.Model.ForInference] says, and standardisation is built in. Later steps do not change it.
+// Once the trainer has learned anything, the metadata has [ExamplesKey] and [OriginKey].
 func (t *Trainer) Model() (*graph.Model, error) {
 	model, values, scalings, err := t.exportedState()
 	if err != nil {
@@ -38,7 +47,15 @@ func (t *Trainer) exportedState() (*graph.Model, map[string]*tensor.Tensor, []gr
 	if err := t.weights.checkFinite(); err != nil {
 		return nil, nil, nil, err
 	}
-	return t.plans.model, t.values(), t.scaler.scalings(), nil
+	return t.stamped(), t.values(), t.scaler.scalings(), nil
+}
+
+// stamped returns the model that the trainer runs, with the metadata of an export.
+func (t *Trainer) stamped() *graph.Model {
+	if t.frozen || t.ledger.Examples == 0 {
+		return t.plans.model
+	}
+	return t.plans.model.WithMetadata(ExamplesKey, strconv.FormatInt(t.ledger.Examples, 10)).WithMetadata(OriginKey, t.model.Hash())
 }
 
 // values returns a copy of the trained weights and the statistics.

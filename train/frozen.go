@@ -17,7 +17,7 @@ func (t *Trainer) Frozen() (*Trainer, error) {
 		return nil, ErrClosed
 	}
 	values := t.values()
-	model, err := t.forInference(t.plans.model, values)
+	model, err := t.forInference(t.stamped(), values)
 	if err != nil {
 		return nil, err
 	}

@@ -40,15 +40,9 @@ func (j *Job) Rollback(ctx context.Context, to string) (Summary, error) {
 	if !run.Learner {
 		return Summary{}, usererr.Errorf("%s holds a run of epochs, and only a stream or a server can go back", j.Config.Run.Dir)
 	}
-	if err := j.Config.Adopt(run.Settings, ""); err != nil {
-		return Summary{}, usererr.Mark(err)
-	}
-	l, err := j.prepareLearning(ctx, true)
+	l, err := j.prepareStored(ctx, run)
 	if err != nil {
 		return Summary{}, err
-	}
-	if run.Settings == nil { // A Go program made the run, so the config may not describe it.
-		l.config = fit.Config{Dir: l.config.Dir, Stream: fit.Stream{Trusted: l.config.Stream.Trusted}, Observe: l.config.Observe}
 	}
 	learner, err := fit.Open(l.runtime, l.model, l.config)
 	if err != nil {
@@ -57,4 +51,16 @@ func (j *Job) Rollback(ctx context.Context, to string) (Summary, error) {
 	err = errors.Join(learner.Rollback(ctx, states[chosen]), learner.Close())
 	status := learner.Status()
 	return Summary{Steps: status.Steps, Examples: status.Examples, Seconds: status.Seconds, Model: j.inRunDir(fit.ModelName)}, err
+}
+
+// prepareStored is prepareLearning under the settings that a stored run was made with.
+func (j *Job) prepareStored(ctx context.Context, run *fit.Stored) (learning, error) {
+	if err := j.Config.Adopt(run.Settings, ""); err != nil {
+		return learning{}, usererr.Mark(err)
+	}
+	l, err := j.prepareLearning(ctx, run.Learner)
+	if run.Settings == nil { // A Go program made the run, so the config may not describe it.
+		l.config = fit.Config{Dir: l.config.Dir, Stream: fit.Stream{Trusted: l.config.Stream.Trusted}, Observe: l.config.Observe}
+	}
+	return l, err
 }

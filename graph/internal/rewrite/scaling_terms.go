@@ -1,0 +1,113 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
+)
+
+// ScalingTerms names what [Scale] added for an input or an output.
+type ScalingTerms struct {
+	// Mean, Deviation, Low and High name stored tensors. The last two may be empty.
+	Mean, Deviation, Low, High string
+	// Inner is the value in standard units, which the rest of the model reads or writes.
+	Inner   string
+	IsInput bool
+}
+
+// FindScaling returns the outermost scaling of an input or an output, if it has one.
+func FindScaling(model *onnxpb.ModelProto, name string) (terms ScalingTerms, found bool) {
+	x := newIndex(model.GetGraph())
+	if add := x.producer[name]; add != nil {
+		if !appliesTerm(add, meanSuffix) {
+			return terms, false
+		}
+		mul := x.producer[add.Input[0]]
+		if mul == nil || !appliesTerm(mul, deviationSuffix) {
+			return terms, false
+		}
+		return ScalingTerms{Mean: add.Input[1], Deviation: mul.Input[1], Inner: mul.Input[0]}, true
+	}
+	if readers := x.readers[name]; len(readers) == 1 && readers[0].GetOpType() == "Cast" {
+		name = readers[0].Output[0]
+	}
+	next := func(suffix string) string {
+		at := slices.IndexFunc(x.readers[name], func(node *onnxpb.NodeProto) bool { return appliesTerm(node, suffix) })
+		if at < 0 {
+			return ""
+		}
+		node := x.readers[name][at]
+		name = node.Output[0]
+		return node.Input[1]
+	}
+	terms = ScalingTerms{Mean: next(meanSuffix), Deviation: next(deviationSuffix), Low: next("/low"), High: next("/high"), IsInput: true}
+	terms.Inner = name
+	return terms, terms.Mean != "" && terms.Deviation != ""
+}
+
+// Dense names the stored tensors of a linear layer. Bias is empty if it has none.
+type Dense struct {
+	Weight, Bias string
+	// Input is the value that it reads.
+	Input string
+	// OutputsFirst says that the weight is [outputs, inputs].
+	OutputsFirst bool
+}
+
+// DenseReading returns the linear layer that alone reads a value, if there is one.
+func DenseReading(model *onnxpb.ModelProto, value string) (Dense, bool) {
+	x := newIndex(model.GetGraph())
+	if readers := x.readers[value]; len(readers) == 1 && readers[0].Input[0] == value {
+		return x.dense(readers[0])
+	}
+	return Dense{}, false
+}
+
+// DenseWriting returns the linear layer that gives a value, if there is one.
+func DenseWriting(model *onnxpb.ModelProto, value string) (Dense, bool) {
+	x := newIndex(model.GetGraph())
+	node := x.producer[value]
+	for slices.Contains([]string{"Identity", "Reshape", "Squeeze", "Flatten"}, node.GetOpType()) && len(node.Input) > 0 {
+		node = x.producer[node.Input[0]]
+	}
+	if node.GetOpType() == "Add" {
+		for _, input := range node.Input {
+			if x.producer[input].GetOpType() == "MatMul" {
+				return x.dense(x.producer[input])
+			}
+		}
+	}
+	return x.dense(node)
+}
+
+func (x index) dense(node *onnxpb.NodeProto) (Dense, bool) {
+	op := node.GetOpType()
+	if op != "Gemm" && op != "MatMul" || len(node.Input) < 2 || len(node.Output) != 1 || attribute(node, "transA").GetI() != 0 {
+		return Dense{}, false
+	}
+	for _, factor := range []string{"alpha", "beta"} {
+		if a := attribute(node, factor); a != nil && a.GetF() != 1 {
+			return Dense{}, false
+		}
+	}
+	layer := Dense{Input: node.Input[0], Weight: node.Input[1], OutputsFirst: attribute(node, "transB").GetI() != 0}
+	if readers := x.readers[node.Output[0]]; len(node.Input) > 2 {
+		layer.Bias = node.Input[2]
+	} else if len(readers) == 1 && readers[0].GetOpType() == "Add" && len(readers[0].Input) == 2 {
+		layer.Bias = readers[0].Input[1-slices.Index(readers[0].Input, node.Output[0])]
+	}
+	return layer, len(x.readers[layer.Weight]) == 1 && (layer.Bias == "" || len(x.readers[layer.Bias]) == 1)
+}
+
+// NormStatistics returns the names of each BatchNormalization's mean and variance.
+func NormStatistics(model *onnxpb.ModelProto) (pairs [][2]string) {
+	x := newIndex(model.GetGraph())
+	for _, nodes := range nodeLists(model) {
+		for _, node := range *nodes {
+			if isNorm(node) {
+				pairs = append(pairs, [2]string{x.source(node.Input[3]), x.source(node.Input[4])})
+			}
+		}
+	}
+	return pairs
+}
