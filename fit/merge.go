@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/metric"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -48,6 +49,10 @@ func Merge(exports ...*graph.Model) (*graph.Model, error) {
 	}
 	merged, err := graph.Average(exports, weights)
 	if err != nil {
+		return nil, err
+	}
+	// The errors of the devices' own models say nothing of this one's, so it gives no intervals.
+	if merged, err = withErrors(merged, &metric.Errors{}); err != nil {
 		return nil, err
 	}
 	if schema != nil {

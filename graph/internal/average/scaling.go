@@ -29,8 +29,8 @@ func (b *blend) poolScalings(differs func(...string) bool) {
 			if shifted = append(shifted, layer); ok {
 				b.rescaleOutputs(layer, u)
 			}
-		} else if layer, ok := rewrite.DenseReading(b.first, terms.Inner); ok {
-			b.refitInputs(layer, u, len(shifted) == 0 || slices.Contains(shifted, layer))
+		} else if layer, factor, ok := rewrite.DenseReading(b.first, terms.Inner); ok {
+			b.refitInputs(layer, factor, u, len(shifted) == 0 || slices.Contains(shifted, layer))
 		}
 	}
 }
@@ -131,7 +131,7 @@ const leastVariance, leastVarianceWithoutOffsets = 1e-6, 0.04
 //
 // Without fitOffsets only the slopes are matched. That suits the hidden layer of a regression, in
 // which each model's offset has gone into the scale of its target.
-func (b *blend) refitInputs(layer rewrite.Dense, u units, fitOffsets bool) {
+func (b *blend) refitInputs(layer rewrite.Dense, factor float64, u units, fitOffsets bool) {
 	m, ok := b.matrixOf(layer)
 	if !ok || len(u.width[0]) != m.inputs {
 		return
@@ -155,7 +155,7 @@ func (b *blend) refitInputs(layer rewrite.Dense, u units, fitOffsets bool) {
 	}
 	fitted.Apply(func(input, _ int, sum float64) float64 { return sum / within[input] }, fitted)
 	if fitOffsets {
-		b.matchOffsets(fitted, within, u.offset, layer.Bias)
+		b.matchOffsets(fitted, within, u.offset, layer.Bias, factor)
 	}
 	weights := make([]float64, m.inputs*m.outputs)
 	for input := range m.inputs {
@@ -167,8 +167,8 @@ func (b *blend) refitInputs(layer rewrite.Dense, u units, fitOffsets bool) {
 }
 
 // matchOffsets corrects slopes so that, at the centre of each model's data, the layer gives about that
-// model's bias. It is a Kalman update with one observation for each model.
-func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]float64, bias string) {
+// model's bias. It is a Kalman update with one observation for each model. Factor multiplies the layer's input.
+func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]float64, bias string, factor float64) {
 	inputs, outputs := slopes.Dims()
 	observed := mat.NewDense(len(offsets), inputs, slices.Concat(offsets...))
 	var gain, innovation, residual, solved, correction mat.Dense
@@ -181,7 +181,7 @@ func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]fl
 	if b.size(bias) == outputs {
 		biases := b.each(bias)
 		mean := b.mean(func(model int) []float64 { return biases[model] })
-		residual.Apply(func(k, output int, given float64) float64 { return given - (biases[k][output] - mean[output]) }, &residual)
+		residual.Apply(func(k, output int, given float64) float64 { return given - (biases[k][output]-mean[output])/factor }, &residual)
 	}
 	_ = solved.Solve(&innovation, &residual) // It is positive definite, and Values refuses a result that is not finite.
 	correction.Mul(&gain, &solved)

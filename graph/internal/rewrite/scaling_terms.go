@@ -3,6 +3,7 @@ package rewrite
 import (
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
@@ -48,26 +49,46 @@ func FindScaling(model *onnxpb.ModelProto, name string) (terms ScalingTerms, fou
 // Dense names the stored tensors of a linear layer. Bias is empty if it has none.
 type Dense struct {
 	Weight, Bias string
-	// Input is the value that it reads.
-	Input string
 	// OutputsFirst says that the weight is [outputs, inputs].
 	OutputsFirst bool
 }
 
-// DenseReading returns the linear layer that alone reads a value, if there is one.
-func DenseReading(model *onnxpb.ModelProto, value string) (Dense, bool) {
-	x := newIndex(model.GetGraph())
-	if readers := x.readers[value]; len(readers) == 1 && readers[0].Input[0] == value {
-		return x.dense(readers[0])
+// DenseReading returns the linear layer that alone reads a value, if there is one. The value may be
+// reshaped on the way, and multiplied by a constant factor.
+func DenseReading(model *onnxpb.ModelProto, value string) (layer Dense, factor float64, found bool) {
+	x, slots := newIndex(model.GetGraph()), onnxfile.SlotsByName(model)
+	for factor = 1; len(x.readers[value]) == 1; {
+		node := x.readers[value][0]
+		switch op := node.GetOpType(); {
+		case node.Input[0] != value || len(node.Output) != 1:
+			return layer, 0, false
+		case (op == "Mul" || op == "Div") && len(node.Input) == 2:
+			by, err := onnxfile.Decode(slots[node.Input[1]].Tensor)
+			if err != nil || by.Len() != 1 || by.At(0) == 0 {
+				return layer, 0, false
+			} else if op == "Mul" {
+				factor *= by.At(0)
+			} else {
+				factor /= by.At(0)
+			}
+		case !onlyReshapes(node):
+			layer, found = x.dense(node)
+			return layer, factor, found
+		}
+		value = node.Output[0]
 	}
-	return Dense{}, false
+	return layer, 0, false
+}
+
+func onlyReshapes(node *onnxpb.NodeProto) bool {
+	return slices.Contains([]string{"Identity", "Reshape", "Squeeze", "Flatten"}, node.GetOpType()) && len(node.Input) > 0
 }
 
 // DenseWriting returns the linear layer that gives a value, if there is one.
 func DenseWriting(model *onnxpb.ModelProto, value string) (Dense, bool) {
 	x := newIndex(model.GetGraph())
 	node := x.producer[value]
-	for slices.Contains([]string{"Identity", "Reshape", "Squeeze", "Flatten"}, node.GetOpType()) && len(node.Input) > 0 {
+	for onlyReshapes(node) {
 		node = x.producer[node.Input[0]]
 	}
 	if node.GetOpType() == "Add" {
@@ -90,7 +111,7 @@ func (x index) dense(node *onnxpb.NodeProto) (Dense, bool) {
 			return Dense{}, false
 		}
 	}
-	layer := Dense{Input: node.Input[0], Weight: node.Input[1], OutputsFirst: attribute(node, "transB").GetI() != 0}
+	layer := Dense{Weight: node.Input[1], OutputsFirst: attribute(node, "transB").GetI() != 0}
 	if readers := x.readers[node.Output[0]]; len(node.Input) > 2 {
 		layer.Bias = node.Input[2]
 	} else if len(readers) == 1 && readers[0].GetOpType() == "Add" && len(readers[0].Input) == 2 {
