@@ -75,7 +75,7 @@ func (c *Column) merge(other Column, share float64) error {
 // meaning returns the fields that Merge neither joins itself, nor may leave to each device's files.
 func (s *Schema) meaning() (fields map[string]json.RawMessage) {
 	_ = json.Unmarshal([]byte(s.String()), &fields) // String gives an object.
-	for _, key := range []string{"inputs", "labels", "open_labels", "version", "header", "decimal", "missing", "id", "spellings", "source"} {
+	for _, key := range []string{"inputs", "labels", "open_labels", "version", "header", "decimal", "missing", "id", "spellings", "source", "weight"} {
 		delete(fields, key)
 	}
 	return fields

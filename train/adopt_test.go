@@ -1,14 +1,18 @@
 package train_test
 
 import (
+	"encoding/csv"
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
+	"github.com/onnxtrain/onnxtrain/metric"
+	"github.com/onnxtrain/onnxtrain/models"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -59,6 +63,38 @@ func TestAnAverageOfLinearModelsFitsEverySiteAndCanBeAdopted(t *testing.T) {
 	scaling, _ := merged.Scaling("input")
 	wantNear(t, "the mean", scaling.Mean.At(0), sum)
 	wantNear(t, "the deviation", scaling.Deviation.At(0), math.Sqrt(squares-sum*sum))
+}
+
+func TestDevicesWhoseSensorsHaveOtherOffsetsShareAClassifier(t *testing.T) {
+	var pixels []float32
+	var labels []int64
+	for _, row := range must(csv.NewReader(must(models.Files.Open("digits.csv"))).ReadAll())[1:601] {
+		for _, cell := range row[:64] {
+			pixels = append(pixels, float32(must(strconv.Atoi(cell))))
+		}
+		labels = append(labels, int64(must(strconv.Atoi(row[64]))))
+	}
+	for i := len(pixels) / 2; i < len(pixels); i++ {
+		pixels[i] += 20
+	}
+	all := train.Batch{"input": tensor.MustNew(pixels, 600, 64), graph.Target: tensor.Vector(labels...)}
+	config := train.Config{Loss: graph.CrossEntropy(), Optimizer: optimizer.SGD{LearningRate: 0.1, Momentum: 0.9}}
+	config.Standardize = train.Standardize{Inputs: []string{"input"}, Fixed: true}
+	var exports []*graph.Model
+	for _, own := range []train.Batch{rows(all, 0, 300), rows(all, 300, 600)} {
+		device := newTrainer(t, must(graph.OpenFS(models.Files, "digits_mlp.onnx")), config)
+		check(t, device.Calibrate(own))
+		for range 100 {
+			must(device.Step(t.Context(), own))
+		}
+		exports = append(exports, must(device.Model()))
+	}
+	merged := newTrainer(t, must(graph.Average(exports, []float64{1, 1})), train.Config{Loss: graph.CrossEntropy()})
+	scorer := metric.NewScorer(metric.TargetOf(graph.CrossEntropy()))
+	scorer.Add(must(merged.Evaluate(t.Context(), all)).Against(all[graph.Target]))
+	if t.Log(scorer.Scores()); scorer.Scores()[metric.Accuracy] < 0.9 {
+		t.Error("the average is far worse than each device on its own rows")
+	}
 }
 
 func TestAnAveragePoolsBatchNormAndKeepsWhatIsFrozen(t *testing.T) {

@@ -25,7 +25,8 @@ import (
 )
 
 var (
-	modelPath = flag.String("model", "", "a classifier with float32 inputs, in place of a dense one of 3.5 MB")
+	modelPath = flag.String("model", "", "a classifier with float32 inputs, in place of a dense one")
+	width     = flag.Int("width", 896, "the units in each of the dense model's two hidden layers; 896 makes 3.5 MB")
 	rows      = flag.Int("rows", 1, "the rows in each prediction")
 	slice     = flag.Duration("slice", 200*time.Millisecond, "how long a contender runs in each of the ten rounds")
 	child     = flag.String("child", "", "print the memory of this contender alone; the command sets it")
@@ -55,7 +56,7 @@ func main() {
 	}
 	*dir = must(os.MkdirTemp("", "predict"))
 	defer os.RemoveAll(*dir)
-	model := denseModel(64, 896, 896, 10)
+	model := denseModel(64, *width, *width, 10)
 	if *modelPath != "" {
 		model = must(graph.Open(*modelPath))
 	}

@@ -47,7 +47,10 @@ def share_out(work: Path) -> None:
 
 
 def trainer(*arguments: str | Path) -> Any:
-    return json.loads(subprocess.run(["trainer", "--json", *arguments], stdout=subprocess.PIPE, check=True).stdout)
+    done = subprocess.run(["trainer", "--json", *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
 
 
 def free_port() -> int:

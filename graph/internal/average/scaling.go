@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
@@ -29,8 +30,8 @@ func (b *blend) poolScalings(differs func(...string) bool) {
 			if shifted = append(shifted, layer); ok {
 				b.rescaleOutputs(layer, u)
 			}
-		} else if layer, factor, ok := rewrite.DenseReading(b.first, terms.Inner); ok {
-			b.refitInputs(layer, factor, u, len(shifted) == 0 || slices.Contains(shifted, layer))
+		} else if layer, before, ok := rewrite.DenseReading(b.first, terms.Inner); ok {
+			b.refitInputs(layer, before, u, len(shifted) == 0 || slices.Contains(shifted, layer))
 		}
 	}
 }
@@ -102,6 +103,17 @@ func (m matrix) at(input, output int) int {
 	return input*m.outputs + output
 }
 
+// applyToUniform returns what weights give if every input has the same value.
+func (m matrix) applyToUniform(weights []float64, value float64) []float64 {
+	sums := make([]float64, m.outputs)
+	for output := range sums {
+		for input := range m.inputs {
+			sums[output] += value * weights[m.at(input, output)]
+		}
+	}
+	return sums
+}
+
 // rescaleOutputs makes each model's last layer give the same answers in the pooled units.
 func (b *blend) rescaleOutputs(layer rewrite.Dense, u units) {
 	m, ok := b.matrixOf(layer)
@@ -126,19 +138,25 @@ func (b *blend) rescaleOutputs(layer rewrite.Dense, u units) {
 const leastVariance, leastVarianceWithoutOffsets = 1e-6, 0.04
 
 // refitInputs finds the first layer that comes closest, in least squares, to giving what each model's
-// gave on that model's own data. Features are taken as uncorrelated within a model's data. The best
-// bias is then the plain mean, and with equal scales so are the weights.
+// gave on that model's own data. Features are taken as uncorrelated within a model's data. With
+// equal scales, that is the plain mean.
 //
 // Without fitOffsets only the slopes are matched. That suits the hidden layer of a regression, in
 // which each model's offset has gone into the scale of its target.
-func (b *blend) refitInputs(layer rewrite.Dense, factor float64, u units, fitOffsets bool) {
+func (b *blend) refitInputs(layer rewrite.Dense, before rewrite.Affine, u units, fitOffsets bool) {
 	m, ok := b.matrixOf(layer)
-	if !ok || len(u.width[0]) != m.inputs {
+	hasBias := b.size(layer.Bias) == m.outputs
+	if !ok || len(u.width[0]) != m.inputs || before.Shift != 0 && !hasBias {
 		return
 	}
+	// centres holds what each model's layer gives at the centre of its own data.
+	centres := make([][]float64, len(b.shares))
 	within, fitted := make([]float64, m.inputs), mat.NewDense(m.inputs, m.outputs, nil)
 	for k, share := range b.shares {
 		weights := b.of(k, layer.Weight)
+		if centres[k] = m.applyToUniform(weights, before.Shift); hasBias {
+			floats.Add(centres[k], b.of(k, layer.Bias))
+		}
 		for input, width := range u.width[k] {
 			within[input] += share * width * width
 			for output := range m.outputs {
@@ -154,8 +172,11 @@ func (b *blend) refitInputs(layer rewrite.Dense, factor float64, u units, fitOff
 		within[input] = max(within[input], floor)
 	}
 	fitted.Apply(func(input, _ int, sum float64) float64 { return sum / within[input] }, fitted)
+	centre := b.mean(func(model int) []float64 { return centres[model] })
 	if fitOffsets {
-		b.matchOffsets(fitted, within, u.offset, layer.Bias, factor)
+		b.matchOffsets(fitted, within, u.offset, func(model, output int) float64 {
+			return (centres[model][output] - centre[output]) / before.Factor
+		})
 	}
 	weights := make([]float64, m.inputs*m.outputs)
 	for input := range m.inputs {
@@ -163,14 +184,15 @@ func (b *blend) refitInputs(layer rewrite.Dense, factor float64, u units, fitOff
 			weights[m.at(input, output)] = weight
 		}
 	}
-	b.settled[layer.Weight] = weights
+	if b.settled[layer.Weight] = weights; hasBias {
+		b.settled[layer.Bias] = floats.SubTo(centre, centre, m.applyToUniform(weights, before.Shift))
+	}
 }
 
-// matchOffsets corrects slopes so that, at the centre of each model's data, the layer gives about that
-// model's bias. It is a Kalman update with one observation for each model. Factor multiplies the layer's input.
-func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]float64, bias string, factor float64) {
-	inputs, outputs := slopes.Dims()
-	observed := mat.NewDense(len(offsets), inputs, slices.Concat(offsets...))
+// matchOffsets corrects slopes so that each model's offset gives about what is wanted there. It is a
+// Kalman update with one observation for each model.
+func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]float64, wanted func(model, output int) float64) {
+	observed := mat.NewDense(len(offsets), len(within), slices.Concat(offsets...))
 	var gain, innovation, residual, solved, correction mat.Dense
 	gain.Apply(func(input, _ int, offset float64) float64 { return offset / within[input] }, observed.T())
 	innovation.Mul(observed, &gain)
@@ -178,11 +200,7 @@ func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]fl
 	for k, share := range b.shares {
 		innovation.Set(k, k, innovation.At(k, k)+1/share)
 	}
-	if b.size(bias) == outputs {
-		biases := b.each(bias)
-		mean := b.mean(func(model int) []float64 { return biases[model] })
-		residual.Apply(func(k, output int, given float64) float64 { return given - (biases[k][output]-mean[output])/factor }, &residual)
-	}
+	residual.Apply(func(model, output int, given float64) float64 { return given - wanted(model, output) }, &residual)
 	_ = solved.Solve(&innovation, &residual) // It is positive definite, and Values refuses a result that is not finite.
 	correction.Mul(&gain, &solved)
 	slopes.Sub(slopes, &correction)

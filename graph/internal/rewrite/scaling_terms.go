@@ -53,31 +53,38 @@ type Dense struct {
 	OutputsFirst bool
 }
 
+// Affine turns x into x*Factor + Shift.
+type Affine struct{ Factor, Shift float64 }
+
 // DenseReading returns the linear layer that alone reads a value, if there is one. The value may be
-// reshaped on the way, and multiplied by a constant factor.
-func DenseReading(model *onnxpb.ModelProto, value string) (layer Dense, factor float64, found bool) {
+// reshaped on the way, and pass through arithmetic with single constants.
+func DenseReading(model *onnxpb.ModelProto, value string) (layer Dense, before Affine, found bool) {
 	x, slots := newIndex(model.GetGraph()), onnxfile.SlotsByName(model)
-	for factor = 1; len(x.readers[value]) == 1; {
+	for before.Factor = 1; len(x.readers[value]) == 1; value = x.readers[value][0].Output[0] {
 		node := x.readers[value][0]
-		switch op := node.GetOpType(); {
-		case node.Input[0] != value || len(node.Output) != 1:
-			return layer, 0, false
-		case (op == "Mul" || op == "Div") && len(node.Input) == 2:
-			by, err := onnxfile.Decode(slots[node.Input[1]].Tensor)
-			if err != nil || by.Len() != 1 || by.At(0) == 0 {
-				return layer, 0, false
-			} else if op == "Mul" {
-				factor *= by.At(0)
-			} else {
-				factor /= by.At(0)
-			}
-		case !onlyReshapes(node):
-			layer, found = x.dense(node)
-			return layer, factor, found
+		if layer, found = x.dense(node); found || node.Input[0] != value || len(node.Output) != 1 {
+			return layer, before, found && node.Input[0] == value && before.Factor != 0
+		} else if onlyReshapes(node) {
+			continue
 		}
-		value = node.Output[0]
+		constant, err := onnxfile.Decode(slots[node.Input[len(node.Input)-1]].Tensor)
+		if err != nil || constant.Len() != 1 {
+			break
+		}
+		switch c := constant.At(0); node.GetOpType() {
+		case "Add":
+			before.Shift += c
+		case "Sub":
+			before.Shift -= c
+		case "Mul":
+			before = Affine{before.Factor * c, before.Shift * c}
+		case "Div":
+			before = Affine{before.Factor / c, before.Shift / c}
+		default:
+			return layer, before, false
+		}
 	}
-	return layer, 0, false
+	return layer, before, false
 }
 
 func onlyReshapes(node *onnxpb.NodeProto) bool {
