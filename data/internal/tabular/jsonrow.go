@@ -111,8 +111,8 @@ func (r *jsonRow) key() string {
 }
 
 func (r *jsonRow) flatten(value *fastjson.Value, m *member) {
-	switch kind := value.Type(); {
-	case kind == fastjson.TypeArray:
+	switch value.Type() {
+	case fastjson.TypeArray:
 		items := value.GetArray()
 		if value != m.value && (len(items) == 0 || items[0].Type() != fastjson.TypeArray) {
 			if m.count == 0 {
@@ -125,8 +125,8 @@ func (r *jsonRow) flatten(value *fastjson.Value, m *member) {
 			r.flatten(item, m)
 		}
 		return
-	case kind == fastjson.TypeNull:
-	case kind == fastjson.TypeString:
+	case fastjson.TypeNull:
+	case fastjson.TypeString:
 		r.buffer = append(r.buffer, value.GetStringBytes()...)
 	default: // an object within an array has no columns of its own, and counts as one piece of text
 		r.buffer = value.MarshalTo(r.buffer)
