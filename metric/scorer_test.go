@@ -128,7 +128,7 @@ func TestAScorerContinuesFromTheFirstReleasesTotals(t *testing.T) {
 	}
 	before := scorer.Totals()
 	scorer.Add(metric.Batch{Loss: 5, Terms: 1, Scores: tensor.Vector[float32](1), Target: tensor.Vector[float32](7)})
-	checkScores(t, "all", scorer.Scores(), metric.Scores{"loss": 2, "mae": 3, "rmse": 6}, 0)
+	checkScores(t, "all", scorer.Scores(), metric.Scores{"loss": 2, "mae": 3}, 0)
 	checkScores(t, "since", scorer.Totals().Sub(before).Scores(), metric.Scores{"loss": 5, "mae": 6, "rmse": 6}, 0)
 	if json.Unmarshal([]byte(`{"confusion":[[1,2],[3]]}`), scorer) == nil {
 		t.Error("a ragged confusion matrix was read")

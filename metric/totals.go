@@ -58,7 +58,7 @@ func (t Totals) Scores() Scores {
 	if t.Values > 0 {
 		scores[MAE] = t.Error / t.Values
 	}
-	if t.SquaredValues > 0 {
+	if t.SquaredValues > 0 && t.SquaredValues == t.Values { // Beside an MAE of other rows, it would mislead.
 		scores[RMSE] = math.Sqrt(t.SquaredError / t.SquaredValues)
 	}
 	return scores
