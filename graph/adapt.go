@@ -54,9 +54,9 @@ func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, er
 	if err != nil {
 		return nil, blame.InputUnlessKnown(ctx, err)
 	}
-	backbone := m.working()
+	backbone := m.running()
 	if slices.ContainsFunc(m.Outputs(), func(output tensor.Spec) bool { return output.Name == value.Name }) {
-		backbone = rewrite.SeparateStatistics(m.proto) // classical operators stay, as in the hashes of stored runs
+		backbone = rewrite.WithoutCache(rewrite.SeparateStatistics(m.proto)) // classical operators stay, as in the hashes of stored runs
 	}
 	proto, names, err := rewrite.AddHead(backbone, rewrite.Head{
 		Value: value, Pool: string(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: head.Seed,
@@ -80,9 +80,9 @@ func (m *Model) describeValue(ctx context.Context, rt Runtime, name string) (ten
 		if len(floats) != 1 {
 			return tensor.Spec{}, blame.Input("name the value to put the head on; the model's outputs are %v", m.Outputs())
 		}
-		name = rewrite.BeforeLastLayer(m.working(), floats[0].Name)
+		name = rewrite.BeforeLastLayer(m.running(), floats[0].Name)
 	}
-	cut, err := rewrite.Cut(m.working(), tensor.Spec{Name: rewrite.CutPoint(m.working(), name)})
+	cut, err := rewrite.Cut(m.running(), tensor.Spec{Name: rewrite.CutPoint(m.running(), name)})
 	if err != nil {
 		return tensor.Spec{}, err
 	}

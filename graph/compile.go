@@ -78,7 +78,7 @@ func (m *Model) source(rt Runtime, request Request) (compile.Model, error) {
 	if len(survey.Foreign) > 0 {
 		return compile.Model{}, unsupported(survey.Foreign)
 	}
-	source := compile.Model{Proto: m.working(), Table: operators(), Weights: all, Warnings: survey.Warnings}
+	source := compile.Model{Proto: m.running(), Table: operators(), Weights: all, Warnings: survey.Warnings}
 	if e := m.exported; e != nil {
 		target, _ := m.Target()
 		source.Exported = &compile.Exported{

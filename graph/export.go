@@ -10,8 +10,8 @@ import (
 )
 
 // ForInference returns the model with these trained values, in the form in which any runtime
-// computes what training scored. Adapters are merged, and BatchNormalization and Dropout are in
-// inference mode. A model of float16 or bfloat16 holds the values, and computes, in float32, since
+// computes what training scored. Adapters of float weights are merged, and BatchNormalization and
+// Dropout are in inference mode. A model of float16 or bfloat16 holds the values, and computes, in float32, since
 // 16 bits would round small updates away; its inputs and outputs keep their types.
 // What ONNX Runtime would fuse or size wrongly, such as a zero Pad before a MaxPool, gets an equal form.
 func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {

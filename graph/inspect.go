@@ -16,7 +16,7 @@ func MakeInputs(ctx context.Context, rt Runtime, m *Model, rows int, seed uint64
 	if rows < 1 {
 		return nil, blame.Input("a batch needs at least one row, got %d", rows)
 	}
-	inputs, err := compile.Trials(rt, operators(), m.working()).Make(ctx, rows, seed)
+	inputs, err := compile.Trials(rt, operators(), m.running()).Make(ctx, rows, seed)
 	return inputs, blame.InputUnlessKnown(ctx, err)
 }
 

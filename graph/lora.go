@@ -15,7 +15,7 @@ type LoRA struct {
 	Rank  int
 	Alpha float64
 	// Patterns picks weights as in [Model.Select], and so each MatMul, Gemm or Conv whose weight or
-	// bias is among them. With none, every such layer but a new head's is adapted.
+	// bias is among them, quantised or not. With none, every such layer but a new head's is adapted.
 	Patterns []string
 	// Seed draws A. B starts at zero, so the model's outputs do not change.
 	Seed uint64
@@ -59,10 +59,10 @@ func (m *Model) layersToAdapt(all []weights.Weight, patterns []string) ([]string
 	biases := rewrite.Adaptable(m.working())
 	layers := slices.DeleteFunc(slices.Clone(all), func(w weights.Weight) bool {
 		_, adaptable := biases[w.Name]
-		return !adaptable || w.Verdict != weights.Parameter || slices.Contains(m.head, w.Name)
+		return !adaptable || w.Verdict != weights.Parameter && !w.Quantized || slices.Contains(m.head, w.Name)
 	})
 	if len(layers) == 0 {
-		return nil, blame.Input("the model has no float MatMul, Gemm or ungrouped Conv weight to adapt")
+		return nil, blame.Input("the model has no MatMul, Gemm or ungrouped Conv weight to adapt")
 	}
 	every := namesOf(layers, func(weights.Weight) bool { return true })
 	if len(patterns) == 0 {
@@ -99,7 +99,7 @@ func aliasesOf(adapters []rewrite.Adapter, all []weights.Weight) map[string][]st
 
 // Merged folds the adapters into their weights, which leaves the graph as it was before
 // [Model.WithLoRA]. The sums are rounded to the weights' type, which [Model.ForInference] avoids.
-// A model without adapters is returned as it is.
+// The adapter of a quantised weight stays beside it. A model without adapters is returned as it is.
 func (m *Model) Merged() (*Model, error) {
 	if len(m.adapters) == 0 {
 		return m, nil

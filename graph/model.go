@@ -31,7 +31,9 @@ type Model struct {
 
 	// working is proto with a tensor for each weight: merged statistics apart, and coefficients out of
 	// attributes. The rest are derived on first need.
-	working    func() *onnxpb.ModelProto
+	working func() *onnxpb.ModelProto
+	// running is working without a language model's cache, which only an export keeps.
+	running    func() *onnxpb.ModelProto
 	slots      func() map[string]onnxfile.Slot
 	survey     func() (*weights.Survey, error)
 	hash       func() string
@@ -76,6 +78,7 @@ func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
 func (m Model) with(proto *onnxpb.ModelProto) *Model {
 	m.proto = proto
 	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(rewrite.ExposeCoefficients(proto)) })
+	m.running = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.WithoutCache(m.working()) })
 	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(m.working()) })
 	m.survey = sync.OnceValues(func() (*weights.Survey, error) { return weights.Take(m.working(), operators()) })
 	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
@@ -84,10 +87,11 @@ func (m Model) with(proto *onnxpb.ModelProto) *Model {
 }
 
 // Inputs lists what a caller must supply. An input that has an initializer is a weight instead.
-func (m *Model) Inputs() []tensor.Spec { return onnxfile.Inputs(m.proto.GetGraph()) }
+// A language model's cache of earlier tokens is fed empty, and is left out here and in [Model.Outputs].
+func (m *Model) Inputs() []tensor.Spec { return onnxfile.Inputs(m.running().GetGraph()) }
 
 // Outputs lists the model's outputs as it declares them. A ZipMap counts as its tensor of scores.
-func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.proto.GetGraph()) }
+func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.running().GetGraph()) }
 
 // IsClassical reports whether the model keeps coefficients in the attributes of a LinearClassifier or
 // LinearRegressor, as scikit-learn's exports do. They train as the weights "linear.weight" and "linear.bias".

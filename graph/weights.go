@@ -38,7 +38,7 @@ func (m *Model) Weights() []Weight {
 	var list []Weight
 	for _, w := range surveyed {
 		described := Weight{Name: w.Name, DType: tensor.DType(w.Tensor.GetDataType()), Shape: onnxfile.Shape(w.Tensor), Reason: w.Reason}
-		if described.Trainable = m.trainsByDefault(w); !described.Trainable && w.Verdict == weights.Parameter {
+		if described.Trainable = m.trainsByDefault(w); !described.Trainable && w.Verdict == weights.Parameter && len(m.adapters) > 0 {
 			described.Reason = "frozen, as the model has adapters"
 		}
 		described.Aliases, described.Warnings = slices.Clone(w.Aliases), slices.Clone(survey.Warnings[w.Name])
@@ -70,7 +70,7 @@ func (m *Model) verdicts() ([]weights.Weight, error) {
 
 func (m *Model) trainsByDefault(w weights.Weight) bool {
 	if len(m.adapters) == 0 || w.Verdict != weights.Parameter {
-		return w.Verdict == weights.Parameter
+		return w.Verdict == weights.Parameter && !w.OnRequest
 	}
 	return slices.Contains(m.head, w.Name) || m.isAdapter(w.Name)
 }

@@ -41,7 +41,7 @@ func (c *Call) Grad(i int) *ir.Value {
 	if c.HasGrad(i) {
 		return c.walk.gradientOf(c.Outputs[i])
 	}
-	return ir.ZerosLike(c.Out(i)).Like(c.Out(i))
+	return gradientLike(ir.ZerosLike(c.Out(i)), c.Out(i))
 }
 
 // Refuse makes the node a blocker. It returns nil for the rule to return.

@@ -81,7 +81,9 @@ func TestSmallNetworkNeedsNoShapeWork(t *testing.T) {
 }
 
 func quantised(name string, v *ir.Value) *ir.Value {
-	return ir.Op("DequantizeLinear", named(name, ir.Op("QuantizeLinear", v, ir.Float(0.1))), ir.Float(0.1))
+	scale, zero := ir.Float(0.1), ir.Const(tensor.Scalar[uint8](0))
+	q := ir.Op("QuantizeLinear", v, scale, zero)
+	return ir.Op("DequantizeLinear", named(name, ir.Op("QLinearMatMul", q, scale, zero, q, scale, zero, scale, zero)), scale)
 }
 
 func unknown(name string, v *ir.Value) *ir.Value {
@@ -97,7 +99,7 @@ func TestEveryBlockerIsReported(t *testing.T) {
 	y := unknown("second", unknown("first", upstream.Mul(w))).Add(quantised("rounding", w))
 	_, engine, _ := backward(t, named("sum", ir.Op("ReduceSum", y, axis)), []*ir.Value{x, axis}, w)
 
-	want := map[string]string{"first": "no gradient is known", "second": "no gradient is known", "sum": "its axes", "rounding": "quantised"}
+	want := map[string]string{"first": "no gradient is known", "second": "no gradient is known", "sum": "its axes", "rounding": "quantisation"}
 	for _, blocker := range engine.Blockers {
 		if reason, ok := want[blocker.Node]; !ok || !strings.Contains(blocker.Reason, reason) {
 			t.Errorf("unexpected blocker %+v", blocker)

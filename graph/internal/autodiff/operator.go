@@ -28,6 +28,9 @@ type Operator struct {
 	Settings []int
 	// Flat marks an operator whose gradient is zero wherever it is defined.
 	Flat bool
+	// Rounds marks an operator whose first output holds integers that pass a gradient, as if they
+	// had not been rounded. Its other outputs are taken to be constant.
+	Rounds bool
 	// Refusal says why no gradient can pass through the operator.
 	Refusal string
 	// Note is shown beside the operator in the manual.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // walk is the state of one backward pass.
@@ -44,16 +45,29 @@ func (w *walk) markVarying() {
 		w.varies[weight] = true
 	}
 	for _, node := range w.nodes {
-		if len(w.wanted(node)) == 0 {
+		wanted := w.wanted(node)
+		if len(wanted) == 0 {
 			continue
 		}
-		for _, output := range node.Outputs {
-			// A value without a type is a sequence, or has not been probed yet.
-			if output != nil && output.Producer == node && (output.DType.IsFloat() || output.DType == 0) {
+		rounds := w.table[node.Operator()].Rounds
+		quantized := rounds || slices.ContainsFunc(wanted, isInteger)
+		for i, output := range node.Outputs {
+			if output != nil && output.Producer == node && (i == 0 && quantized || !rounds && !isInteger(output)) {
 				w.varies[output] = true
 			}
 		}
 	}
+}
+
+// isInteger is false of a value without a type, which is a sequence or has not been probed yet.
+func isInteger(v *ir.Value) bool { return v.DType != 0 && !v.DType.IsFloat() }
+
+// gradientLike records that a gradient has the shape of v. It is a float even if v is quantised.
+func gradientLike(gradient, v *ir.Value) *ir.Value {
+	if gradient.Like(v); isInteger(v) {
+		gradient.DType = tensor.Float32
+	}
+	return gradient
 }
 
 func (w *walk) findPath() {
@@ -96,7 +110,7 @@ func (w *walk) passes(node *ir.Node, i int, input *ir.Value) bool {
 	return !operator.Flat && !slices.Contains(operator.Settings, i)
 }
 
-// severed returns the refused nodes that turn a varying value into integers, as quantisation
+// severed returns the refused nodes that turn a varying value into integers, as a classifier
 // does. The walk never meets them, and would report a gradient of zero.
 func (w *walk) severed() []*ir.Node {
 	return slices.DeleteFunc(slices.Clone(w.nodes), func(node *ir.Node) bool {
@@ -115,7 +129,7 @@ func hasFacts(node *ir.Node) bool {
 	return !slices.ContainsFunc(node.Reads(), unknown) && !slices.ContainsFunc(node.Outputs, unknown)
 }
 
-func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], gradient.Like(v)) }
+func (w *walk) add(v, gradient *ir.Value) { w.terms[v] = append(w.terms[v], gradientLike(gradient, v)) }
 
 // gradientOf returns the sum of the terms that have reached v, or nil if none has.
 func (w *walk) gradientOf(v *ir.Value) *ir.Value {
@@ -129,7 +143,7 @@ func (w *walk) gradientOf(v *ir.Value) *ir.Value {
 		sum = sum.Add(term)
 	}
 	w.terms[v] = []*ir.Value{sum}
-	return sum.Like(v)
+	return gradientLike(sum, v)
 }
 
 func (w *walk) addRows(table *ir.Value, rows Rows) bool {

@@ -35,6 +35,8 @@ type checker struct {
 	graph              *ir.Graph
 	outputs            int
 	reference, derived *onnxrt.Session
+	// smooth gives the finite differences. It is the reference, unless that rounds.
+	smooth *onnxrt.Session
 }
 
 func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
@@ -63,6 +65,12 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 		return fmt.Errorf("the gradient graph: %w", err)
 	}
 	defer c.derived.Close()
+	if c.smooth = c.reference; d.Unrounded != nil {
+		if c.smooth, err = c.loadUnrounded(); err != nil {
+			return fmt.Errorf("the unrounded model: %w", err)
+		}
+		defer c.smooth.Close()
+	}
 	for run := range runs {
 		// Values that fall on a kink fail once. A wrong rule fails again.
 		if c.compare(d.batchFor(run)) != nil {
@@ -86,6 +94,31 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 	return nil
 }
 
+func (c *checker) loadUnrounded() (*onnxrt.Session, error) {
+	g := &ir.Graph{Outputs: []ir.Output{{Name: outputName(0), Value: c.draw.Unrounded}}}
+	for _, in := range c.draw.inputs {
+		g.Inputs = append(g.Inputs, in.value)
+	}
+	model, _, err := ir.Encode(g, 0)
+	if err != nil {
+		return nil, err
+	}
+	return c.runtime.Load(model)
+}
+
+// checkUnrounded fails if the unrounded model differs from the case by more than rounding explains.
+func (c *checker) checkUnrounded(inputs, want batch) error {
+	if c.smooth == c.reference {
+		return nil
+	}
+	got, err := c.run(c.smooth, inputs)
+	if err != nil {
+		return err
+	}
+	const rounding = 0.05
+	return Close(got[outputName(0)], want[outputName(0)], rounding)
+}
+
 // addCotangents draws one for each of the model's outputs, and returns those.
 func (c *checker) addCotangents(inputs batch) (batch, error) {
 	outputs, err := c.run(c.reference, inputs)
@@ -102,6 +135,9 @@ func (c *checker) compare(inputs batch) error {
 	want, err := c.addCotangents(inputs)
 	if err != nil {
 		return err
+	}
+	if err := c.checkUnrounded(inputs, want); err != nil {
+		return fmt.Errorf("the unrounded model: %w", err)
 	}
 	got, err := c.run(c.derived, inputs)
 	if err != nil {
@@ -156,7 +192,7 @@ func (c *checker) slope(inputs batch, name string, direction *tensor.Tensor, ste
 		for i, along := range direction.Float32s() {
 			moved[name].Float32s()[i] += float32(signed) * along
 		}
-		outputs, err := c.run(c.reference, moved)
+		outputs, err := c.run(c.smooth, moved)
 		if err != nil {
 			return 0, err
 		}

@@ -22,6 +22,9 @@ type Draw struct {
 	Mode autodiff.Mode
 	// Opset is the version that the case is written in, if not the working one.
 	Opset int
+	// Unrounded is what a case that quantises would compute without rounding. It must be near the
+	// case's output, and gives the finite differences in its place.
+	Unrounded *ir.Value
 
 	random  *rand.Rand
 	round   int

@@ -9,7 +9,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// Merge adds each adapter to its weight, and removes the nodes that [AddLoRA] made.
+// Merge adds each adapter to its weight, and removes the nodes that [AddLoRA] made. That of a
+// quantised weight stays as it is, since rounding the sum would lose most of what it has learned.
 func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, error) {
 	e := edit(model)
 	x, slots := newIndex(e.graph), onnxfile.SlotsByName(e.model)
@@ -17,6 +18,9 @@ func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, er
 	for _, adapter := range adapters {
 		if _, ok := slots[adapter.A]; !ok {
 			continue // a later cut dropped the layer
+		}
+		if !tensor.DType(slots[adapter.Weight].Tensor.GetDataType()).IsFloat() {
+			continue
 		}
 		merged, err := adapter.merged(slots)
 		if err != nil {

@@ -8,17 +8,14 @@ var flat = []string{
 	"ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "IsInf", "IsNaN",
 	"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
 	"Shape", "Size", "SequenceLength", "OptionalHasElement", "EyeLike", "MelWeightMatrix",
-	"Multinomial",
+	"Multinomial", "com.microsoft.GatherBlockQuantized",
 	"ai.onnx.ml.Binarizer", "ai.onnx.ml.LabelEncoder", "ai.onnx.ml.OneHotEncoder",
 }
 
 // refused lists, by reason, the operators that no gradient can pass.
 var refused = map[string][]string{
-	"it computes with quantised values, whose rounding has no gradient: train the float model, then quantise it": {
-		"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul",
-		"com.microsoft.QuantizeLinear", "com.microsoft.DequantizeLinear", "com.microsoft.DynamicQuantizeLSTM",
-		"com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat", "com.microsoft.MatMulNBits",
-		"com.microsoft.QAttention", "com.microsoft.QGemm",
+	"it fuses quantisation in a form that has no gradient: quantise the model dynamically or in the QDQ format, without fusing": {
+		"QLinearConv", "QLinearMatMul", "com.microsoft.DynamicQuantizeLSTM", "com.microsoft.QAttention", "com.microsoft.QGemm",
 	},
 	"decision trees are piecewise constant, so they have no useful gradient": {
 		"ai.onnx.ml.TreeEnsemble", "ai.onnx.ml.TreeEnsembleClassifier", "ai.onnx.ml.TreeEnsembleRegressor",

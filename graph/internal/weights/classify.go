@@ -54,12 +54,10 @@ func byGradient(c candidate) (Verdict, string) {
 	if u, ok := c.withRole(statistic); ok && !c.flow.data[u.operand()] {
 		return Impossible, "a running statistic of BatchNormalization"
 	}
-	if u, ok := c.withRole(quantization); ok && (u.index > 0 || c.beforeQuantizer[c.value]) {
+	if u, ok := c.withRole(quantization); ok && u.index > 0 {
 		return Impossible, fmt.Sprintf("quantised: it feeds %s", u.op())
 	}
 	switch {
-	case c.beforeQuantizer[c.value]:
-		return Impossible, "it comes before a quantised layer, which passes no gradient"
 	case c.data.Len() == 0:
 		return Impossible, "it is empty"
 	case len(c.steps)+len(c.ends) == 0 && !c.reachesOutput[c.value]:
@@ -98,7 +96,7 @@ func byMark(c candidate) (Verdict, string) {
 		return Constant, "the coefficients of a classical operator, in a model that has other layers"
 	case strings.HasPrefix(c.name, rewrite.ConstantPrefix):
 		return Constant, "a constant that came with scaling, a head or an adapter"
-	case adapterName.MatchString(c.name): // B starts as zeros, which would pass for a filler
+	case rewrite.IsAdapter(c.name): // B starts as zeros, which would pass for a filler
 		return Parameter, "a LoRA adapter"
 	case c.literal && c.constantNode && tracedConstantName.MatchString(c.name):
 		return Constant, "a constant in the model's code"
@@ -132,7 +130,6 @@ func byUse(c candidate) (Verdict, string) {
 
 var (
 	parameterName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias|kernel|gamma|beta|embeddings?)(_[a-z0-9_]+)?(:0)?$`)
-	adapterName   = regexp.MustCompile(`\.lora_[AB]$`)
 	bufferName    = regexp.MustCompile(`(?i)(^|[./_])(running_mean|running_var|moving_mean|moving_variance|` +
 		`inv_freq|buffer|(cos|sin)_cached?|mel_filters|mask)(:0)?$`)
 	// tracedConstantName is how PyTorch's older exporter names what is not a module's own.

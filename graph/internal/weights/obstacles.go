@@ -27,13 +27,15 @@ func (e *evidence) obstacles(layers []candidate) []autodiff.Blocker {
 				reason = "it passes no gradient, so the layers before it cannot train"
 			}
 		}
-		switch {
+		switch operator, known := e.flow.table[node.Operator()]; {
 		case strings.HasPrefix(node.Op, "TreeEnsemble"):
 			reason = "the model is made of decision trees, which have no gradient"
 		case node.Domain == "ai.onnx.ml" && (strings.HasPrefix(node.Op, "Linear") || strings.HasPrefix(node.Op, "SVM")):
 			reason = "its coefficients are attributes of a classical operator, not tensors; export the model with MatMul and Add"
+		case (quantizers[node.Op] || quantized[node.Op]) && known && operator.Refusal == "":
+			reason = "the weights are quantised; train LoRA adapters or a new head on this model"
 		case quantizers[node.Op] || quantized[node.Op]:
-			reason = "the weights are quantised; train the float model, or a new head on this one"
+			reason = "it is quantised in a form that passes no gradient; train the float model, or a new head on this one"
 		}
 		if reason != "" {
 			found = append(found, autodiff.Blocker{Node: node.Label(), Operator: node.Operator(), Reason: reason})

@@ -38,7 +38,7 @@ var roles = map[string][]role{
 	"BiasGelu":                         {noRole, bias}, "FastGelu": {noRole, bias},
 }
 
-// quantizers pass no gradient to their first input.
+// quantizers round their first input, or may.
 var quantizers = setOf("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "QAttention",
 	"MatMulNBits", "MatMulBnb4")
 
@@ -69,7 +69,7 @@ func (p path) withRole(wanted ...role) (use, bool) {
 var settings = map[string][]int{
 	"Clip": {1, 2}, "Pad": {2}, "Pow": {1}, "Dropout": {1}, "Resize": {1, 2}, "Range": {0, 1, 2}, "OneHot": {1, 2},
 	"SoftmaxCrossEntropyLoss": {2}, "NegativeLogLikelihoodLoss": {2}, "RotaryEmbedding": {1, 2, 3}, "STFT": {2},
-	"GridSample": {1}, "Attention": {3},
+	"GridSample": {1}, "Attention": {3}, "GroupQueryAttention": {7, 8},
 }
 
 func (u use) isSetting() bool { return slices.Contains(settings[u.op()], u.index) }

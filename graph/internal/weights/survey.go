@@ -7,6 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rewrite"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -19,6 +20,8 @@ type Weight struct {
 	onnxfile.Slot
 	Verdict Verdict
 	Reason  string
+	// OnRequest marks a parameter that trains only if a pattern picks it, and Quantized a layer's integers.
+	OnRequest, Quantized bool
 	// Aliases are its other names, such as those of the nodes that apply it.
 	Aliases []string
 	// Original is the one of them that it had before an exporter folded it, or "".
@@ -73,15 +76,18 @@ func Take(model *onnxpb.ModelProto, table autodiff.Table) (*Survey, error) {
 		weight.Aliases, weight.Original = c.aliases()
 		if isFloat(slot) && c.data != nil {
 			weight.Verdict, weight.Reason = c.classify()
-		} else if _, ok := c.withRole(quantization); ok && longAxes(onnxfile.Shape(slot.Tensor)) > 0 {
-			weight.Reason = "quantised: it is stored as integers"
+			if weight.Verdict == Parameter && shared.beforeQuantizer[c.value] && !rewrite.IsAdapter(c.name) {
+				weight.OnRequest, weight.Reason = true, "it comes before a quantised layer; pick it to train it"
+			}
+		} else if _, ok := c.withRole(quantization); ok && c.value.DType != tensor.Int64 && longAxes(onnxfile.Shape(slot.Tensor)) > 0 {
+			weight.Quantized, weight.Reason = true, "quantised: it is stored as integers"
 		} else {
 			continue
 		}
 		if c.isLayer() {
 			layers = append(layers, c)
 		}
-		if s.Weights = append(s.Weights, weight); weight.Verdict == Parameter {
+		if s.Weights = append(s.Weights, weight); weight.Verdict == Parameter && !weight.OnRequest {
 			parameters = append(parameters, c)
 		}
 	}

@@ -82,7 +82,7 @@ func (in *Inspection) writeWeights(t table, trainable bool, heading string) {
 func (in *Inspection) writeBlockers(t table) {
 	switch {
 	case len(in.Blockers) > 0:
-		t.heading("\nBlockers: this model cannot be trained")
+		t.heading("\nBlockers: this model cannot be trained as it is")
 		for _, blocker := range in.Blockers {
 			t.row(graph.Blocker(blocker).String())
 		}

@@ -30,6 +30,13 @@ func scaledScores(c *call, query, key *ir.Value) *ir.Value {
 	return query.Mul(scale).MatMul(key.Transpose(0, 1, 3, 2))
 }
 
+func softcap(c *call, scores *ir.Value) *ir.Value {
+	if limit := c.Float("softcap", 0); limit > 0 {
+		return scores.Scale(1 / limit).Tanh().Scale(limit)
+	}
+	return scores
+}
+
 // notLater returns the matrix that lets each query see the keys up to its own position.
 func notLater(query, key, past *ir.Value) *ir.Value {
 	return ir.Iota(key.Dim(2)).LessOrEqual(ir.Iota(query.Dim(2)).Add(past).Unsqueeze(1))
@@ -60,10 +67,7 @@ func lowerAttention(c *call) []*ir.Value {
 	}
 
 	scores := scaledScores(c, query, key)
-	capped := scores
-	if limit := c.Float("softcap", 0); limit > 0 {
-		capped = scores.Scale(1 / limit).Tanh().Scale(limit)
-	}
+	capped := softcap(c, scores)
 	biased, weights := maskedSoftmax(capped, attentionBias(c, query, key, past))
 	y := weights.MatMul(value)
 	if c.X.Rank() == 3 {

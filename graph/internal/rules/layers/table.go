@@ -7,8 +7,9 @@ import "github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 type call = autodiff.Call
 
 const (
-	firstMaximum = "The first of equal maxima gets the gradient."
-	dilatedPads  = "Windows that are dilated, or two or more apart, need explicit pads."
+	firstMaximum    = "The first of equal maxima gets the gradient."
+	dilatedPads     = "Windows that are dilated, or two or more apart, need explicit pads."
+	straightThrough = "Straight through the rounding. Scales and integer weights do not train."
 )
 
 // Table returns the operators of this package.
@@ -67,7 +68,33 @@ func Table() autodiff.Table {
 
 		"com.microsoft.Attention":               {Lower: lowerFusedAttention, Note: "Without a cache or rotary embedding."},
 		"com.microsoft.EmbedLayerNormalization": {Lower: lowerEmbedLayerNorm},
-		"com.microsoft.MultiHeadAttention":      {Lower: lowerMultiHeadAttention, Note: "Without a cache or packed inputs."},
-		"com.microsoft.RotaryEmbedding":         {Lower: lowerFusedRotary},
+		"com.microsoft.GroupQueryAttention": {
+			Lower: lowerGroupQueryAttention,
+			Note:  "With an empty cache, and padding on the right. Without a quantised cache or its own norms of queries and keys.",
+		},
+		"com.microsoft.MultiHeadAttention": {Lower: lowerMultiHeadAttention, Note: "With an empty cache, and without packed inputs."},
+		"com.microsoft.RotaryEmbedding":    {Lower: lowerFusedRotary},
+
+		"QuantizeLinear":        quantizer(quantizeGradient, 1),
+		"DynamicQuantizeLinear": quantizer(dynamicQuantizeGradient),
+		"DequantizeLinear":      quantized(dequantizeGradient, 1),
+		"MatMulInteger":         quantized(matMulIntegerGradient),
+		"ConvInteger":           quantized(convIntegerGradient),
+
+		"com.microsoft.QuantizeLinear":        quantizer(quantizeGradient, 1),
+		"com.microsoft.DequantizeLinear":      quantized(dequantizeGradient, 1),
+		"com.microsoft.DynamicQuantizeMatMul": quantized(dynamicQuantizeMatMulGradient, 2),
+		"com.microsoft.MatMulIntegerToFloat":  quantized(matMulIntegerToFloatGradient, 2, 3),
+		"com.microsoft.MatMulNBits":           quantized(matMulNBitsGradient, 2, 3),
 	}
+}
+
+// quantized is an operator that reads integers, whose scales are the given inputs.
+func quantized(gradient autodiff.Rule, scales ...int) autodiff.Operator {
+	return autodiff.Operator{Gradient: gradient, Settings: scales, Note: straightThrough}
+}
+
+// quantizer is an operator that rounds floats to integers.
+func quantizer(gradient autodiff.Rule, scales ...int) autodiff.Operator {
+	return autodiff.Operator{Gradient: gradient, Settings: scales, Note: straightThrough, Rounds: true}
 }

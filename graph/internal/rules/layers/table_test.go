@@ -13,7 +13,7 @@ type draw = gradcheck.Draw
 
 func TestRulesMatchFiniteDifferences(t *testing.T) {
 	cases := gradcheck.Cases{}
-	for _, family := range []gradcheck.Cases{convCases, poolCases, normCases, randomCases, samplingCases, recurrentCases, attentionCases} {
+	for _, family := range []gradcheck.Cases{convCases, poolCases, normCases, randomCases, samplingCases, recurrentCases, attentionCases, groupedCases, quantizedCases} {
 		maps.Copy(cases, family)
 	}
 	gradcheck.Table(t, layers.Table(), cases)
