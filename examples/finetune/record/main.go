@@ -1,7 +1,8 @@
 // Command record fine-tunes a whole model for 20 steps of AdamW, and prints the batches and the losses as
-// JSON, for compare.py to repeat in PyTorch. DATA is what the command brown or digits wrote.
+// JSON, for compare.py to repeat in PyTorch. DATA is what the command brown or digits wrote. With
+// -chat it is conversations, and a language model trains LoRA adapters instead.
 //
-//	record [-rate 1e-4] MODEL DATA
+//	record [-rate 1e-4] [-chat] MODEL DATA
 package main
 
 import (
@@ -9,7 +10,9 @@ import (
 	"encoding/json"
 	"flag"
 	"log"
+	"maps"
 	"os"
+	"strings"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/files"
@@ -19,14 +22,16 @@ import (
 	"github.com/onnxtrain/onnxtrain/hub"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 	"github.com/onnxtrain/onnxtrain/optimizer"
+	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
-const steps, batchSize = 20, 16
+const steps = 20
 
 type record struct {
-	Rate    float64
-	Head    map[string]array
+	Rate float64
+	// Added holds the first values of the head or of the adapters.
+	Added   map[string]array
 	Batches []map[string]array
 	Losses  []float64
 }
@@ -55,27 +60,37 @@ func must[T any](value T, err error) T {
 func main() {
 	log.SetFlags(0)
 	rate := flag.Float64("rate", 1e-4, "the learning rate")
+	chat := flag.Bool("chat", false, "train adapters on conversations")
 	if flag.Parse(); flag.NArg() != 2 {
-		log.Fatal("usage: record [-rate 1e-4] MODEL DATA")
+		log.Fatal("usage: record [-rate 1e-4] [-chat] MODEL DATA")
 	}
 	ctx, path := context.Background(), flag.Arg(0)
 	if hub.IsName(path) {
 		path = must(must(hub.FromEnvironment()).Model(ctx, path)).Path
 	}
-	classes, options := 10, data.Options{ImageMean: []float64{0.485, 0.456, 0.406}, ImageStd: []float64{0.229, 0.224, 0.225}}
-	if tokenizer := hub.Find(path, "tokenizer.json"); tokenizer != "" {
-		classes, options = 6, data.Options{Text: []string{"text"}, Target: []string{"genre"}, Tokenizer: tokenizer, MaxTokens: 48}
+	runtime, tokenizer := must(onnxrt.Open(onnxrt.Config{})), hub.Find(path, "tokenizer.json")
+	model, loss, batchSize := must(graph.Open(path)), graph.CrossEntropy(), 16
+	var options data.Options
+	switch {
+	case *chat:
+		model, loss, batchSize = must(model.WithLoRA(graph.LoRA{Rank: 8, Alpha: 8})), graph.Loss{Kind: graph.LossNextToken}, 1
+		options = data.Options{Text: []string{"messages"}, Tokenizer: tokenizer}
+	case tokenizer != "":
+		model = must(model.WithHead(ctx, runtime, graph.Head{Outputs: 6}))
+		options = data.Options{Text: []string{"text"}, Target: []string{"genre"}, Tokenizer: tokenizer, MaxTokens: 48}
+	default:
+		model = must(model.WithHead(ctx, runtime, graph.Head{Outputs: 10}))
+		options = data.Options{ImageMean: []float64{0.485, 0.456, 0.406}, ImageStd: []float64{0.229, 0.224, 0.225}}
 	}
-	runtime := must(onnxrt.Open(onnxrt.Config{}))
-	model := must(must(graph.Open(path)).WithHead(ctx, runtime, graph.Head{Outputs: classes}))
-	task := must(data.NewTask(model, graph.CrossEntropy(), nil))
+	task := must(data.NewTask(model, loss, nil))
 	set := must(data.Load(ctx, files.Source(flag.Arg(1), table.Options{}), task, nil, options))
 
 	adamw := optimizer.DefaultAdamW()
 	adamw.LearningRate, adamw.WeightDecay = *rate, 0.01
 	trainer := must(train.New(runtime, model, train.Config{Loss: task.Loss, Optimizer: adamw, BatchNorm: graph.BatchNormTraining}))
-	weights := trainer.Weights()
-	r := record{Rate: *rate, Head: arrays(data.Batch{"weight": weights["head.weight"], "bias": weights["head.bias"]})}
+	added := trainer.Weights()
+	maps.DeleteFunc(added, func(name string, _ *tensor.Tensor) bool { return !*chat && !strings.HasPrefix(name, "head.") })
+	r := record{Rate: *rate, Added: arrays(added)}
 	epoch := set.Epoch(data.Order{BatchSize: batchSize, Shuffle: true})
 	for range steps {
 		batch := must(epoch.Next())
