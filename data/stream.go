@@ -57,7 +57,7 @@ func OpenStream(ctx context.Context, source Source, task Task, schema *Schema, o
 func (s *Stream) start(ctx context.Context) (err error) {
 	l := s.loader
 	if l.content.Table == nil {
-		return l.faultf("a stream is CSV, TSV or JSON Lines; arrays and pictures can only be trained on by epochs")
+		return l.faultf("a stream is a table; arrays and pictures can only be trained on by epochs")
 	}
 	if _, err := l.study(ctx); err != nil {
 		return err

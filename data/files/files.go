@@ -1,4 +1,4 @@
-// Package files picks the format of a path: a table, arrays or pictures. It links them all, so a
+// Package files picks the format of a path: a table, Parquet, arrays or pictures. It links them all, so a
 // program that needs only one is smaller with that format's own package.
 package files
 
@@ -13,6 +13,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/array"
 	"github.com/onnxtrain/onnxtrain/data/internal/input"
+	"github.com/onnxtrain/onnxtrain/data/parquet"
 	"github.com/onnxtrain/onnxtrain/data/picture"
 	"github.com/onnxtrain/onnxtrain/data/table"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
@@ -71,6 +72,9 @@ func (s source) choose(ctx context.Context, want data.Want, content *data.Conten
 	}
 	if content.Closers = append(content.Closers, file); array.Is(s.name, file.SectionReader) {
 		return array.Section(s.name, file.SectionReader), nil
+	}
+	if parquet.Is(s.name, file) {
+		return parquet.Section(s.name, file.SectionReader), nil
 	}
 	return table.Section(s.name, file.SectionReader, s.options), nil
 }

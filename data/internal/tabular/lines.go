@@ -22,6 +22,9 @@ const (
 	encodingAdvice = "save the file as UTF-8, or set table.Options.Encoding to its encoding, such as windows-1252, windows-1251, shift_jis or utf-16le"
 )
 
+// ParquetMark starts a Parquet file. Its last byte, the start of a header, tells it from a column called PAR1.
+const ParquetMark = "PAR1\x15"
+
 // line is one line of a file, as UTF-8 and without its ending.
 type line struct {
 	text   string
@@ -66,6 +69,9 @@ func newLines(file string, r io.Reader, encoding string) (*lines, error) {
 	}
 	if hasPrefix(source, "PK\x03\x04") || hasPrefix(source, "\xd0\xcf\x11\xe0") {
 		return nil, fault.File(file, "this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack the archive")
+	}
+	if hasPrefix(source, ParquetMark) {
+		return nil, fault.File(file, "this is Parquet, not text; it cannot be gzipped or streamed from a pipe, and Go programs read it with package parquet")
 	}
 	decoder := transform.Transformer(transform.Nop) // UTF-8 is checked line by line, so that a stream outlives a bad byte
 	if encoding != "" {
@@ -151,7 +157,7 @@ func (l *lines) read() (line, error) {
 		return line{}, err
 	}
 	if l.number == 1 && bytes.Contains(bytes.TrimRight(raw, "\x00"), []byte{0}) {
-		return line{}, fault.File(l.file, "this is not text; data can be CSV, TSV, JSON Lines, .npy, .npz, .safetensors, .pb or a folder of pictures. "+
+		return line{}, fault.File(l.file, "this is not text; data can be CSV, TSV, JSON Lines, Parquet, .npy, .npz, .safetensors, .pb or a folder of pictures. "+
 			"If it is a table, %s", encodingAdvice)
 	}
 	return line{
