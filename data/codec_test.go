@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/disintegration/imaging"
-
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/picture"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -138,7 +136,7 @@ func TestAModelWithoutASchemaTakesItsInputsByName(t *testing.T) {
 }
 
 func TestAPictureInARecordIsPreparedLikeItsFile(t *testing.T) {
-	photo := imaging.Paste(imaging.New(9, 7, red), imaging.New(4, 3, blue), image.Pt(2, 2))
+	photo := paint(filled(9, 7, red), image.Rect(2, 2, 6, 5), blue)
 	folder, task := savePictures(t, map[string]image.Image{"cat/a.jpg": photo, "dog/b.png": photo}), pictureTask(tensor.Float32, 3, 4, 4)
 	set := mustOpen(t, folder, task, data.Options{ImageMean: []float64{0.5}}, nil)
 	var records []data.Record

@@ -16,6 +16,8 @@ type Order struct {
 	Seed      uint64
 	// Epoch is the number of the pass. Each has its own shuffle.
 	Epoch int
+	// Augment changes pictures as [Options.ImageAugment] says, anew for each Seed and Epoch.
+	Augment bool
 	// Start is the number of batches to leave out, to resume in the middle.
 	Start int
 	// Rank and Ranks share each batch among processes. Every rank sees the same number of batches,
@@ -87,7 +89,7 @@ func (e *Epoch) Next() (Batch, error) {
 		}
 		if from, to := max(first, at), min(last, at+len(rows)); from < to {
 			for i, f := range e.set.rows.Fields {
-				f.Gather(e.batch[f.Name], from-first, data[i], rows[from-at:to-at]...)
+				e.gather(f, from-first, e.done-size+from, data[i], rows[from-at:to-at])
 			}
 		}
 		at += len(rows)

@@ -90,6 +90,7 @@ func (l *loader) open(ctx context.Context, source Source, task Task, schema *Sch
 	if text := l.sequences.text; text != nil && l.sequences.form == scripts && len(text.Columns) == 1 {
 		want.Lines = text.Columns[0]
 	}
+	want.OnlyPNGAndJPEG = l.schema.firstRelease() && !o.Unlabelled
 	if !known.Unnamed {
 		want.Header, want.Names = l.schema.Header, append(want.Names, known.Header...)
 	}
@@ -109,6 +110,9 @@ func (l *loader) open(ctx context.Context, source Source, task Task, schema *Sch
 	}
 	if l.schema.Series != nil && l.content.Table == nil {
 		return errors.Join(l.faultf("data.Options.Window makes windows of a table's rows, and these are arrays or pictures"), l.content.close())
+	}
+	if len(o.ImageAugment) > 0 && l.fitting && !o.Unlabelled && !slices.ContainsFunc(l.content.Arrays, func(a *Array) bool { return a.Picture != nil }) {
+		return errors.Join(l.faultf("data.Options.ImageAugment changes pictures, and this is a table or arrays"), l.content.close())
 	}
 	l.findLabels()
 	return nil

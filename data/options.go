@@ -80,6 +80,11 @@ type Options struct {
 	ImageSize []int
 	// ImageMean and ImageStd have one value, or one for each channel, on a scale of 0 to 1.
 	ImageMean, ImageStd []float64
+	// ImageConfig is the path of the model's preprocessor_config.json, or of timm's config.json. It is read
+	// only to fit a schema, for the resizing, the crop and what the fields above leave open.
+	ImageConfig string
+	// ImageAugment lists the random changes that pictures get under [Order.Augment]: crop, flip and color.
+	ImageAugment []string
 
 	// MemoryMB is the size beyond which a set stays on disk. 0 means DefaultMemoryMB.
 	MemoryMB int
@@ -117,7 +122,8 @@ func (o Options) Validate() error {
 	case len(slices.Compact(slices.Sorted(slices.Values(o.Classes)))) != len(o.Classes):
 		return fault.File("", "data.Options.Classes lists a label twice")
 	}
-	return nil
+	_, err := o.augmentation()
+	return err
 }
 
 func (o Options) budget() store.Budget {

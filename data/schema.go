@@ -78,15 +78,6 @@ type Column struct {
 	Mean *float64 `json:"mean,omitempty"`
 }
 
-// Image says how a picture becomes a tensor: it is resized, scaled to between 0 and 1, and then
-// each channel becomes (value - Mean) / Std.
-type Image struct {
-	Height int       `json:"height"`
-	Width  int       `json:"width"`
-	Mean   []float64 `json:"mean"`
-	Std    []float64 `json:"std"`
-}
-
 // ParseSchema reads what [Schema.String] wrote.
 func ParseSchema(text string) (*Schema, error) {
 	var s Schema

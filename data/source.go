@@ -51,6 +51,8 @@ type Want struct {
 	// Labelled says that targets are needed, and TargetFile may name a file that holds them.
 	Labelled   bool
 	TargetFile string
+	// OnlyPNGAndJPEG leaves other pictures out, so that a run of the first release finds its rows unchanged.
+	OnlyPNGAndJPEG bool
 	// Scratch is the folder for temporary files.
 	Scratch string
 }

@@ -108,6 +108,7 @@ func (e *epochs) outOfSteps() bool {
 func (e *epochs) runEpoch(ctx context.Context) error {
 	c := &e.run.config
 	order := e.shareOf(c.BatchSize)
+	order.Augment = true
 	order.Shuffle, order.Seed, order.Epoch, order.Start = !c.Epochs.InOrder && e.run.task.State == nil, c.Seed, e.Epoch, e.Batch
 	batches := e.sets.training.Epoch(order)
 	defer batches.Close()
@@ -164,7 +165,7 @@ func (e *epochs) secondBatches() *data.Epoch {
 	}
 	return e.sets.training.Epoch(data.Order{
 		BatchSize: c.BatchSize * min(c.Epochs.Accumulate, e.batches),
-		Shuffle:   true, Seed: ^c.Seed, Epoch: e.Epoch, Start: e.Batch / c.Epochs.Accumulate,
+		Shuffle:   true, Augment: true, Seed: ^c.Seed, Epoch: e.Epoch, Start: e.Batch / c.Epochs.Accumulate,
 	})
 }
 

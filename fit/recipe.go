@@ -30,6 +30,7 @@ type recipe struct {
 	ID          string       `json:"id,omitempty" setting:"Data.ID"`
 	Time        string       `json:"time,omitempty" setting:"Data.Time"`
 	Weight      string       `json:"weight,omitempty" setting:"Data.Weight"`
+	Augment     []string     `json:"augment,omitempty" setting:"Data.ImageAugment"`
 
 	Epochs          int           `json:"epochs,omitempty"`
 	Accumulate      int           `json:"accumulate" setting:"Epochs.Accumulate"`
@@ -50,7 +51,8 @@ func (c *Config) recipe() *recipe {
 	return &recipe{
 		Loss: c.Loss, Optimizer: storeMethod(c.Optimizer), Scheduled: c.Schedule != nil, BatchSize: c.BatchSize, Seed: c.Seed,
 		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID, Weight: c.Data.Weight,
-		Epochs: e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
+		Augment: c.Data.ImageAugment,
+		Epochs:  e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
 		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay, NewClasses: s.NewClasses,
 	}
 }
@@ -63,6 +65,9 @@ func (c *Config) adopt(earlier *stored) {
 	}
 	if c.Optimizer == nil {
 		c.Optimizer = r.Optimizer.method()
+	}
+	if c.Data.ImageAugment == nil {
+		c.Data.ImageAugment = r.Augment
 	}
 	if c.Tracked == nil {
 		c.Tracked = earlier.checkpoint.Tracked

@@ -97,6 +97,9 @@ func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.running().Ge
 // LinearRegressor, as scikit-learn's exports do. They train as the weights "linear.weight" and "linear.bias".
 func (m *Model) IsClassical() bool { return rewrite.ExposeCoefficients(m.proto) != m.proto }
 
+// HasBatchNorm reports whether the model has a BatchNormalization, which an exporter may have folded away.
+func (m *Model) HasBatchNorm() bool { return len(rewrite.NormStatistics(m.proto)) > 0 }
+
 // Metadata returns a copy of the model's metadata.
 func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.proto.GetMetadataProps()) }
 

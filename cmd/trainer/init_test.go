@@ -2,13 +2,13 @@ package main
 
 import (
 	"fmt"
+	"image"
 	"image/color"
+	"image/jpeg"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/disintegration/imaging"
 )
 
 func TestASpreadsheetTrainsInTwoCommands(t *testing.T) {
@@ -29,7 +29,9 @@ func TestPicturesTrainInTwoCommands(t *testing.T) {
 			class, shade = "sky", color.NRGBA{40, 90, uint8(150 + 4*i), 255}
 		}
 		w.check(os.MkdirAll(w.path("photos/"+class), 0o777))
-		w.check(imaging.Save(imaging.New(20+i, 30, shade), w.path(fmt.Sprintf("photos/%s/%d.jpg", class, i))))
+		var file strings.Builder
+		w.check(jpeg.Encode(&file, image.NewPaletted(image.Rect(0, 0, 20+i, 30), color.Palette{shade}), nil))
+		w.write(fmt.Sprintf("photos/%s/%d.jpg", class, i), file.String())
 	}
 	w.prints("init " + corpus("vit-legacy", "model.onnx") + " --data photos")
 	w.succeeds("train run.epochs=30")

@@ -88,7 +88,7 @@ func folder(path string) (data.Source, error) {
 	case len(array.List(path)) > 0 && !slices.ContainsFunc(pictures, func(file string) bool { return strings.Contains(file, "/") }):
 		return array.Folder(path), nil
 	case len(pictures) == 0:
-		return nil, fault.File(path, "this folder holds no PNG or JPEG pictures and no array files; for a table, give the file itself")
+		return nil, fault.File(path, "this folder holds no pictures (PNG, JPEG, WebP, BMP or TIFF) and no array files; for a table, give the file itself")
 	}
 	return picture.Folder(path), nil
 }

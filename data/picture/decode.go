@@ -7,12 +7,17 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	"image/jpeg"
+	_ "image/png" // for image.Decode
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/bmp"  // for image.Decode
+	_ "golang.org/x/image/tiff" // likewise
+	_ "golang.org/x/image/webp" // likewise
 
 	"github.com/onnxtrain/onnxtrain/data/internal/pixels"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
@@ -40,24 +45,47 @@ func Decode(r io.Reader) (image.Image, error) {
 	r = io.TeeReader(io.LimitReader(r, 16*maxPixels-1), &read)
 	config, format, err := image.DecodeConfig(r)
 	switch {
-	case err != nil || format != "png" && format != "jpeg":
-		return nil, errors.New("this is not a PNG or JPEG picture, or it is damaged")
+	case errors.Is(err, image.ErrFormat):
+		return nil, errors.New("this is not a " + formats + " picture, or it is damaged")
+	case err != nil:
+		return nil, damaged(err)
 	case config.Width < 1 || config.Height < 1 || int64(config.Width)*int64(config.Height) > maxPixels:
 		return nil, fmt.Errorf("it has %d by %d pixels, and the limit is %d in all", config.Width, config.Height, maxPixels)
 	}
-	picture, _, err := image.Decode(io.MultiReader(bytes.NewReader(read.Bytes()), r))
+	if _, err := io.Copy(io.Discard, r); err != nil { // the tee keeps it
+		return nil, err
+	}
+	file, exif := read.Bytes(), []byte(nil)
+	picture, _, err := image.Decode(bytes.NewReader(file))
+	if err != nil && format == "jpeg" {
+		if plain := withoutRestarts(file); plain != nil {
+			picture, err = jpeg.Decode(bytes.NewReader(plain))
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("the picture is damaged: %w", err)
+		return nil, damaged(err)
 	}
-	if format == "png" {
-		return turn(picture, orientation(pngExif(read.Bytes()))), nil
+	switch format {
+	case "png":
+		exif = pngExif(file)
+	case "jpeg":
+		exif = jpegExif(file)
+	case "tiff": // Exif has TIFF's form
+		exif = file
+	case "webp":
+		exif = webpExif(file)
+		widenRange(picture)
 	}
-	return turn(picture, orientation(jpegExif(read.Bytes()))), nil
+	return turn(picture, orientation(exif)), nil
 }
 
-// isDeep reports whether a file is a PNG with 16 bits a value.
+func damaged(cause error) error {
+	return fmt.Errorf("the picture is damaged, or of a rare kind that must be saved as PNG first: %w", cause)
+}
+
+// isDeep reports whether a file has 16 bits a value.
 func isDeep(path string) bool {
-	if !strings.EqualFold(filepath.Ext(path), ".png") {
+	if !slices.Contains([]string{".png", ".tif", ".tiff"}, strings.ToLower(filepath.Ext(path))) {
 		return false
 	}
 	file, err := os.Open(path)
@@ -88,7 +116,6 @@ const exifMark = "Exif\x00\x00"
 
 // jpegExif returns the Exif segment, whatever segments come before it.
 func jpegExif(file []byte) []byte {
-	const app1, startOfScan = 0xe1, 0xda
 	for file = file[2:]; len(file) >= 4 && file[0] == 0xff && file[1] != startOfScan; {
 		if file[1] == 0xff { // padding
 			file = file[1:]
@@ -125,15 +152,20 @@ func orientation(exif []byte) int {
 }
 
 func turn(picture image.Image, orientation int) image.Image {
-	switch {
-	case orientation < 2 || orientation > 8:
+	if orientation < 2 || orientation > 8 {
 		return picture
-	case pixels.Deep(picture.ColorModel()): // package imaging would keep only 8 bits
-		return turned{picture, orientation}
 	}
-	return []func(image.Image) *image.NRGBA{
-		imaging.FlipH, imaging.Rotate180, imaging.FlipV, imaging.Transpose, imaging.Rotate270, imaging.Transverse, imaging.Rotate90,
-	}[orientation-2](picture)
+	t := turned{picture, orientation}
+	if pixels.Deep(picture.ColorModel()) {
+		return t
+	}
+	from, to := pixels.NRGBA(picture), image.NewNRGBA(t.Bounds()) // far quicker than At
+	for y := range to.Rect.Max.Y {
+		for x := range to.Rect.Max.X {
+			to.SetNRGBA(x, y, from.NRGBAAt(t.source(x, y)))
+		}
+	}
+	return to
 }
 
 // turned shows a decoded picture under an orientation. From 5 on, the axes are swapped.
@@ -149,7 +181,10 @@ func (t turned) Bounds() image.Rectangle {
 	return t.Image.Bounds()
 }
 
-func (t turned) At(x, y int) color.Color {
+func (t turned) At(x, y int) color.Color { return t.Image.At(t.source(x, y)) }
+
+// source returns where a pixel is stored.
+func (t turned) source(x, y int) (int, int) {
 	if t.orientation >= 5 {
 		x, y = y, x
 	}
@@ -160,5 +195,5 @@ func (t turned) At(x, y int) color.Color {
 	if t.orientation == 3 || t.orientation == 4 || t.orientation == 6 || t.orientation == 7 {
 		y = size.Y - 1 - y
 	}
-	return t.Image.At(x, y)
+	return x, y
 }

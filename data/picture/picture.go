@@ -1,4 +1,4 @@
-// Package picture reads PNG and JPEG files, each labelled by the folder that it lies in.
+// Package picture reads PNG, JPEG, WebP, BMP and TIFF files, each labelled by the folder that it lies in.
 package picture
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-const maxDepth = 16
+const maxDepth, formats = 16, "PNG, JPEG, WebP, BMP or TIFF"
 
 // Folder returns the pictures below a folder. To learn from, it holds one folder for each class.
 func Folder(path string) data.Source { return source{name: path, folder: true} }
@@ -26,6 +26,10 @@ func File(path string) data.Source { return source{name: path} }
 
 // Is reports whether a file is named like a picture.
 func Is(path string) bool {
+	return isPNGOrJPEG(path) || slices.Contains([]string{".webp", ".bmp", ".tif", ".tiff"}, strings.ToLower(filepath.Ext(path)))
+}
+
+func isPNGOrJPEG(path string) bool {
 	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".jpe", ".jfif"}, strings.ToLower(filepath.Ext(path)))
 }
 
@@ -36,16 +40,20 @@ type source struct {
 
 func (s source) Name() string { return s.name }
 
-func (s source) Open(ctx context.Context, _ data.Want, content *data.Content) (err error) {
+func (s source) Open(ctx context.Context, want data.Want, content *data.Content) (err error) {
 	folder, files, others := filepath.Dir(s.name), []string{filepath.Base(s.name)}, 0
+	takes, taken := Is, formats
+	if want.OnlyPNGAndJPEG {
+		takes, taken = isPNGOrJPEG, "PNG or JPEG, to which a run of the first release keeps"
+	}
 	if s.folder {
 		folder = s.name
-		if files, others, err = list(folder); err != nil {
+		if files, others, err = list(folder, takes); err != nil {
 			return err
 		}
 	}
 	if others > 0 {
-		content.Notes = append(content.Notes, fmt.Sprintf("files left out because they are not PNG or JPEG: %d", others))
+		content.Notes = append(content.Notes, fmt.Sprintf("files left out because they are not %s: %d", taken, others))
 	}
 	pictures := &data.Array{DType: tensor.Uint8, Shape: []int{len(files)}}
 	pictures.Picture = func(row int) (image.Image, error) { return Open(filepath.Join(folder, files[row])) }
@@ -74,11 +82,11 @@ func labels(files []string) *data.Array {
 // List returns the pictures below a folder as sorted relative paths with slashes. It follows links,
 // and leaves out what the operating system put there.
 func List(folder string) ([]string, error) {
-	pictures, _, err := list(folder)
+	pictures, _, err := list(folder, Is)
 	return pictures, err
 }
 
-func list(folder string) (pictures []string, others int, err error) {
+func list(folder string, takes func(path string) bool) (pictures []string, others int, err error) {
 	var walk func(relative string, parents []fs.FileInfo) error
 	walk = func(relative string, parents []fs.FileInfo) error {
 		path := filepath.Join(folder, relative)
@@ -86,7 +94,7 @@ func list(folder string) (pictures []string, others int, err error) {
 		switch {
 		case err != nil:
 			return err
-		case info.Mode().IsRegular() && Is(path):
+		case info.Mode().IsRegular() && takes(path):
 			pictures = append(pictures, filepath.ToSlash(relative))
 			return nil
 		case !info.IsDir():

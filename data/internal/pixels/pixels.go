@@ -8,8 +8,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/disintegration/imaging"
 	"golang.org/x/image/draw"
+	"golang.org/x/image/math/f64"
 
 	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -65,18 +65,29 @@ func Deep(model color.Model) bool {
 	return model == color.Gray16Model || model == color.RGBA64Model || model == color.NRGBA64Model
 }
 
-// Store stretches a picture to the layout's size, and writes its values into dst. Unless the layout
-// has a channel for it, what is transparent becomes white.
-func (l Layout) Store(dst []byte, picture image.Image) {
+// Frame says how to resize a picture, and where in the result the layout's top left corner lies.
+type Frame struct {
+	Filter       string
+	Size, Corner image.Point
+}
+
+// steps returns how many values lie between two pixels, and between two channels.
+func (l Layout) steps() (pixel, channel int) {
+	if l.ChannelsLast {
+		return l.Channels, 1
+	}
+	return 1, l.Height * l.Width
+}
+
+// Store writes the values of a picture's frame into dst. Unless the layout has a channel for it, what
+// is transparent becomes white.
+func (l Layout) Store(dst []byte, picture image.Image, frame Frame) {
 	at := l.shallow
 	if l.Depth == 2 && Deep(picture.ColorModel()) {
 		at = l.deep
 	}
-	value, pixels := at(picture), l.Height*l.Width
-	pixelStep, channelStep := 1, pixels
-	if l.ChannelsLast {
-		pixelStep, channelStep = l.Channels, 1
-	}
+	value, pixels := at(picture, frame), l.Height*l.Width
+	pixelStep, channelStep := l.steps()
 	for pixel := range pixels {
 		for channel := range l.Channels {
 			if i := pixel*pixelStep + channel*channelStep; l.Depth == 1 {
@@ -89,19 +100,29 @@ func (l Layout) Store(dst []byte, picture image.Image) {
 }
 
 // shallow resizes with 8 bits a value, and repeats them in both bytes of the result.
-func (l Layout) shallow(picture image.Image) func(pixel, channel int) uint16 {
-	small := imaging.Resize(picture, l.Width, l.Height, imaging.Linear)
-	if l.Channels < 4 && !small.Opaque() {
-		small = imaging.Overlay(imaging.New(l.Width, l.Height, color.White), small, image.Point{}, 1)
+func (l Layout) shallow(picture image.Image, frame Frame) func(pixel, channel int) uint16 {
+	small := resize(NRGBA(picture), Filters[frame.Filter], frame.Size, image.Rect(0, 0, l.Width, l.Height).Add(frame.Corner))
+	return func(pixel, channel int) uint16 {
+		c := [4]byte(small.Pix[small.PixOffset(pixel%l.Width, pixel/l.Width):])
+		if l.Channels < 4 && c[3] < 255 {
+			shown := float64(c[3]) / 255
+			white := (1 - shown) * 255 / 255 // whose rounding stored runs depend on
+			sum := white + shown
+			for i := range 3 {
+				c[i] = byte(255*(white/sum) + float64(c[i])*(shown/sum))
+			}
+		}
+		if l.Channels == 1 {
+			c[0] = toByte(grey(float64(c[0]), float64(c[1]), float64(c[2])))
+		}
+		return uint16(c[channel]) * 0x101
 	}
-	if l.Channels == 1 {
-		small = imaging.Grayscale(small)
-	}
-	return func(pixel, channel int) uint16 { return uint16(small.Pix[4*pixel+channel]) * 0x101 }
 }
 
-// deep resizes with 16 bits a value, which package imaging cannot.
-func (l Layout) deep(picture image.Image) func(pixel, channel int) uint16 {
+func grey(red, green, blue float64) float64 { return 0.299*red + 0.587*green + 0.114*blue }
+
+// deep resizes with 16 bits a value.
+func (l Layout) deep(picture image.Image, frame Frame) func(pixel, channel int) uint16 {
 	small := image.NewNRGBA64(image.Rect(0, 0, l.Width, l.Height))
 	if l.Channels < 4 {
 		draw.Draw(small, small.Rect, image.White, image.Point{}, draw.Src)
@@ -111,7 +132,13 @@ func (l Layout) deep(picture image.Image) func(pixel, channel int) uint16 {
 		draw.Draw(copied, copied.Rect, picture, copied.Rect.Min, draw.Src)
 		picture = copied
 	}
-	draw.BiLinear.Scale(small, small.Rect, picture, picture.Bounds(), draw.Over, nil)
+	if filter, from := Filters[frame.Filter], picture.Bounds(); frame.Size == small.Rect.Max {
+		filter.Scale(small, small.Rect, picture, from, draw.Over, nil)
+	} else { // Scale would work out the whole size, which has no limit for a thin picture
+		x, y := float64(frame.Size.X)/float64(from.Dx()), float64(frame.Size.Y)/float64(from.Dy())
+		move := f64.Aff3{x, 0, -x*float64(from.Min.X) - float64(frame.Corner.X), 0, y, -y*float64(from.Min.Y) - float64(frame.Corner.Y)}
+		filter.Transform(small, move, picture, from, draw.Over, nil)
+	}
 	return func(pixel, channel int) uint16 {
 		if l.Channels == 1 {
 			return color.Gray16Model.Convert(small.NRGBA64At(pixel%l.Width, pixel/l.Width)).(color.Gray16).Y

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -33,6 +34,8 @@ type Field struct {
 	// Expand turns such a row into the tensor's bytes.
 	Packed int
 	Expand func(dst, src []byte)
+	// Augment, if not nil, writes a random variant of a stored row.
+	Augment func(dst, src []byte, random *rand.Rand)
 	// AsDense makes a packed field's checksum and its share of the shuffle buffer those of its expanded rows.
 	AsDense bool
 	// InPlace, if not nil, holds the stored rows already, so that they need no temporary file.

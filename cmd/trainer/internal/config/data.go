@@ -48,9 +48,10 @@ type Data struct {
 
 // Image says how pictures become tensors.
 type Image struct {
-	Size []int     `key:"size" min:"1"`
-	Mean []float64 `key:"mean"`
-	Std  []float64 `key:"std"`
+	Size    []int     `key:"size" min:"1"`
+	Mean    []float64 `key:"mean"`
+	Std     []float64 `key:"std"`
+	Augment []string  `key:"augment"`
 }
 
 func defaultData() Data {
@@ -65,7 +66,7 @@ func (d Data) Options() data.Options {
 		Weight: d.Weight, Window: d.Window, Horizon: d.Horizon, Series: d.Series,
 		Hash: d.Hash, Text: d.Text, MaxTokens: d.MaxTokens,
 		Fill: d.Fill, Standardize: d.Standardize,
-		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std,
+		ImageSize: d.Image.Size, ImageMean: d.Image.Mean, ImageStd: d.Image.Std, ImageAugment: append([]string{}, d.Image.Augment...), // nil would keep a stored run's
 		MemoryMB: d.MemoryMB, ShuffleBuffer: d.ShuffleBuffer,
 	}
 	override(&o.Missing, d.Missing)

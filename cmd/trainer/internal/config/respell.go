@@ -20,6 +20,8 @@ var keyOf = map[string]string{
 	"data.Options.ImageMean": "data.image.mean",
 	"data.Options.ImageStd":  "data.image.std",
 
+	"data.Options.ImageAugment": "data.image.augment",
+
 	"fit.Config":                      "run",
 	"fit.Config.Loss":                 "loss",
 	"fit.Config.Data":                 "data",

@@ -66,7 +66,7 @@ func (j *Job) readingConfig(model *graph.Model) (fit.Config, error) {
 		Stream:  fit.Stream{Trusted: j.source(c.Data.Validation)},
 		Observe: (&display{job: j}).show,
 	}
-	reading.Data.Tokenizer = j.Tokenizer
+	reading.Data.Tokenizer, reading.Data.ImageConfig = j.Tokenizer, j.ImageConfig()
 	return reading, err
 }
 

@@ -75,6 +75,21 @@ func (j *Job) withSource(model *graph.Model) *graph.Model {
 	return model.WithMetadata(sourceKey, j.ModelFile.Name.String())
 }
 
+// ImageConfig returns the path of the file beside the model that may say how it takes pictures, or "".
+func (j *Job) ImageConfig() string {
+	if j.ModelFile.Path == "" {
+		return ""
+	}
+	if path := hub.Find(j.ModelFile.Path, "preprocessor_config.json"); path != "" {
+		return path
+	}
+	path := hub.Find(j.ModelFile.Path, "config.json")
+	if text, _ := os.ReadFile(path); !bytes.Contains(text, []byte(`"pretrained_cfg"`)) { // any program's file may have that name
+		return ""
+	}
+	return path
+}
+
 // findTokenizer sets j.Tokenizer to the config's, or else to the one beside a model that carries none.
 func (j *Job) findTokenizer(ctx context.Context, model *graph.Model) error {
 	if name := string(j.Config.Model.Tokenizer); name != "" {

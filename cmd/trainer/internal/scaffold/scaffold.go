@@ -77,6 +77,8 @@ type planner struct {
 	// tokenizer is the model's, if it has one, and readsText says that the config uses it.
 	tokenizer string
 	readsText bool
+	// imageConfig is the file that says how the model takes pictures, if it has one.
+	imageConfig string
 }
 
 // Init reads the model and the data, and writes a config once it has checked that training starts with it.
@@ -123,7 +125,7 @@ func newPlanner(ctx context.Context, request Request) (p *planner, err error) {
 	if p.model, _, err = opener.OpenModel(ctx); err != nil {
 		return nil, err
 	}
-	p.tokenizer = opener.Tokenizer
+	p.tokenizer, p.imageConfig = opener.Tokenizer, opener.ImageConfig()
 	p.document = newDocument(request.Out, p.given)
 	p.set("model.path", p.given.Model.Path, "It takes %v, and has %d weights to train.", p.model.Inputs(), p.countWeights())
 	return p, p.chooseOutput()
@@ -163,6 +165,9 @@ func (p *planner) planWithData(ctx context.Context) (rows int, err error) {
 	const fewRows = 20
 	_, _, errSplit := set.Split(heldOut, p.given.Run.Seed)
 	p.chooseSchedule(set.Len(), set.Len() >= fewRows && errSplit == nil)
+	if set.Schema().Image != nil {
+		p.scheduleForPictures()
+	}
 	if p.readsText || p.task.Loss.Kind == graph.LossNextToken {
 		p.scheduleFineTuning(set.Len())
 	}
@@ -198,7 +203,7 @@ func (p *planner) load(ctx context.Context, task data.Task) (*data.Set, error) {
 		return nil, err
 	}
 	o := written.Data.Options()
-	o.GuessArrays, o.Tokenizer = true, p.tokenizer
+	o.GuessArrays, o.Tokenizer, o.ImageConfig = true, p.tokenizer, p.imageConfig
 	return data.Load(ctx, files.Source(string(p.given.Data.Train), written.Data.Table()), task, nil, o)
 }
 
