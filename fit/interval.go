@@ -112,6 +112,19 @@ func errorsOf(model *graph.Model, earlier *stored) (*metric.Errors, error) {
 	return known, nil
 }
 
+// restoreErrors takes back the errors that a checkpoint's model made. It works in place, beside predictions.
+func (r *run) restoreErrors(from *train.Checkpoint) error {
+	var saved header
+	if err := json.Unmarshal([]byte(from.Notes[runNote]), &saved); err != nil {
+		return err
+	}
+	text, err := json.Marshal(cmp.Or(saved.Errors, &metric.Errors{}))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, r.errors)
+}
+
 // withErrors puts a run's errors into its export, in place of any that the model came with.
 func withErrors(model *graph.Model, known *metric.Errors) (*graph.Model, error) {
 	if known.Len() == 0 && model.Metadata()[errorsKey] == "" {

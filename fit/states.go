@@ -121,6 +121,7 @@ func (l *Learner) Rollback(ctx context.Context, to State) error {
 	if err := l.run.trainer.Load(earlier); err != nil {
 		return err
 	}
+	l.run.warn(l.run.restoreErrors(earlier))
 	s.desk.fallBehind()
 	s.Pending.reset()
 	s.Sequence = nil

@@ -54,7 +54,7 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 	}
 	defer p.done()
 	if d.unbinds {
-		defer d.executors.close() //nolint:errcheck // closing a binding cannot fail
+		defer d.executors.close()
 	}
 	if d.updater.optimizer == nil {
 		if err := d.updater.start(p.fanIn()); err != nil {

@@ -3,6 +3,8 @@ package train
 import (
 	"slices"
 	"sync"
+
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
 )
 
 // view is all that a prediction reads: the live state, or a published copy of it.
@@ -36,7 +38,7 @@ func (v *view) copyOf(live *view) {
 
 // copyOf takes the committed scales, which are enough for predictions.
 func (s *scaler) copyOf(live *scaler) {
-	s.settings, s.model = live.settings, live.model
+	s.settings = live.settings
 	s.active = slices.Grow(s.active[:0], len(live.active))[:len(live.active)]
 	for i, from := range live.active {
 		if s.active[i] == nil {
@@ -60,6 +62,8 @@ type gate struct {
 	live *view
 	// brief keeps a copy only until the change is over, which suits many small trainers.
 	brief bool
+	// yields says that the change in progress leaves a core to predictions.
+	yields bool
 
 	mu                   sync.Mutex
 	changing, overlapped bool
@@ -97,6 +101,9 @@ func (g *gate) Lock() {
 	g.mu.Lock()
 	g.changing, g.overlapped = true, g.overlapped || g.live.readers > 0
 	needsCopy := g.overlapped && g.published == nil
+	if g.yields = g.overlapped; g.yields {
+		kernel.Yielding.Add(1)
+	}
 	g.mu.Unlock()
 	if needsCopy {
 		g.publish()
@@ -106,6 +113,9 @@ func (g *gate) Lock() {
 
 // Unlock ends a change. Every prediction that starts afterwards sees it.
 func (g *gate) Unlock() {
+	if g.yields {
+		kernel.Yielding.Add(-1)
+	}
 	g.mu.Lock()
 	if g.changing = false; g.brief {
 		g.overlapped, g.published = false, nil

@@ -21,6 +21,10 @@ type Sums [4]float64
 // the same time.
 type Pass func(tensor, start, end int) Sums
 
+// Yielding counts the updates in progress that have predictions beside them. While there is one, passes
+// leave a core free, as a prediction would otherwise wait for the scheduler until they end.
+var Yielding atomic.Int32
+
 // Splitter runs passes over a list of tensors, on up to GOMAXPROCS goroutines. The cuts depend only
 // on the tensors' sizes, and the blocks' sums are added in order. It is not safe for concurrent use.
 type Splitter struct {
@@ -67,7 +71,7 @@ func (s *Splitter) cut(sizes ...int) {
 func (s *Splitter) Run(pass Pass) []Sums {
 	s.pass = pass
 	if workers := s.elements / elementsPerWorker; workers > 1 {
-		s.share(min(workers, runtime.GOMAXPROCS(0)))
+		s.share(min(workers, max(runtime.GOMAXPROCS(0)-int(min(Yielding.Load(), 1)), 1)))
 	} else {
 		for i := range s.blocks {
 			s.runBlock(i)
