@@ -1,13 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
+	"github.com/onnxtrain/onnxtrain/models"
 )
 
 func read(t *testing.T, path string) string {
@@ -30,7 +31,10 @@ func TestTheReadmeShowsThisProgram(t *testing.T) {
 func TestItLearnsAndExports(t *testing.T) {
 	orttest.Runtime(t)
 	t.Chdir(t.TempDir())
-	printed, err := os.Create("losses")
+	if err := os.CopyFS("models", models.Files); err != nil {
+		t.Fatal(err)
+	}
+	printed, err := os.Create("scores")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,11 +44,9 @@ func TestItLearnsAndExports(t *testing.T) {
 	main()
 	os.Stdout = stdout
 
-	losses := strings.Fields(read(t, "losses"))
-	first, _ := strconv.ParseFloat(losses[0], 64)
-	last, _ := strconv.ParseFloat(losses[len(losses)-1], 64)
-	if !(last < first/2) {
-		t.Errorf("the loss went from %v to %v", first, last)
+	var loss, accuracy float64
+	if _, err := fmt.Sscanf(read(t, "scores"), "loss %f  accuracy %f", &loss, &accuracy); err != nil || accuracy < 0.9 {
+		t.Errorf("it printed %q", read(t, "scores"))
 	}
 	if _, err := graph.Open("trained.onnx"); err != nil {
 		t.Error(err)
