@@ -29,7 +29,7 @@ def main() -> None:
     folder, *trained = sys.argv[1:]
     config = genai.Config(folder)
     if trained:
-        config.overlay(json.dumps({"model": {"decoder": {"filename": os.path.relpath(trained[0], folder)}}}))
+        config.overlay(json.dumps({"model": {"decoder": {"filename": os.path.relpath(os.path.realpath(trained[0]), os.path.realpath(folder))}}}))
     model = genai.Model(config)
     tokenizer = genai.Tokenizer(model)
     for question in QUESTIONS:
