@@ -44,7 +44,11 @@ def features(backbone: nn.Module, inputs: dict[str, Tensor]) -> Tensor:
 
 
 def classifier(added: dict[str, Tensor], is_text: bool) -> tuple[list[Tensor], Loss]:
-    backbone, weight, bias = load_backbone(is_text), added["head.weight"].requires_grad_(), added["head.bias"].requires_grad_()
+    backbone, weight, bias = (
+        load_backbone(is_text),
+        added["head.weight"].requires_grad_(),
+        added["head.bias"].requires_grad_(),
+    )
     return [*backbone.parameters(), weight, bias], lambda inputs, target: nn.functional.cross_entropy(
         features(backbone, inputs) @ weight + bias, target
     )
@@ -63,7 +67,9 @@ def adapted_writer(added: dict[str, Tensor]) -> tuple[list[Tensor], Loss]:
             onnx_name = re.sub(r"\.[qkv]_proj", ".qkv_proj", name.replace("self_attn", "attn"))
             layer.lora_A["default"].weight = factors[f"{onnx_name}.MatMul.weight.lora_A"]
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return trained, lambda inputs, target: nn.functional.cross_entropy(model(**inputs).logits.flatten(0, 1), target.flatten())
+    return trained, lambda inputs, target: nn.functional.cross_entropy(
+        model(**inputs).logits.flatten(0, 1), target.flatten()
+    )
 
 
 def main() -> int:
