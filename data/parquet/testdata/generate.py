@@ -29,8 +29,20 @@ nested = flat.assign(
     who=[{"age": 30, "tags": ["x", "y"]}, None, {"age": None, "tags": ["z"]}],
 )
 nested.to_parquet("snappy.parquet", store_schema=False)
-nested.to_parquet("zstd.parquet", compression="zstd", row_group_size=2, data_page_version="2.0", store_decimal_as_integer=True)
-nested.to_parquet("spark.parquet", compression="gzip", use_deprecated_int96_timestamps=True, use_dictionary=False, store_schema=False)
+nested.to_parquet(
+    "zstd.parquet",
+    compression="zstd",
+    row_group_size=2,
+    data_page_version="2.0",
+    store_decimal_as_integer=True,
+)
+nested.to_parquet(
+    "spark.parquet",
+    compression="gzip",
+    use_deprecated_int96_timestamps=True,
+    use_dictionary=False,
+    store_schema=False,
+)
 
 spread = {
     "ids[0]": "1,,4",

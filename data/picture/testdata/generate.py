@@ -30,16 +30,40 @@ scale = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.25, 0.3]}
 processors: dict[str, dict[str, Any]] = {
     "ViT": {"size": 12},
     "ConvNext": {"size": 12, "crop_pct": 0.875, "resample": 3},
-    "Bit": {"size": {"shortest_edge": 15}, "do_center_crop": True, "crop_size": {"height": 12, "width": 12}, "resample": 3},
-    "DeiT": {"size": 15, "do_center_crop": True, "crop_size": 12, "resample": 1, "rescale_factor": 1 / 127.5},
+    "Bit": {
+        "size": {"shortest_edge": 15},
+        "do_center_crop": True,
+        "crop_size": {"height": 12, "width": 12},
+        "resample": 3,
+    },
+    "DeiT": {
+        "size": 15,
+        "do_center_crop": True,
+        "crop_size": 12,
+        "resample": 1,
+        "rescale_factor": 1 / 127.5,
+    },
 }
 cases = {}
 for name, config in processors.items():
     values = getattr(transformers, name + "ImageProcessorPil")(**config, **scale)(photo)["pixel_values"][0]
-    cases[name] = {"config": config | scale | {"image_processor_type": name + "ImageProcessor"}, "values": values}
+    cases[name] = {
+        "config": config | scale | {"image_processor_type": name + "ImageProcessor"},
+        "values": values,
+    }
 for mode in ("center", "squash"):
-    config = {"input_size": [3, 12, 12], "crop_pct": 0.8, "crop_mode": mode, "interpolation": "bicubic", "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.25, 0.3]}
-    cases["timm " + mode] = {"config": {"pretrained_cfg": config}, "values": timm.data.create_transform(**config)(photo)}
+    config = {
+        "input_size": [3, 12, 12],
+        "crop_pct": 0.8,
+        "crop_mode": mode,
+        "interpolation": "bicubic",
+        "mean": [0.4, 0.5, 0.6],
+        "std": [0.2, 0.25, 0.3],
+    }
+    cases["timm " + mode] = {
+        "config": {"pretrained_cfg": config},
+        "values": timm.data.create_transform(**config)(photo),
+    }
 for case in cases.values():
     case["values"] = np.asarray(case["values"], dtype="float64").round(3).ravel().tolist()
 Path("prepared.json").write_text(json.dumps(cases, separators=(",", ":")) + "\n")
