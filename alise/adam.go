@@ -9,13 +9,15 @@ import (
 )
 
 const (
+	defaultRate     = 1e-3
 	defaultBeta2    = 0.999
 	defaultBeta2Max = 0.99999
 	beta1Max        = 0.999
 )
 
-// Adam is the settings of ALiSE-Adam: AdamW in which each tensor learns its own beta2. Its state is
-// 12 bytes per weight. With equal bounds on beta2 it is AdamW exactly.
+// Adam is the settings of ALiSE-Adam: AdamW in which each tensor learns its own beta2 and, from
+// [Auto], its own rate. Its state is 12 bytes per weight. With a fixed rate and equal bounds on beta2 it is
+// AdamW exactly.
 //
 // By default beta2 may only rise. The decay that best predicts a dense network's squared gradient is
 // below 0.999, but it trains less steadily.
@@ -23,8 +25,11 @@ const (
 // The default update is one fused pass over memory. SecondBatch, AdaptBeta1, the diagonal weighting
 // and turning Lag off each add slower passes.
 type Adam struct {
-	// LearningRate defaults to 0.001.
+	// LearningRate is 0.001 in [DefaultAdam]. In [Auto] it is 0, which leaves it to the RateRule.
 	LearningRate float64
+	// RateRule learns each tensor's rate, unless a LearningRate is set. It adds 4 bytes for each of a
+	// tensor's first 2,048 weights, and half a byte for each of the others.
+	RateRule RateRule
 	// Beta1 is the decay of the gradient's average. It defaults to 0.9.
 	Beta1 float64
 	// Beta2 is the starting decay of the squared gradient's average. It defaults to 0.999, and is
@@ -43,20 +48,29 @@ type Adam struct {
 	// AdaptBeta1 also learns beta1, between 0 and 0.999, at 4 more bytes per weight.
 	AdaptBeta1 bool
 	// SecondBatch learns from the error in predicting [optimizer.Step.SecondGradient]. It is for data
-	// whose consecutive batches share their noise.
+	// whose consecutive batches share their noise. A learned rate is then judged by that gradient too.
 	SecondBatch bool
 	// Global learns one decay for all tensors together.
 	Global bool
 	Adaptation
 }
 
-// DefaultAdam returns the default settings.
+// Auto returns settings that need no tuning: each tensor learns its own rate, by [MARTHE].
+//
+// A state that was saved at a fixed rate continues at the rate of [DefaultAdam].
+func Auto() Adam {
+	a := DefaultAdam()
+	a.LearningRate, a.RateRule = 0, MARTHE
+	return a
+}
+
+// DefaultAdam returns settings with a fixed rate.
 func DefaultAdam() Adam {
-	return Adam{LearningRate: 1e-3, Beta1: 0.9, Beta2: defaultBeta2, Epsilon: 1e-8, Adaptation: defaultAdaptation()}
+	return Adam{LearningRate: defaultRate, Beta1: 0.9, Beta2: defaultBeta2, Epsilon: 1e-8, Adaptation: defaultAdaptation()}
 }
 
 // New implements [optimizer.Method]. The optimizer is an [optimizer.Reporter] of "beta2/NAME" for each
-// parameter, and with AdaptBeta1 of "beta1/NAME".
+// parameter, of "rate/NAME" if it learns its rates, and with AdaptBeta1 of "beta1/NAME".
 func (a Adam) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error) {
 	if err := cmp.Or(a.check(), contract.CheckParameters(parameters)); err != nil {
 		return nil, fmt.Errorf("alise: %w", err)
@@ -68,6 +82,7 @@ func (a Adam) check() error {
 	low, high := a.beta2Bounds()
 	return cmp.Or(
 		contract.NotNegative("LearningRate", a.LearningRate),
+		a.RateRule.check(),
 		contract.Decay("Beta1", a.Beta1),
 		contract.Decay("Beta2", a.Beta2),
 		contract.Decay("Beta2Max", high),

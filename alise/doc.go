@@ -1,7 +1,7 @@
 // Package alise implements ALiSE (Crasto, Bao and Grosse, 2023), a moving average that learns its own
 // decay by minimising its error in predicting the next observation.
 //
-//   - [Adam] is the Adam optimizer with ALiSE in charge of beta2.
+//   - [Adam] is the Adam optimizer with ALiSE in charge of beta2. From [Auto] it learns its rate too.
 //   - [Average] builds an [Estimator] that tracks any statistic.
 //   - [Linear] builds an Estimator on a linear recursion of your own, with any number of parameters.
 //

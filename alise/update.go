@@ -20,11 +20,15 @@ type adam struct {
 	count *float64
 	// fused says that the second moment's evidence is what the update's own pass sums up.
 	fused bool
+	// rates is nil unless the settings learn them. learning is off too after loading a run at a fixed rate.
+	rates    *rates
+	learning bool
 
 	splitter *kernel.Splitter
 	pass     kernel.Pass
-	// step and target come from Prepare.
+	// step, factor and target come from Prepare.
 	step   kernel.AdamStep
+	factor float64
 	target [][]float32
 }
 
@@ -45,6 +49,10 @@ func newAdam(a Adam, parameters []optimizer.Parameter) *adam {
 	} else {
 		o.count = &o.state.Scalars("counts/m", 1)[0]
 	}
+	if a.LearningRate == 0 && a.RateRule != "" {
+		o.rates, o.learning = newRates(a.RateRule, parameters, o.state), true
+		o.settings.LearningRate = defaultRate
+	}
 	return o
 }
 
@@ -56,7 +64,11 @@ func (o *adam) Update(step optimizer.Step) error { return contract.Update(o, ste
 
 func (o *adam) Prepare(step optimizer.Step) error {
 	a := &o.settings
-	rate, err := contract.Rate(a.LearningRate, step.RateFactor())
+	o.factor = step.RateFactor()
+	rate, err := contract.Rate(a.LearningRate, o.factor)
+	if err == nil && o.learning {
+		_, err = contract.Rate(o.rates.largest(), o.factor)
+	}
 	if err == nil {
 		err = contract.CheckFinite(o.parameters, step.Loss, step.GradientNorm)
 	}
@@ -82,6 +94,9 @@ func (o *adam) Commit() {
 	if o.fused {
 		o.second.adapt(sums)
 	}
+	if o.learning {
+		o.rates.adapt(sums, o.factor)
+	}
 	o.target = nil
 }
 
@@ -93,14 +108,34 @@ func (o *adam) updateBlock(tensor, start, end int) kernel.Sums {
 		step.Gain1 = o.first.decayOf(tensor).gain
 		o.first.updatePsi(tensor, start, end)
 	}
-	m, v, psi := o.first.x[tensor], o.second.x[tensor], o.second.psi[tensor]
-	return kernel.ALiSE(p.Value[start:end], p.Gradient[start:end], m[start:end], v[start:end], psi[start:end], &step)
+	w, g, m, v, psi := p.Value, p.Gradient, o.first.x[tensor], o.second.x[tensor], o.second.psi[tensor]
+	if !o.learning {
+		return kernel.ALiSE(w[start:end], g[start:end], m[start:end], v[start:end], psi[start:end], &step)
+	}
+	step.SetRate(o.rates.rate[tensor]*o.factor, o.settings.WeightDecay)
+	step.TraceKeep = o.rates.traceKeep
+	trace := o.rates.traceOf(tensor, start, end)
+	cut := start + len(trace)
+	sums := kernel.TracedALiSE(w[start:cut], g[start:], m[start:], v[start:], psi[start:], trace, o.second.target(tensor)[start:], &step)
+	if cut < end {
+		rest := kernel.ALiSE(w[cut:end], g[cut:], m[cut:], v[cut:], psi[cut:], &step)
+		// The traced weights speak for the whole block.
+		share := float64(end-start) / float64(len(trace))
+		for i := range slopeSum {
+			sums[i] += rest[i]
+			sums[slopeSum+i] *= share
+		}
+	}
+	return sums
 }
 
 func (o *adam) Report() map[string]float64 {
 	report := map[string]float64{}
 	for i, p := range o.parameters {
 		report["beta2/"+p.Name] = o.second.decayOf(i).beta()
+		if o.learning {
+			report["rate/"+p.Name] = o.rates.rate[i]
+		}
 		if o.settings.AdaptBeta1 {
 			report["beta1/"+p.Name] = o.first.decayOf(i).beta()
 		}
@@ -108,12 +143,19 @@ func (o *adam) Report() map[string]float64 {
 	return report
 }
 
-func (o *adam) Save() optimizer.State { return optimizer.State(o.state.Save()) }
+func (o *adam) Save() optimizer.State {
+	if o.learning {
+		return optimizer.State(o.state.Save())
+	}
+	return optimizer.State(o.state.Fixed())
+}
 
 func (o *adam) Load(state optimizer.State) error {
-	if err := o.state.Load(contract.State(state), append([]string{"v/"}, positiveState...)...); err != nil {
+	learning, err := o.state.LoadOptional(contract.State(state), append([]string{"v/", rateState}, positiveState...)...)
+	if err != nil {
 		return fmt.Errorf("alise: %w", err)
 	}
+	o.learning = learning
 	for _, d := range slices.Concat(o.first.decays, o.second.decays) {
 		d.project()
 	}

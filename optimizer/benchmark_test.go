@@ -20,7 +20,7 @@ func BenchmarkUpdate(b *testing.B) {
 			method optimizer.Method
 		}{
 			{"sgd", optimizer.DefaultSGD()}, {"adamw", optimizer.DefaultAdamW()}, {"alise", alise.DefaultAdam()},
-			{"adapt-beta1", adaptBeta1}, {"second-batch", secondBatch}, {"diagonal", diagonal},
+			{"auto", alise.Auto()}, {"adapt-beta1", adaptBeta1}, {"second-batch", secondBatch}, {"diagonal", diagonal},
 		} {
 			b.Run(model.name+"/"+c.name, func(b *testing.B) {
 				problem := newBowl(b, c.method, model.sizes...)

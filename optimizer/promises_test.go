@@ -32,13 +32,15 @@ func eachMethod(t *testing.T, test func(t *testing.T, method optimizer.Method)) 
 	everyOption := alise.DefaultAdam()
 	everyOption.AdaptBeta1, everyOption.SecondBatch, everyOption.Global, everyOption.Lag = true, true, true, false
 	everyOption.Weighting, everyOption.Discount, everyOption.Beta2Min = alise.WeightingDiagonal, alise.DiscountExp, new(0.9)
+	everyOption.LearningRate, everyOption.RateRule = 0, alise.MARTHE
 	for name, method := range map[string]optimizer.Method{
-		"sgd":                optimizer.DefaultSGD(),
-		"plain sgd":          optimizer.SGD{LearningRate: 0.1, WeightDecay: 0.001},
-		"adamw":              optimizer.DefaultAdamW(),
-		"alise":              alise.DefaultAdam(),
-		"alise, all options": everyOption,
-		"grouped":            optimizer.Grouped(everyOption, optimizer.Group{Match: named("p0"), Method: optimizer.DefaultAdamW()}),
+		"sgd":                 optimizer.DefaultSGD(),
+		"plain sgd":           optimizer.SGD{LearningRate: 0.1, WeightDecay: 0.001},
+		"adamw":               optimizer.DefaultAdamW(),
+		"alise":               alise.DefaultAdam(),
+		"alise, learned rate": alise.Auto(),
+		"alise, all options":  everyOption,
+		"grouped":             optimizer.Grouped(everyOption, optimizer.Group{Match: named("p0"), Method: optimizer.DefaultAdamW()}),
 	} {
 		t.Run(name, func(t *testing.T) { test(t, method) })
 	}

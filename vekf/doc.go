@@ -5,8 +5,8 @@
 // drift components, which start at 0 and decay back to it, each on its own timescale. Fast
 // components follow a passing change and then forget it. Slow ones keep what lasts.
 //
-//   - [Variational] is a Kalman filter with a variance for each component. It needs no tuning, and
-//     is the one to try first.
+//   - [Variational] is a Kalman filter with a variance for each component. It learns those variances,
+//     and is the one to try first.
 //   - [Full] keeps every covariance too, and so suits only small models.
 //   - [FixedRate] gives each component a constant learning rate.
 //   - [Scalar] tracks a single number, and [Generator] draws the 1/f noise that all of them assume.
@@ -16,8 +16,9 @@
 // # What a step must say
 //
 // The filters treat a batch as evidence, so they need [optimizer.Step.Loss], the number of
-// [optimizer.Step.Terms] that it is the mean of, and whether it is a squared error. A caller that
-// rescales the gradient must rescale the loss by the same factor.
+// [optimizer.Step.Terms] that it is the mean of, and whether it is a squared error. The loss's least
+// possible value must be 0, and a step without one is refused. A caller that rescales the gradient
+// must rescale the loss by the same factor.
 //
 // A schedule's factor scales the rates of [FixedRate]. The filters have no rate. To them, a factor
 // of 0.1 makes the batch count as a tenth of a batch.

@@ -9,8 +9,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
-// A plain Go loop learns y = 2x + noise. For a moment the slope is 6, and as time passes the filter lets go
-// of what it learned then.
+// A plain Go loop learns y = 2x + noise. For a while the slope is 6, and as time passes the filter lets go
+// of most of what it learned then.
 func Example() {
 	slope := optimizer.Parameter{Name: "slope", FanIn: 1, Value: []float32{0}, Gradient: []float32{0}}
 	filter, err := vekf.Default().New([]optimizer.Parameter{slope})
@@ -33,16 +33,16 @@ func Example() {
 
 	learn(2, 5000)
 	fmt.Printf("at first: %.1f\n", slope.Value[0])
-	learn(6, 10)
+	learn(6, 200)
 	fmt.Printf("after the change: %.1f\n", slope.Value[0])
 	if err := filter.(optimizer.Clock).Advance(10_000); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("later: %.1f\n", slope.Value[0])
 	// Output:
-	// at first: 1.7
-	// after the change: 5.2
-	// later: 1.9
+	// at first: 1.9
+	// after the change: 6.3
+	// later: 2.9
 }
 
 func ExampleScalar() {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/onnxtrain/onnxtrain/internal/kernel"
 	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 	"github.com/onnxtrain/onnxtrain/optimizer"
@@ -17,13 +19,20 @@ type filter struct {
 	prior    prior
 	rule     Rule
 	fisher   optimizer.FisherEstimate
+	shared   bool
 	fanIns   []float64
 	minFanIn float64
 	// kappa holds the last step's κ, for reports.
 	kappa   []float64
 	decay   decay
 	beliefs beliefs
+	// tuner is nil unless the settings adapt. tuning is off too after loading a run with fixed variances.
+	tuner  *tuner
+	tuning bool
 }
+
+// These index the sums of a measure.
+const weightedSum, squaresSum = 0, 1
 
 // beliefs are the means and variances, with the variances kept per weight or per tensor.
 type beliefs interface {
@@ -32,9 +41,15 @@ type beliefs interface {
 	measure() []kernel.Sums
 	// update takes in an observation, and then applies the filter's decay.
 	update(o observation)
+	// slopes returns each component's product of the last observation's damped gradient with the means
+	// from before it. It is good until the next call.
+	slopes() []float64
 	// variances returns each component's variance, summed over the weights.
 	variances() []float64
 }
+
+// safeFisher leaves room in float32 for the product with a variance.
+const safeFisher = 1e22
 
 // observation is a step that has passed its checks. The zero value observes nothing.
 type observation struct {
@@ -42,47 +57,110 @@ type observation struct {
 	// fisher is nil if the square of the scaled gradient stands in for it.
 	fisher      [][]float32
 	fisherScale float64
-	kappa       float64
-	// damping multiplies the means' step.
-	damping float64
+	// mostFisherScale keeps the scaled Fisher diagonal within float32.
+	mostFisherScale float64
+	kappa           float64
+	// The means' step is multiplied by weight and divided by restraint.
+	weight, restraint float64
 }
 
+func (o observation) damping() float64 { return o.weight / max(o.restraint, 1) }
+
 func (f *filter) Update(step optimizer.Step) error {
-	o, err := f.observation(step)
+	sums := f.beliefs.measure()
+	o, err := f.observation(step, sums)
 	if err != nil {
 		return named(err)
 	}
+	if f.tuning {
+		o = f.tune(step, o, sums)
+	}
 	f.kappa[0] = o.kappa
-	f.decay.set(step.Elapsed)
-	f.beliefs.update(o)
+	f.pass(o, step.Elapsed)
+	if f.tuning {
+		slopes := f.beliefs.slopes()
+		floats.Scale(o.restraint, slopes)
+		f.tuner.learnLevels(slopes)
+	}
 	return nil
 }
 
-func (f *filter) observation(step optimizer.Step) (observation, error) {
+// tune moves the prior, and weighs an observation by what has been learned about the data.
+func (f *filter) tune(step optimizer.Step, o observation, sums []kernel.Sums) observation {
+	u := f.tuner
+	u.movePrior(sums, o.gradientScale)
+	*u.labelAge += (step.LabelAge/max(step.Terms, 1) - *u.labelAge) / *u.powerCount
+	if *u.steps == 1 {
+		// The first gradient sets the starting variances, so they must change before the means do.
+		var before, after float64
+		for t := range sums {
+			before, after = before+sums[t][weightedSum], after+sums[t][weightedSum]*u.unitGains[t]
+		}
+		o.kappa *= change(before, after*u.meanLevel())
+		f.pass(observation{}, 0)
+	}
+	factor, trust := 1.0, 1.0
+	if step.SquaredError {
+		var toFisher float64
+		if toFisher, trust = u.learnNoise(step.Loss); o.fisher == nil {
+			factor = toFisher
+		}
+		o.restraint = f.restraint(o.kappa)
+	} else {
+		trust = u.surprise.trust(step.Loss, step.Terms)
+		o.restraint = f.restraint(labelRestraint * o.kappa)
+	}
+	o.weight, factor = o.weight*trust, factor*trust
+	if !f.shared {
+		factor *= u.sharpening()
+	}
+	o.fisherScale = min(o.fisherScale*factor, o.mostFisherScale)
+	return o
+}
+
+// pass takes in an observation, and lets time go by.
+func (f *filter) pass(o observation, elapsed float64) {
+	f.decay.set(elapsed)
+	f.beliefs.update(o)
+	if f.tuning {
+		f.tuner.settle()
+		*f.tuner.time = min(*f.tuner.time+elapsed, math.MaxFloat64)
+	}
+}
+
+// restraint is what the means' step is divided by.
+func (f *filter) restraint(kappa float64) float64 {
+	if f.rule == Undamped {
+		return 1
+	}
+	return 1 + kappa
+}
+
+func (f *filter) observation(step optimizer.Step, sums []kernel.Sums) (observation, error) {
 	e, err := readStep(step, f.prior.noise)
 	if err != nil {
 		return observation{}, err
 	}
-	var weighted float64
-	for t, sums := range f.beliefs.measure() {
-		if err := e.checkSquares(f.parameters[t].Name, sums[1]); err != nil {
+	var weighted, squares float64
+	for t := range sums {
+		if err := e.checkSquares(f.parameters[t].Name, sums[t][squaresSum]); err != nil {
 			return observation{}, err
 		}
-		weighted += sums[0]
+		weighted, squares = weighted+sums[t][weightedSum], max(squares, sums[t][squaresSum])
 	}
 	if err := checkLoss(step.Loss, weighted); err != nil {
 		return observation{}, err
 	}
-	o := observation{gradientScale: e.scale, fisherScale: e.weight, damping: e.weight}
+	o := observation{gradientScale: e.scale, fisherScale: e.weight, weight: e.weight}
 	o.kappa = e.weight * e.scale * e.scale * weighted / (float64(2*e.scale*max(step.Loss, 0)) + 1e-12)
-	if f.rule != Undamped {
-		o.damping /= 1 + o.kappa
-	}
+	o.restraint = f.restraint(o.kappa)
+	o.mostFisherScale = max(o.fisherScale, safeFisher/max(e.scale*e.scale*squares, 1))
 	if step.Fisher != nil || f.fisher != optimizer.FisherNone {
 		o.fisher, o.fisherScale = step.Fisher, e.weight*e.fisherScale
+		o.mostFisherScale = o.fisherScale // only that much is checked
 		err = f.checkFisher(o)
 	}
-	if err == nil && !(contract.Finite(o.kappa) && max(o.fisherScale, o.damping) <= math.MaxFloat32) {
+	if err == nil && !(contract.Finite(o.kappa) && max(o.fisherScale, o.damping()) <= math.MaxFloat32) {
 		err = fmt.Errorf("%w: the step's scale is out of range", optimizer.ErrNotFinite)
 	}
 	return o, err
@@ -106,21 +184,53 @@ func (f *filter) Advance(elapsed float64) error {
 	if err := checkElapsed(elapsed); err != nil || elapsed == 0 {
 		return named(err)
 	}
-	f.decay.set(elapsed)
-	f.beliefs.update(observation{})
+	f.pass(observation{}, elapsed)
 	return nil
 }
 
 func (f *filter) Demands() optimizer.Demands { return optimizer.Demands{Fisher: f.fisher} }
 
-// Report gives each timescale's share of the variance, which is its share of an update, and κ.
+// Report gives each timescale's share of the variance, which is its share of an update, and κ. A filter
+// that adapts adds each timescale's learned variance, in the units of the settings, and a regression's noise.
 func (f *filter) Report() map[string]float64 {
 	report := f.ladder.shares(f.beliefs.variances())
 	report["kappa"] = f.kappa[0]
+	if !f.tuning {
+		return report
+	}
+	for i, level := range f.tuner.levels {
+		if f.prior.variances[i] > 0 {
+			report["variance/"+f.ladder.label(i)] = f.prior.variances[i] * level
+		}
+	}
+	if noise := *f.tuner.learnedNoise; noise > 0 {
+		report["noise"] = noise
+	}
 	return report
 }
 
-// priorVariance returns the stationary variance of component i of tensor t.
-func (f *filter) priorVariance(t, i int) float64 {
-	return f.prior.variances[i] / max(f.fanIns[t], f.minFanIn)
+func (f *filter) Save() optimizer.State {
+	if f.tuning {
+		return f.learner.Save()
+	}
+	return optimizer.State(f.state.Fixed())
 }
+
+func (f *filter) Load(state optimizer.State) error {
+	tuning, err := f.load(state)
+	if err == nil {
+		f.tuning = tuning
+	}
+	return err
+}
+
+// priorOf returns the stationary variance of component i of tensor t, and the factor by which the
+// beliefs have yet to follow a change in it.
+func (f *filter) priorOf(t, i int) (variance, gain float64) {
+	if f.tuning {
+		return f.tuner.priorOf(t, i)
+	}
+	return f.prior.variances[i] / f.fanIn(t), 1
+}
+
+func (f *filter) fanIn(t int) float64 { return max(f.fanIns[t], f.minFanIn) }

@@ -92,7 +92,7 @@ func (f *fixedRate) move(rate, elapsed float64) {
 	f.decay.set(elapsed)
 	for _, tensor := range f.means.tensors {
 		for i, factor := range f.factors {
-			tensor.Components[i] = kernel.Component{Leak: float32(f.decay.leaks[i]), Rate: float32(rate * factor)}
+			tensor.Components[i] = kernel.Component{Leak: float32(f.decay.leaks[i]), Gain: float32(rate * factor)}
 		}
 	}
 	f.means.run(rate != 0)

@@ -38,6 +38,9 @@ func scaled(x []float64, scale float64) []float32 {
 	return y
 }
 
+// fixed changes the settings of the filter that does not adapt.
+func fixed(change func(*vekf.Variational)) vekf.Variational { return variational(change).Fixed() }
+
 func variational(change func(*vekf.Variational)) vekf.Variational {
 	v := vekf.Default()
 	change(&v)
@@ -54,6 +57,7 @@ func stationary() vekf.Variational {
 
 var methods = map[string]optimizer.Method{
 	"default":    vekf.Default(),
+	"fixed":      vekf.Default().Fixed(),
 	"anchor":     vekf.FrozenAnchor(),
 	"stationary": stationary(),
 	"short":      variational(func(v *vekf.Variational) { v.Timescales = vekf.ShortLadder() }),

@@ -29,10 +29,17 @@ func newLearner(method string, l ladder, parameters []optimizer.Parameter) (lear
 func (l *learner) Save() optimizer.State { return optimizer.State(l.state.Save()) }
 
 func (l *learner) Load(state optimizer.State) error {
+	_, err := l.load(state)
+	return err
+}
+
+// load reports whether a tuner's state was loaded too.
+func (l *learner) load(state optimizer.State) (tuned bool, err error) {
 	if slices.ContainsFunc(state.Float64["fan_in"], func(fanIn float64) bool { return fanIn <= 0 }) {
-		return named(fmt.Errorf("%w: it holds a fan-in that is not above 0", optimizer.ErrStateMismatch))
+		return false, named(fmt.Errorf("%w: it holds a fan-in that is not above 0", optimizer.ErrStateMismatch))
 	}
-	return named(l.state.Load(contract.State(state), "variance/"))
+	tuned, err = l.state.LoadOptional(contract.State(state), "variance/", tunerState)
+	return tuned, named(err)
 }
 
 // keepFanIns puts the fan-ins into the state and returns them. A convolution's depends on the size
@@ -108,6 +115,7 @@ type descent struct {
 	parameters []optimizer.Parameter
 	tensors    []kernel.Subweights
 	splitter   *kernel.Splitter
+	slopes     *slopeTable
 	pass       kernel.Pass
 }
 
@@ -116,8 +124,9 @@ func newDescent(l *learner) *descent {
 	for _, p := range l.parameters {
 		d.tensors = append(d.tensors, l.subweights(p))
 	}
+	d.slopes = newSlopeTable(l)
 	d.pass = func(t, start, end int) kernel.Sums {
-		d.tensors[t].Descend(start, end)
+		d.tensors[t].Descend(start, end, d.slopes.cleared(t, start))
 		return kernel.Sums{}
 	}
 	return d

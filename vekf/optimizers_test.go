@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/vekf"
 )
@@ -159,9 +160,9 @@ func TestDemandsMustBeMet(t *testing.T) {
 
 // A factor of 1/4 on the evidence is the same as four times the noise variance.
 func TestScheduleWeighsTheBatch(t *testing.T) {
-	fisher, full, fixed := methods["fisher"].(vekf.Variational), vekf.DefaultFull(), vekf.DefaultFixedRate()
+	fisher, full, fixed := methods["fisher"].(vekf.Variational).Fixed(), vekf.DefaultFull(), vekf.DefaultFixedRate()
 	fisher.NoiseVariance, full.NoiseVariance, fixed.LearningRate = 4, 4, fixed.LearningRate/4
-	for _, pair := range [][2]optimizer.Method{{methods["fisher"], fisher}, {vekf.DefaultFull(), full}, {vekf.DefaultFixedRate(), fixed}} {
+	for _, pair := range [][2]optimizer.Method{{methods["fisher"].(vekf.Variational).Fixed(), fisher}, {vekf.DefaultFull(), full}, {vekf.DefaultFixedRate(), fixed}} {
 		a, b := newRegression(t, pair[0], 11), newRegression(t, pair[1], 11)
 		for number := range 10 {
 			step := a.step(number, 2)
@@ -181,8 +182,8 @@ func TestScheduleWeighsTheBatch(t *testing.T) {
 
 func TestMinFanInOnlyRaises(t *testing.T) {
 	for floor, divisor := range map[float64]float64{4: 1, 32: 4} { // the regression's fan-in is 8
-		a := newRegression(t, variational(func(v *vekf.Variational) { v.MinFanIn = floor }), 8)
-		b := newRegression(t, variational(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 8/divisor, 2/divisor }), 8)
+		a := newRegression(t, fixed(func(v *vekf.Variational) { v.MinFanIn = floor }), 8)
+		b := newRegression(t, fixed(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 8/divisor, 2/divisor }), 8)
 		a.train(t, 0, 5)
 		b.train(t, 0, 5)
 		identical(t, a, b)
@@ -199,7 +200,7 @@ func TestFrozenAnchorReturnsExactly(t *testing.T) {
 
 // The step is damped, so even absurd variances cannot make one example's error grow.
 func TestHugeVariancesDoNotOvershoot(t *testing.T) {
-	r := newRegression(t, variational(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 8e9, 2e9 }), 11)
+	r := newRegression(t, fixed(func(v *vekf.Variational) { v.StaticVariance, v.DriftVariance = 8e9, 2e9 }), 11)
 	for number := range 30 {
 		step := r.step(number, 1)
 		check(t, r.Update(step))
@@ -256,6 +257,7 @@ func TestStateBytesIsWhatIsSaved(t *testing.T) {
 	for name, method := range methods {
 		var saved float64
 		state := newRegression(t, method, 200).Save()
+		state = optimizer.State(contract.State(state).Fixed()) // what is learned does not grow with the weights
 		for _, vector := range state.Float32 {
 			saved += 4 * float64(len(vector))
 		}

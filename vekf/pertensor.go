@@ -1,6 +1,8 @@
 package vekf
 
 import (
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/onnxtrain/onnxtrain/internal/kernel"
 )
 
@@ -12,6 +14,8 @@ type perTensor struct {
 	shared      [][]float64
 	sums        []kernel.Sums
 	measurePass kernel.Pass
+	// dampedScale turned the last gradient into the damped one.
+	dampedScale float64
 }
 
 func newPerTensor(f *filter) *perTensor {
@@ -19,19 +23,19 @@ func newPerTensor(f *filter) *perTensor {
 	for t, p := range f.parameters {
 		variances := f.state.Scalars("variance/"+p.Name, len(f.ladder))
 		for i := range variances {
-			variances[i] = f.priorVariance(t, i)
+			variances[i], _ = f.priorOf(t, i)
 		}
 		b.shared = append(b.shared, variances)
 	}
 	b.measurePass = func(t, start, end int) kernel.Sums {
-		return kernel.Sums{1: kernel.SumSquares(f.parameters[t].Gradient[start:end])}
+		return kernel.Sums{squaresSum: kernel.SumSquares(f.parameters[t].Gradient[start:end])}
 	}
 	return b
 }
 
 func (b *perTensor) measure() []kernel.Sums {
 	for t, sums := range b.means.splitter.Run(b.measurePass) {
-		b.sums[t] = kernel.Sums{sum(b.shared[t]) * sums[1], sums[1]}
+		b.sums[t] = kernel.Sums{weightedSum: sum(b.shared[t]) * sums[squaresSum], squaresSum: sums[squaresSum]}
 	}
 	return b.sums
 }
@@ -48,14 +52,23 @@ func (b *perTensor) update(o observation) {
 			case Undamped:
 				gain = after
 			}
-			variances[i] = after + float64(f.decay.relaxes[i]*(f.priorVariance(t, i)-after))
+			prior, priorGain := f.priorOf(t, i)
+			after = float64(after * priorGain)
+			variances[i] = after + float64(f.decay.relaxes[i]*(prior-after))
 			b.means.tensors[t].Components[i] = kernel.Component{
 				Leak: float32(f.decay.leaks[i]),
-				Rate: float32(gain * o.gradientScale * o.damping),
+				Gain: float32(gain * o.gradientScale * o.damping()),
 			}
 		}
 	}
+	b.dampedScale = o.gradientScale * o.damping()
 	b.means.run(o.gradientScale != 0)
+}
+
+func (b *perTensor) slopes() []float64 {
+	slopes := b.means.slopes.totals()
+	floats.Scale(b.dampedScale, slopes)
+	return slopes
 }
 
 func (b *perTensor) meanFisher(t int, o observation) float64 {
@@ -66,7 +79,7 @@ func (b *perTensor) meanFisher(t int, o observation) float64 {
 	case o.fisher != nil:
 		return o.fisherScale * sum(o.fisher[t]) / size
 	default:
-		return o.fisherScale * o.gradientScale * o.gradientScale * b.sums[t][1] / size
+		return o.fisherScale * o.gradientScale * o.gradientScale * b.sums[t][squaresSum] / size
 	}
 }
 

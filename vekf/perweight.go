@@ -20,19 +20,21 @@ type perWeight struct {
 	tensors                 []kernel.Kalman
 	splitter                *kernel.Splitter
 	measurePass, updatePass kernel.Pass
+	table                   *slopeTable
 }
 
 func newPerWeight(f *filter) *perWeight {
 	b := &perWeight{filter: f, rule: kernelRules[f.rule], splitter: kernel.NewSplitter(contract.Sizes(f.parameters)...)}
+	b.table = newSlopeTable(&f.learner)
 	for t := range f.parameters {
 		b.tensors = append(b.tensors, b.newTensor(t))
 	}
 	b.measurePass = func(t, start, end int) (sums kernel.Sums) {
-		sums[0], sums[1] = b.tensors[t].Measure(start, end)
+		sums[weightedSum], sums[squaresSum] = b.tensors[t].Measure(start, end)
 		return sums
 	}
 	b.updatePass = func(t, start, end int) kernel.Sums {
-		b.tensors[t].Update(start, end)
+		b.tensors[t].Update(start, end, b.table.cleared(t, start))
 		return kernel.Sums{}
 	}
 	return b
@@ -51,7 +53,8 @@ func (b *perWeight) newTensor(t int) kernel.Kalman {
 	})
 	var whole float32
 	for i := range f.ladder {
-		variance := float32(f.priorVariance(t, i))
+		prior, _ := f.priorOf(t, i)
+		variance := float32(prior)
 		if whole += variance; i == last {
 			variance = whole
 		}
@@ -71,7 +74,7 @@ func (b *perWeight) update(o observation) {
 		GradientScale: float32(o.gradientScale),
 		FisherScale:   float32(o.fisherScale),
 		Kappa:         float32(min(o.kappa, math.MaxFloat32)),
-		Damping:       float32(o.damping),
+		Damping:       float32(o.damping()),
 	}
 	for t := range b.tensors {
 		k := &b.tensors[t]
@@ -83,10 +86,12 @@ func (b *perWeight) update(o observation) {
 			k.Fisher = o.fisher[t]
 		}
 		for i := range k.Components {
+			prior, gain := f.priorOf(t, i)
 			k.Components[i] = kernel.Component{
 				Leak:  float32(f.decay.leaks[i]),
+				Gain:  float32(gain),
 				Relax: float32(f.decay.relaxes[i]),
-				Prior: float32(f.priorVariance(t, i)),
+				Prior: float32(prior),
 			}
 		}
 	}
@@ -95,6 +100,8 @@ func (b *perWeight) update(o observation) {
 		b.tensors[t].Gradient, b.tensors[t].Fisher = f.parameters[t].Gradient, nil
 	}
 }
+
+func (b *perWeight) slopes() []float64 { return b.table.totals() }
 
 func (b *perWeight) variances() []float64 {
 	sums := make([]float64, len(b.filter.ladder))

@@ -32,6 +32,7 @@ func readStep(step optimizer.Step, noise float64) (evidence, error) {
 		contract.Positive("the number of terms in the step's loss", step.Terms),
 		contract.NotNegative("the schedule's factor", e.weight),
 		checkElapsed(step.Elapsed),
+		contract.NotNegative("the labels' age", step.LabelAge),
 	)
 }
 

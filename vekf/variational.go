@@ -15,6 +15,10 @@ import (
 // An update takes time in proportion to the state, which is 48 bytes per weight by default. Start
 // from [Default] or another preset.
 type Variational struct {
+	// Adapt learns the variances and a regression's noise, so that the settings below only say where they
+	// start. It also fits each tensor's variances to its weights and gradients, and discounts a short run
+	// of very unlikely labels. It is on by default. A state that was saved without it continues without it.
+	Adapt bool
 	// Timescales lists the drift components' timescales in increasing order, in the unit of
 	// [optimizer.Step.Elapsed]. Every weight also has a static component. The default is 8, 64, 512,
 	// 4096 and 32768. See also [ShortLadder].
@@ -54,20 +58,26 @@ const (
 	Undamped Rule = "undamped"
 )
 
-// Default returns settings that suit dense and convolutional networks without tuning.
+// Default returns settings that need no tuning, for a new or a pretrained model.
 func Default() Variational {
-	return Variational{Timescales: defaultLadder(), StaticVariance: 8, DriftVariance: 2, NoiseVariance: 1, Rule: Marginal}
+	return Variational{Adapt: true, Timescales: defaultLadder(), StaticVariance: 8, DriftVariance: 2, NoiseVariance: 1, Rule: Marginal}
 }
 
-// Transformer returns [Default] with a tenth of the variances.
+// Fixed returns v without [Variational.Adapt]: the filter whose variances are as the settings say.
+func (v Variational) Fixed() Variational {
+	v.Adapt = false
+	return v
+}
+
+// Transformer returns [Default] with a tenth of the variances, which a transformer needs if they are fixed.
 func Transformer() Variational {
 	v := Default()
 	v.StaticVariance, v.DriftVariance = 0.8, 0.2
 	return v
 }
 
-// Pretrained returns settings for training every weight of a pretrained transformer: [Transformer]
-// with a MinFanIn of 384. Without that, the first steps overwrite the embeddings.
+// Pretrained returns [Transformer] with a MinFanIn of 384, which every weight of a pretrained transformer
+// needs if the variances are fixed.
 func Pretrained() Variational {
 	v := Transformer()
 	v.MinFanIn = 384
@@ -124,7 +134,7 @@ func (v Variational) newFilter(parameters []optimizer.Parameter) (*filter, error
 	if v.SharedVariances {
 		method += " shared"
 	}
-	f := &filter{prior: p, minFanIn: v.MinFanIn, rule: v.Rule, fisher: v.Fisher, decay: newDecay(p.ladder)}
+	f := &filter{prior: p, minFanIn: v.MinFanIn, rule: v.Rule, fisher: v.Fisher, shared: v.SharedVariances, decay: newDecay(p.ladder)}
 	if f.learner, err = newLearner(method, p.ladder, parameters); err != nil {
 		return nil, err
 	}
@@ -136,6 +146,9 @@ func (v Variational) newFilter(parameters []optimizer.Parameter) (*filter, error
 		f.beliefs = newPerTensor(f)
 	} else {
 		f.beliefs = newPerWeight(f)
+	}
+	if v.Adapt {
+		f.tuner, f.tuning = newTuner(f), true
 	}
 	return f, nil
 }

@@ -87,7 +87,7 @@ func (c vectorCase) method(t *testing.T) optimizer.Method {
 		exponent := math.Log(rates[0]/rates[1]) / math.Log(timescales[1]/timescales[0])
 		return vekf.FixedRate{Timescales: timescales, LearningRate: rates[0], Exponent: exponent, StaticRate: rates[2] / rates[0]}
 	}
-	v := vekf.Default()
+	v := vekf.Default().Fixed()
 	if c.Model == "gaussian" {
 		v.NoiseVariance = c.Steps[0].R
 	}

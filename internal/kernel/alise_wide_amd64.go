@@ -7,4 +7,4 @@ import "golang.org/x/sys/cpu"
 var useWideAssembly = cpu.X86.HasAVX512F
 
 //go:noescape
-func aliseWideAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][aliseLanes]float64)
+func aliseWideAssembly(w, grad, m, v, psi, trace, target *float32, n int, s *AdamStep, lanes *aliseSums)

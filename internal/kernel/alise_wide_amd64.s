@@ -17,6 +17,7 @@
 #define NO_SIGN       Z23
 #define TINY_STATE    Z24
 #define TINY_GRADIENT Z25
+#define TRACE_KEEP    Z26
 
 #define CONSTANT(bits, register) \
 	MOVL         $bits, BX \
@@ -43,15 +44,25 @@
 	VFMADD231PD Y2, Y2, Y6     \
 	VFMADD231PD Y3, Y3, Y7
 
-// func aliseWideAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][4]float64)
-TEXT ·aliseWideAssembly(SB), NOSPLIT, $128-64
+// ADD_TO_RATE_SUM adds a*b to eight lanes, the low half first.
+#define ADD_TO_RATE_SUM(sum, a, b) \
+	VMULPS        a, b, Z3     \
+	VADDPS        Y3, sum, sum \
+	VEXTRACTF64X4 $1, Z3, Y3   \
+	VADDPS        Y3, sum, sum
+
+// func aliseWideAssembly(w, grad, m, v, psi, trace, target *float32, n int, s *AdamStep, lanes *aliseSums)
+TEXT ·aliseWideAssembly(SB), NOSPLIT, $128-80
 	MOVQ         w+0(FP), DI
 	MOVQ         grad+8(FP), SI
 	MOVQ         m+16(FP), R8
 	MOVQ         v+24(FP), R9
 	MOVQ         psi+32(FP), R10
-	MOVQ         n+40(FP), CX
-	MOVQ         s+48(FP), DX
+	MOVQ         trace+40(FP), R11
+	MOVQ         target+48(FP), R12
+	MOVQ         n+56(FP), CX
+	MOVQ         s+64(FP), DX
+	MOVQ         lanes+72(FP), R13
 	VBROADCASTSS AdamStep_Gain1(DX), GAIN1
 	VBROADCASTSS AdamStep_Gain2(DX), GAIN2
 	VBROADCASTSS AdamStep_Rate(DX), RATE
@@ -59,12 +70,16 @@ TEXT ·aliseWideAssembly(SB), NOSPLIT, $128-64
 	VBROADCASTSS AdamStep_Shrink(DX), SHRINK
 	VBROADCASTSS AdamStep_PsiKeep(DX), PSI_KEEP
 	VBROADCASTSS AdamStep_PsiGain(DX), PSI_GAIN
+	VBROADCASTSS AdamStep_TraceKeep(DX), TRACE_KEEP
 	CONSTANT(NO_SIGN_BITS, NO_SIGN)
 	CONSTANT(TINY_STATE_BITS, TINY_STATE)
 	CONSTANT(TINY_GRADIENT_BITS, TINY_GRADIENT)
 	VXORPD       Y5, Y5, Y5
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
 	LEAQ         63(SP), DX
 	ANDQ         $~63, DX
 	SHLQ         $2, CX
@@ -104,14 +119,30 @@ loop:
 	VSUBPS  Z0, Z1, Z1
 	FLUSH(Z1, TINY_STATE)
 	VMOVUPS Z1, W
+	TESTQ   R11, R11
+	JZ      next
 
+	VMOVUPS TARGET, Z1
+	FLUSH(Z1, TINY_GRADIENT)
+	VMOVUPS TRACE, Z2
+	ADD_TO_RATE_SUM(Y8, Z1, Z2)
+	ADD_TO_RATE_SUM(Y9, Z1, Z1)
+	ADD_TO_RATE_SUM(Y10, Z2, Z2)
+	VMULPS  TRACE_KEEP, Z2, Z2
+	VADDPS  Z0, Z2, Z2
+	FLUSH(Z2, TINY_GRADIENT)
+	VMOVUPS Z2, TRACE
+
+next:
 	ADDQ $64, AX
 	CMPQ AX, CX
 	JB   loop
 
-	MOVQ    lanes+56(FP), DX
-	VMOVUPD Y5, (DX)
-	VMOVUPD Y6, 32(DX)
-	VMOVUPD Y7, 64(DX)
+	VMOVUPD Y5, (R13)
+	VMOVUPD Y6, 32(R13)
+	VMOVUPD Y7, 64(R13)
+	VMOVUPS Y8, aliseSums_rate(R13)
+	VMOVUPS Y9, (aliseSums_rate+32)(R13)
+	VMOVUPS Y10, (aliseSums_rate+64)(R13)
 	VZEROUPPER
 	RET

@@ -4,6 +4,6 @@ package kernel
 
 const useWideAssembly = false
 
-func aliseWideAssembly(_, _, _, _, _ *float32, _ int, _ *AdamStep, _ *[3][aliseLanes]float64) {
+func aliseWideAssembly(_, _, _, _, _, _, _ *float32, _ int, _ *AdamStep, _ *aliseSums) {
 	panic("kernel: this build has no AVX-512")
 }

@@ -20,4 +20,4 @@ func sgdAssembly(w, grad, velocity *float32, n int, s *SGDStep)
 func adamWAssembly(w, grad, m, v *float32, n int, s *AdamStep)
 
 //go:noescape
-func aliseAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][aliseLanes]float64)
+func aliseAssembly(w, grad, m, v, psi, trace, target *float32, n int, s *AdamStep, lanes *aliseSums)

@@ -12,6 +12,6 @@ func addScaledAssembly(_, _ *float32, _ int, _ float32)       { panic(noAssembly
 func sgdAssembly(_, _, _ *float32, _ int, _ *SGDStep)       { panic(noAssembly) }
 func adamWAssembly(_, _, _, _ *float32, _ int, _ *AdamStep) { panic(noAssembly) }
 
-func aliseAssembly(_, _, _, _, _ *float32, _ int, _ *AdamStep, _ *[3][aliseLanes]float64) {
+func aliseAssembly(_, _, _, _, _, _, _ *float32, _ int, _ *AdamStep, _ *aliseSums) {
 	panic(noAssembly)
 }

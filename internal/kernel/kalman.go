@@ -56,8 +56,10 @@ func (k *Kalman) Measure(start, end int) (weighted, squares float64) {
 }
 
 // Update is the second pass. It observes the gradient, lets time pass and rebuilds the weights,
-// touching each number once.
-func (k *Kalman) Update(start, end int) {
+// touching each number once. To each component's entry of slopes it adds the product of the damped
+// gradient with the means from before the update.
+func (k *Kalman) Update(start, end int, slopes []Lanes) {
+	slopes = slopes[:len(k.Components)]
 	n := assemblyPart(end-start, subweightWidth)
 	if k.Rule == KalmanUndamped {
 		n = 0
@@ -68,14 +70,14 @@ func (k *Kalman) Update(start, end int) {
 		if k.Fisher != nil {
 			_ = k.Fisher[end-1]
 		}
-		kalmanAssembly(k, start, start+n)
+		kalmanAssembly(k, start, start+n, &slopes[0])
 	}
 	for j := start + n; j < end; j++ {
-		k.updateWeight(j)
+		k.updateWeight(j, slopes, uint(j-start)%laneCount)
 	}
 }
 
-func (k *Kalman) updateWeight(j int) {
+func (k *Kalman) updateWeight(j int, slopes []Lanes, lane uint) {
 	gradient := FlushGradient(k.Gradient[j] * k.GradientScale)
 	fisher := gradient * gradient
 	if k.Fisher != nil {
@@ -107,7 +109,9 @@ func (k *Kalman) updateWeight(j int) {
 		if k.Rule == KalmanUndamped {
 			gain = variance
 		}
+		slopes[i][lane] += float32(step * k.Mean[at])
 		k.Mean[at] = c.decay(k.Mean[at] - float32(gain*step))
+		variance = float32(c.Gain * variance)
 		k.Variance[at] = variance + float32(c.Relax*(c.Prior-variance))
 		value += k.Mean[at]
 		after += k.Variance[at]

@@ -14,6 +14,7 @@
 #define END DI
 #define AT BX
 #define COMPONENT CX
+#define SLOPE R15
 #define ABS Y14
 #define TINY_STATE Y13
 #define SUM Y0
@@ -39,10 +40,17 @@
 	VCMPPS $0x15, limit, scratch, scratch \
 	VANDPS scratch, x, x
 
-// MOVE_MEAN takes Y2 from this component's means, lets them decay and adds them to SUM.
+// LOAD_MEAN leaves this component's means in Y3, and adds their product with gradient to its slope.
+#define LOAD_MEAN(gradient) \
+	PREFETCHT0 512(MEAN)(AT*4)  \
+	VMOVUPS    (MEAN)(AT*4), Y3 \
+	VMULPS     Y3, gradient, Y2 \
+	VADDPS     (SLOPE), Y2, Y2  \
+	VMOVUPS    Y2, (SLOPE)      \
+	ADDQ       $32, SLOPE
+
+// MOVE_MEAN follows LOAD_MEAN. It takes Y2 from this component's means, lets them decay and adds them to SUM.
 #define MOVE_MEAN \
-	PREFETCHT0   512(MEAN)(AT*4)               \
-	VMOVUPS      (MEAN)(AT*4), Y3              \
 	VSUBPS       Y2, Y3, Y3                    \
 	VBROADCASTSS Component_Leak(COMPONENT), Y2 \
 	VMULPS       Y3, Y2, Y2                    \
@@ -51,8 +59,8 @@
 	VMOVUPS      Y3, (MEAN)(AT*4)              \
 	VADDPS       Y3, SUM, SUM
 
-// func descendAssembly(s *Subweights, start, end int)
-TEXT ·descendAssembly(SB), NOSPLIT, $0-24
+// func descendAssembly(s *Subweights, start, end int, slopes *Lanes)
+TEXT ·descendAssembly(SB), NOSPLIT, $0-32
 	MOVQ s+0(FP), AX
 	MOVQ start+8(FP), J
 	MOVQ end+16(FP), END
@@ -63,9 +71,11 @@ weights:
 	VXORPS  SUM, SUM, SUM
 	MOVQ    J, AT
 	MOVQ    FIRST, COMPONENT
+	MOVQ    slopes+24(FP), SLOPE
 
 components:
-	VBROADCASTSS Component_Rate(COMPONENT), Y2
+	LOAD_MEAN(Y1)
+	VBROADCASTSS Component_Gain(COMPONENT), Y2
 	VMULPS       Y1, Y2, Y2
 	MOVE_MEAN
 	ADDQ         STRIDE, AT
@@ -128,12 +138,13 @@ loop:
 #define SHRINK Y8
 #define BEFORE Y7
 #define AFTER Y6
+#define TINY_GRADIENT Y5
 #define V Y1
 #define SHARED(field) (Kalman_KalmanStep+field)(AX)
 
-// func kalmanAssembly(k *Kalman, start, end int)
+// func kalmanAssembly(k *Kalman, start, end int, slopes *Lanes)
 // The names follow Kalman.updateWeight.
-TEXT ·kalmanAssembly(SB), NOSPLIT, $0-24
+TEXT ·kalmanAssembly(SB), NOSPLIT, $0-32
 	MOVQ         k+0(FP), AX
 	MOVQ         start+8(FP), J
 	MOVQ         end+16(FP), END
@@ -143,6 +154,7 @@ TEXT ·kalmanAssembly(SB), NOSPLIT, $0-24
 	DECQ         WHOLE
 	IMULQ        STRIDE, WHOLE
 	LEAQ         (VARIANCE)(WHOLE*4), WHOLE
+	VBROADCASTSS ·kalmanLimits+4(SB), TINY_GRADIENT
 	VBROADCASTSS ·kalmanLimits+8(SB), ONE
 
 weights:
@@ -150,8 +162,7 @@ weights:
 	PREFETCHT0   512(VALUE)(J*4)
 	VBROADCASTSS SHARED(KalmanStep_GradientScale), Y2
 	VMULPS       (GRADIENT)(J*4), Y2, STEP
-	VBROADCASTSS ·kalmanLimits+4(SB), Y3
-	ZERO_BELOW(STEP, Y3, Y2)
+	ZERO_BELOW(STEP, TINY_GRADIENT, Y2)
 	VMULPS       STEP, STEP, FISHER
 	MOVQ         Kalman_Fisher(AX), AT
 	TESTQ        AT, AT
@@ -172,6 +183,7 @@ scale:
 	VXORPS       SUM, SUM, SUM
 	VXORPS       BEFORE, BEFORE, BEFORE
 	VXORPS       AFTER, AFTER, AFTER
+	MOVQ         slopes+24(FP), SLOPE
 	MOVQ         J, AT
 	MOVQ         FIRST, COMPONENT
 
@@ -182,6 +194,7 @@ components:
 	JEQ        remainder
 
 observe:
+	LOAD_MEAN(STEP)
 	VADDPS V, BEFORE, BEFORE
 	VMULPS V, STEP, Y2
 	MOVE_MEAN
@@ -193,6 +206,8 @@ observe:
 	VMULPS Y2, V, V
 
 relax:
+	VBROADCASTSS Component_Gain(COMPONENT), Y2
+	VMULPS       Y2, V, V
 	VBROADCASTSS Component_Prior(COMPONENT), Y2
 	VBROADCASTSS Component_Relax(COMPONENT), Y3
 	VSUBPS       V, Y2, Y2

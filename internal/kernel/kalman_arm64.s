@@ -21,9 +21,10 @@
 #define AT R9
 #define COMPONENT R10
 #define ADDRESS R11
+#define SLOPE R20
 #define SUM 0
 #define LEAK 24
-#define RATE 25
+#define GAIN 25
 #define RELAX 26
 #define PRIOR 27
 #define TINY_STATE 28
@@ -47,17 +48,26 @@
 	MOVD  $·kalmanLimits(SB), ADDRESS       \
 	VLD3R (ADDRESS), [V28.S4, V29.S4, V30.S4]
 
-// NEXT_COMPONENT spreads a Component's four fields over LEAK, RATE, RELAX and PRIOR.
+// NEXT_COMPONENT spreads a Component's four fields over LEAK, GAIN, RELAX and PRIOR.
 #define NEXT_COMPONENT VLD4R.P 16(COMPONENT), [V24.S4, V25.S4, V26.S4, V27.S4]
 
 // ZERO_BELOW clears the lanes of pair 4 whose size is under limit. It overwrites pair 2.
 #define ZERO_BELOW(limit) FLUSH4S(4, limit, 2); FLUSH4S(5, limit, 3)
 
-// MOVE_MEAN takes pair 2 from this component's means, lets them decay and adds them to SUM.
+// LOAD_MEAN leaves this component's means in pair 4, and adds their product with a pair to its slope.
+#define LOAD_MEAN(gradient) \
+	ADD    AT, MEAN, ADDRESS         \
+	PRFM   256(ADDRESS), PSTL1KEEP   \
+	VLD1   (ADDRESS), [V4.S4, V5.S4] \
+	VLD1   (SLOPE), [V2.S4, V3.S4]   \
+	FMUL4S(31, gradient, 4)          \
+	FADD4S(2, 2, 31)                 \
+	FMUL4S(31, (gradient+1), 5)      \
+	FADD4S(3, 3, 31)                 \
+	VST1.P [V2.S4, V3.S4], 32(SLOPE)
+
+// MOVE_MEAN follows LOAD_MEAN. It takes pair 2 from this component's means, lets them decay and adds them to SUM.
 #define MOVE_MEAN \
-	ADD  AT, MEAN, ADDRESS         \
-	PRFM 256(ADDRESS), PSTL1KEEP   \
-	VLD1 (ADDRESS), [V4.S4, V5.S4] \
 	BOTH(FSUB4S, 4, 4, 2)          \
 	EACH(FMUL4S, 2, 4, LEAK)       \
 	BOTH(FSUB4S, 4, 4, 2)          \
@@ -67,8 +77,8 @@
 
 #define CLEAR(low, high) VMOVI $0, low.B16; VMOVI $0, high.B16
 
-// func descendAssembly(s *Subweights, start, end int)
-TEXT ·descendAssembly(SB), NOSPLIT, $0-24
+// func descendAssembly(s *Subweights, start, end int, slopes *Lanes)
+TEXT ·descendAssembly(SB), NOSPLIT, $0-32
 	MOVD s+0(FP), R0
 	MOVD start+8(FP), J
 	MOVD end+16(FP), END
@@ -78,12 +88,14 @@ weights:
 	ADD  J, GRADIENT, ADDRESS
 	VLD1 (ADDRESS), [V6.S4, V7.S4]
 	CLEAR(V0, V1)
+	MOVD slopes+24(FP), SLOPE
 	MOVD J, AT
 	MOVD FIRST, COMPONENT
 
 components:
 	NEXT_COMPONENT
-	EACH(FMUL4S, 2, 6, RATE)
+	LOAD_MEAN(6)
+	EACH(FMUL4S, 2, 6, GAIN)
 	MOVE_MEAN
 	ADD STRIDE, AT
 	CMP LAST, COMPONENT
@@ -146,9 +158,9 @@ loop:
 #define KAPPA 22
 #define DAMPING 23
 
-// func kalmanAssembly(k *Kalman, start, end int)
+// func kalmanAssembly(k *Kalman, start, end int, slopes *Lanes)
 // The names follow Kalman.updateWeight.
-TEXT ·kalmanAssembly(SB), NOSPLIT, $0-24
+TEXT ·kalmanAssembly(SB), NOSPLIT, $0-32
 	MOVD  k+0(FP), R0
 	MOVD  start+8(FP), J
 	MOVD  end+16(FP), END
@@ -184,6 +196,7 @@ scale:
 	CLEAR(V0, V1)
 	CLEAR(V16, V17)
 	CLEAR(V18, V19)
+	MOVD slopes+24(FP), SLOPE
 	MOVD J, AT
 	MOVD FIRST, COMPONENT
 
@@ -197,6 +210,7 @@ components:
 	BOTH(FSUB4S, VAR, VAR, BEFORE)
 
 observe:
+	LOAD_MEAN(STEP)
 	BOTH(FADD4S, BEFORE, BEFORE, VAR)
 	BOTH(FMUL4S, 2, VAR, STEP)
 	MOVE_MEAN
@@ -209,6 +223,7 @@ observe:
 	BOTH(FMUL4S, VAR, VAR, 2)
 
 relax:
+	EACH(FMUL4S, VAR, VAR, GAIN)
 	FSUB4S(2, PRIOR, VAR)
 	FSUB4S(3, PRIOR, (VAR+1))
 	EACH(FMUL4S, 2, 2, RELAX)

@@ -2,6 +2,6 @@
 
 package kernel
 
-func descendAssembly(*Subweights, int, int)                               { panic(noAssembly) }
+func descendAssembly(*Subweights, int, int, *Lanes)                       { panic(noAssembly) }
 func measureAssembly(_, _ *float32, _ int, _ *[2][subweightWidth]float64) { panic(noAssembly) }
-func kalmanAssembly(*Kalman, int, int)                                    { panic(noAssembly) }
+func kalmanAssembly(*Kalman, int, int, *Lanes)                            { panic(noAssembly) }

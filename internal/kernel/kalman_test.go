@@ -45,6 +45,13 @@ func randomKalman(seed uint64, size, components int) *Kalman {
 	return k
 }
 
+// slopesOf runs a pass and returns its slopes as text.
+func slopesOf(pass func(int, int, []Lanes), k *Kalman, start, end int) string {
+	slopes := make([]Lanes, len(k.Components))
+	pass(start, end, slopes)
+	return fmt.Sprint(slopes)
+}
+
 func kalmanBits(k *Kalman) (bits []uint32) {
 	for _, x := range slices.Concat(k.Value, k.Gradient, k.Mean, k.Variance) {
 		bits = append(bits, math.Float32bits(x))
@@ -59,10 +66,13 @@ func TestKalmanAssemblyMatchesGo(t *testing.T) {
 	}
 	defer func() { useAssembly = true }()
 	operations := map[string]func(k *Kalman, start, end int) string{
-		"measure":   func(k *Kalman, start, end int) string { return fmt.Sprint(k.Measure(start, end)) },
-		"descend":   func(k *Kalman, start, end int) string { k.Descend(start, end); return "" },
-		"marginal":  func(k *Kalman, start, end int) string { k.Update(start, end); return "" },
-		"precision": func(k *Kalman, start, end int) string { k.Rule = KalmanPrecision; k.Update(start, end); return "" },
+		"measure":  func(k *Kalman, start, end int) string { return fmt.Sprint(k.Measure(start, end)) },
+		"descend":  func(k *Kalman, start, end int) string { return slopesOf(k.Descend, k, start, end) },
+		"marginal": func(k *Kalman, start, end int) string { return slopesOf(k.Update, k, start, end) },
+		"precision": func(k *Kalman, start, end int) string {
+			k.Rule = KalmanPrecision
+			return slopesOf(k.Update, k, start, end)
+		},
 	}
 	for name, operation := range operations {
 		for _, size := range []int{5, 12, 13, 20, 67, 1100} {
@@ -85,10 +95,10 @@ func TestKalmanVariancesStayInRange(t *testing.T) {
 	for seed := range uint64(20) {
 		k := randomKalman(seed, 61, 1+int(seed%3))
 		for i := range k.Components {
-			k.Components[i].Relax = 0
+			k.Components[i].Relax, k.Components[i].Gain = 0, 1
 		}
 		before := slices.Clone(k.Variance)
-		k.Update(0, 61)
+		slopesOf(k.Update, k, 0, 61)
 		for at, variance := range k.Variance {
 			// The last row is a sum, which may round up once for each term.
 			if !(variance >= 0 && variance <= before[at]*(1+3e-7)) {

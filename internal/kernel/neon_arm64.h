@@ -12,6 +12,7 @@
 #define FADD2D(d, n, m) NEON3(0x4E60D400, d, n, m)
 #define FMUL2D(d, n, m) NEON3(0x6E60DC00, d, n, m)
 #define FSQRT4S(d, n) NEON2(0x6EA1F800, d, n)
+#define MOV16B(d, n) NEON3(0x4EA01C00, d, n, n)
 
 // FCVTL widens the low two float32 lanes of n to float64, and FCVTL2 the high two.
 #define FCVTL(d, n) NEON2(0x0E617800, d, n)

@@ -15,7 +15,7 @@ const (
 )
 
 // Sums are the totals that a [Pass] gathers.
-type Sums [4]float64
+type Sums [6]float64
 
 // Pass works on the elements from start up to end of one tensor. Calls on different ranges run at
 // the same time.

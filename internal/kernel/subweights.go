@@ -16,9 +16,9 @@ type Subweights struct {
 type Component struct {
 	// Leak is the part of the mean that decays after the update.
 	Leak float32
-	// Rate multiplies the gradient in [Subweights.Descend].
-	Rate float32
-	// Relax is the part of the way to Prior that a variance moves after [Kalman.Update].
+	// Gain multiplies the gradient in [Subweights.Descend], and the variance in [Kalman.Update].
+	Gain float32
+	// Relax is the part of the way to Prior that a variance then moves.
 	Relax, Prior float32
 }
 
@@ -34,19 +34,22 @@ func RowStride(length int) int {
 }
 
 // Descend moves each mean against the gradient at its component's rate, lets it decay, and
-// rebuilds the weights from start up to end.
-func (s *Subweights) Descend(start, end int) {
+// rebuilds the weights from start up to end. To each component's entry of slopes it adds the product
+// of the gradient with the means from before the step.
+func (s *Subweights) Descend(start, end int, slopes []Lanes) {
+	slopes = slopes[:len(s.Components)]
 	n := assemblyPart(end-start, subweightWidth)
 	if n > 0 {
 		s.checkBounds(end)
-		descendAssembly(s, start, start+n)
+		descendAssembly(s, start, start+n, &slopes[0])
 	}
 	for j := start + n; j < end; j++ {
 		gradient := s.Gradient[j]
 		var value float32
 		for i, c := range s.Components {
 			mean := &s.Mean[i*s.Stride+j]
-			*mean = c.decay(*mean - float32(c.Rate*gradient))
+			slopes[i][uint(j-start)%laneCount] += float32(gradient * *mean)
+			*mean = c.decay(*mean - float32(c.Gain*gradient))
 			value += *mean
 		}
 		s.Value[j] = value

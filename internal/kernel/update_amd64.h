@@ -6,6 +6,8 @@
 #define FIRST    (R8)(AX*1)
 #define SECOND   (R9)(AX*1)
 #define PSI      (R10)(AX*1)
+#define TRACE    (R11)(AX*1)
+#define TARGET   (R12)(AX*1)
 
 // AHEAD is how many bytes ahead to prefetch. The processor's own prefetcher stops at each page.
 #define AHEAD 2048

@@ -54,7 +54,7 @@ EIGHT_OF(tinyGradient<>, TINY_GRADIENT_BITS)
 	FLUSH(gap, tinyState<>)  \
 	VMOVUPS gap, moment
 
-// ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights.
+// ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights. It leaves the descent in Y0.
 #define ADAM_MOVE \
 	APPROACH(SECOND, Y1, GAIN2) \
 	VSUBPS  FIRST, Y0, Y0       \
@@ -96,15 +96,24 @@ loop:
 	VFMADD231PD psi, psi, Y6 \
 	VFMADD231PD e, e, Y7
 
-// func aliseAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][4]float64)
-TEXT ·aliseAssembly(SB), NOSPLIT, $0-64
+// ADD_TO_RATE_SUM adds a*b to one of the rate's sums, which stay in memory for want of registers.
+#define ADD_TO_RATE_SUM(index, a, b) \
+	VMULPS  a, b, Y3                               \
+	VADDPS  (aliseSums_rate+32*index)(R13), Y3, Y3 \
+	VMOVUPS Y3, (aliseSums_rate+32*index)(R13)
+
+// func aliseAssembly(w, grad, m, v, psi, trace, target *float32, n int, s *AdamStep, lanes *aliseSums)
+TEXT ·aliseAssembly(SB), NOSPLIT, $0-80
 	MOVQ         w+0(FP), DI
 	MOVQ         grad+8(FP), SI
 	MOVQ         m+16(FP), R8
 	MOVQ         v+24(FP), R9
 	MOVQ         psi+32(FP), R10
-	MOVQ         n+40(FP), CX
-	MOVQ         s+48(FP), DX
+	MOVQ         trace+40(FP), R11
+	MOVQ         target+48(FP), R12
+	MOVQ         n+56(FP), CX
+	MOVQ         s+64(FP), DX
+	MOVQ         lanes+72(FP), R13
 	LOAD_ADAM_STEP(DX)
 	VBROADCASTSS AdamStep_PsiKeep(DX), Y13
 	VBROADCASTSS AdamStep_PsiGain(DX), Y14
@@ -133,14 +142,29 @@ loop:
 	VMOVUPS Y2, PSI
 
 	ADAM_MOVE
+	TESTQ R11, R11
+	JZ    next
+
+	VMOVUPS      TARGET, Y1
+	FLUSH(Y1, tinyGradient<>)
+	VMOVUPS      TRACE, Y2
+	ADD_TO_RATE_SUM(0, Y1, Y2)
+	ADD_TO_RATE_SUM(1, Y1, Y1)
+	ADD_TO_RATE_SUM(2, Y2, Y2)
+	VBROADCASTSS AdamStep_TraceKeep(DX), Y1
+	VMULPS       Y1, Y2, Y2
+	VADDPS       Y0, Y2, Y2
+	FLUSH(Y2, tinyGradient<>)
+	VMOVUPS      Y2, TRACE
+
+next:
 	ADDQ $32, AX
 	CMPQ AX, CX
 	JB   loop
 
-	MOVQ    lanes+56(FP), DX
-	VMOVUPD Y5, (DX)
-	VMOVUPD Y6, 32(DX)
-	VMOVUPD Y7, 64(DX)
+	VMOVUPD Y5, (R13)
+	VMOVUPD Y6, 32(R13)
+	VMOVUPD Y7, 64(R13)
 	VZEROUPPER
 	RET
 

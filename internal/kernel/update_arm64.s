@@ -10,6 +10,8 @@
 #define FIRST    R2
 #define SECOND   R3
 #define PSI      R4
+#define TRACE    R10
+#define TARGET   R11
 
 #define GAIN1    16
 #define GAIN2    17
@@ -18,6 +20,7 @@
 #define SHRINK   20
 #define PSI_KEEP 21
 #define PSI_GAIN 22
+#define TRACE_KEEP 23
 
 #define FLUSH(x)          FLUSH4S(x, 30, 7)
 #define FLUSH_GRADIENT(x) FLUSH4S(x, 31, 7)
@@ -54,7 +57,7 @@
 	FADD4S(moment, moment, gap) \
 	FLUSH(moment)
 
-// ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights.
+// ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights. It leaves the descent in V3.
 #define ADAM_MOVE \
 	VLD1   (FIRST), [V3.S4]    \
 	VLD1   (W), [V4.S4]        \
@@ -95,19 +98,33 @@ loop:
 	VFMLA V5.D2, V5.D2, h.D2 \
 	VFMLA V6.D2, V6.D2, q.D2
 
-// func aliseAssembly(w, grad, m, v, psi *float32, n int, s *AdamStep, lanes *[3][4]float64)
-TEXT ·aliseAssembly(SB), NOSPLIT, $0-64
+// ADD_TO_RATE_SUM adds a*b to the four lanes in sum, and swaps them with the other four, whose turn is next.
+#define ADD_TO_RATE_SUM(sum, other, a, b) \
+	FMUL4S(5, a, b)                   \
+	FADD4S(5, sum, 5)                 \
+	MOV16B(sum, other)                \
+	MOV16B(other, 5)
+
+// func aliseAssembly(w, grad, m, v, psi, trace, target *float32, n int, s *AdamStep, lanes *aliseSums)
+TEXT ·aliseAssembly(SB), NOSPLIT, $0-80
 	MOVD w+0(FP), W
 	MOVD grad+8(FP), GRADIENT
 	MOVD m+16(FP), FIRST
 	MOVD v+24(FP), SECOND
 	MOVD psi+32(FP), PSI
-	MOVD n+40(FP), R5
-	MOVD s+48(FP), R6
+	MOVD trace+40(FP), TRACE
+	MOVD target+48(FP), TARGET
+	MOVD n+56(FP), R5
+	MOVD s+64(FP), R6
 	LOAD_ADAM_STEP
 	BROADCAST(AdamStep_PsiKeep, V21)
 	BROADCAST(AdamStep_PsiGain, V22)
-	MOVD lanes+56(FP), R8
+	BROADCAST(AdamStep_TraceKeep, V23)
+	MOVD lanes+72(FP), R8
+	ADD  $aliseSums_rate, R8, R12
+	ADD  $48, R12, R13
+	VLD1 (R12), [V8.S4, V9.S4, V10.S4]
+	VLD1 (R13), [V11.S4, V12.S4, V13.S4]
 	ADD  $48, R8, R9
 	VLD1 (R8), [V24.D2, V25.D2, V26.D2]
 	VLD1 (R9), [V27.D2, V28.D2, V29.D2]
@@ -130,11 +147,27 @@ loop:
 	VST1.P [V3.S4], 16(PSI)
 
 	ADAM_MOVE
+	CBZ TRACE, next
+
+	VLD1.P 16(TARGET), [V1.S4]
+	FLUSH_GRADIENT(1)
+	VLD1   (TRACE), [V2.S4]
+	ADD_TO_RATE_SUM(8, 9, 1, 2)
+	ADD_TO_RATE_SUM(10, 11, 1, 1)
+	ADD_TO_RATE_SUM(12, 13, 2, 2)
+	FMUL4S(2, 2, TRACE_KEEP)
+	FADD4S(2, 2, 3)
+	FLUSH_GRADIENT(2)
+	VST1.P [V2.S4], 16(TRACE)
+
+next:
 	SUBS $4, R5
 	BNE  loop
 
 	VST1 [V24.D2, V25.D2, V26.D2], (R8)
 	VST1 [V27.D2, V28.D2, V29.D2], (R9)
+	VST1 [V8.S4, V9.S4, V10.S4], (R12)
+	VST1 [V11.S4, V12.S4, V13.S4], (R13)
 	RET
 
 // func sgdAssembly(w, grad, velocity *float32, n int, s *SGDStep)

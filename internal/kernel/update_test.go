@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	testAdamStep = AdamStep{Gain1: 0.11, Gain2: 0.003, Rate: 0.01, Epsilon: 1e-8, Shrink: 0.999, PsiKeep: 0.97, PsiGain: 0.004}
+	testAdamStep = AdamStep{Gain1: 0.11, Gain2: 0.003, Rate: 0.01, Epsilon: 1e-8, Shrink: 0.999, PsiKeep: 0.97, PsiGain: 0.004, TraceKeep: 0.9}
 	testSGDStep  = SGDStep{Momentum: 0.9, WeightDecay: 0.01, GradientRate: 0.1, VelocityRate: 0.09}
 )
 
@@ -24,6 +24,12 @@ func TestUpdateAssemblyMatchesItsTwin(t *testing.T) {
 			compareTwins(t, func(a *arena, n int) Sums {
 				AdamW(a.vector(n, scale), a.vector(n, scale), a.vector(n, scale), a.positive(n, scale*scale), &testAdamStep)
 				return Sums{}
+			})
+		})
+		t.Run(fmt.Sprint("TracedALiSE/", scale), func(t *testing.T) {
+			compareTwins(t, func(a *arena, n int) Sums {
+				w, g, m, trace, target := a.vector(n, scale), a.vector(n, scale), a.vector(n, scale), a.vector(n, scale), a.vector(n, scale)
+				return TracedALiSE(w, g, m, a.positive(n, scale*scale), a.vector(n, scale*scale), trace, target, &testAdamStep)
 			})
 		})
 		t.Run(fmt.Sprint("ALiSE/", scale), func(t *testing.T) {

@@ -8,6 +8,10 @@ import (
 	"strings"
 )
 
+// Learned begins the names of the vectors that only an optimizer that tunes itself has. A run that was
+// saved without them continues with fixed settings.
+const Learned = "learned/"
+
 // State has the fields of optimizer.State, so either converts to the other. An optimizer keeps all
 // of its running state in the slices of one State, which makes saving and loading one line each.
 type State struct {
@@ -70,6 +74,26 @@ func (s State) Load(saved State, notNegative ...string) error {
 	}
 	return err
 }
+
+// LoadOptional is Load for a state whose vectors under [Learned] may be absent, here or in saved. It
+// reports whether both had them. If not, it loads the others alone.
+func (s State) LoadOptional(saved State, notNegative ...string) (learned bool, err error) {
+	own, other := s.Fixed(), saved.Fixed()
+	if own.size() == s.size() || other.size() == saved.size() {
+		return false, own.Load(other, notNegative...)
+	}
+	return true, s.Load(saved, notNegative...)
+}
+
+// Fixed is like Save, without the vectors under [Learned].
+func (s State) Fixed() State {
+	fixed := s.Save()
+	maps.DeleteFunc(fixed.Float32, func(name string, _ []float32) bool { return strings.HasPrefix(name, Learned) })
+	maps.DeleteFunc(fixed.Float64, func(name string, _ []float64) bool { return strings.HasPrefix(name, Learned) })
+	return fixed
+}
+
+func (s State) size() int { return len(s.Float32) + len(s.Float64) }
 
 // Copy is Load without the checks.
 func (s State) Copy(saved State) {
