@@ -13,18 +13,34 @@ import (
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
-// unscored is how many rows at the start of a stream are left out of its score.
-const unscored = 100
+const (
+	// unscored is how many rows at the start of a stream are left out of its score.
+	unscored = 100
+	// late is how many rows a late label is withheld for.
+	late = 48
+)
 
 // Contender is an optimizer of this module.
 type Contender struct {
 	Method optimizer.Method
 	// Anneal gives a run by epochs a warm-up over its first twentieth, and then a cosine down to 0.
 	Anneal bool
+	// AlsoLate follows a stream a second time, with late labels.
+	AlsoLate bool
 }
 
 // Run trains one seed of a task.
 func (t Task) Run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, seed int) (Score, error) {
+	score, err := t.run(ctx, runtime, c, seed, 0)
+	if err != nil || !t.Stream || !c.AlsoLate {
+		return score, err
+	}
+	delayed, err := t.run(ctx, runtime, c, seed, late)
+	score.LateLoss, score.LateAccuracy = delayed.Loss, delayed.Accuracy
+	return score, err
+}
+
+func (t Task) run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, seed, delay int) (Score, error) {
 	file, err := safetensors.Read(filepath.Join(t.Folder, "data.safetensors"))
 	if err != nil {
 		return Score{}, err
@@ -49,7 +65,7 @@ func (t Task) Run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 	}
 	defer trainer.Close()
 	if t.Stream {
-		return follow(ctx, trainer, training, file.Tensors["units"])
+		return follow(ctx, trainer, training, file.Tensors["units"], delay)
 	}
 	size := batches.Shape()[1]
 	for step := range batches.Shape()[0] {
@@ -61,19 +77,29 @@ func (t Task) Run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 	return validate(ctx, trainer, table{file.Tensors["validation_inputs"], file.Tensors["validation_targets"]})
 }
 
-// follow scores each row before it is learned. Its unit turns a loss back into the data's own units.
-func follow(ctx context.Context, trainer *train.Trainer, stream table, units *tensor.Tensor) (Score, error) {
+// follow scores each row, and learns it delay rows later. Its unit turns a loss back into the data's own units.
+func follow(ctx context.Context, trainer *train.Trainer, stream table, units *tensor.Tensor, delay int) (Score, error) {
 	var score Score
 	scored := float64(stream.rows() - unscored)
 	for row := range stream.rows() {
 		batch := stream.gather(1, func(int) int { return row })
-		result, err := trainer.Step(ctx, batch)
+		answer := trainer.Step
+		if delay > 0 {
+			answer = trainer.Evaluate
+		}
+		result, err := answer(ctx, batch)
 		if err != nil {
 			return Score{}, err
 		}
 		if row >= unscored {
 			score.Loss += result.Loss * units.At(row) / scored
 			score.Accuracy += accuracy(result, batch[graph.Target]) / scored
+		}
+		if delay > 0 && row >= delay {
+			trainer.SetLabelAge(int64(delay))
+			if _, err := trainer.Step(ctx, stream.gather(1, func(int) int { return row - delay })); err != nil {
+				return Score{}, err
+			}
 		}
 	}
 	return score, nil

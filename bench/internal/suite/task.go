@@ -28,6 +28,9 @@ type Task struct {
 type Score struct {
 	Loss     float64 `json:"loss"`
 	Accuracy float64 `json:"accuracy"`
+	// These are a stream's scores when each label comes 48 rows late, if that was tried.
+	LateLoss     float64 `json:"late_loss,omitempty"`
+	LateAccuracy float64 `json:"late_accuracy,omitempty"`
 }
 
 // Tasks lists the prepared tasks whose names match.
@@ -59,7 +62,7 @@ func (t Task) Mean(contender string, run func(seed int) (Score, error)) (Score, 
 		err := readJSON(path, &score)
 		if os.IsNotExist(err) && run != nil {
 			if score, err = run(seed); err == nil {
-				err = writeJSON(path, score)
+				err = WriteJSON(path, score)
 			}
 		}
 		if err != nil {
@@ -67,6 +70,8 @@ func (t Task) Mean(contender string, run func(seed int) (Score, error)) (Score, 
 		}
 		mean.Loss += score.Loss / float64(len(Seeds))
 		mean.Accuracy += score.Accuracy / float64(len(Seeds))
+		mean.LateLoss += score.LateLoss / float64(len(Seeds))
+		mean.LateAccuracy += score.LateAccuracy / float64(len(Seeds))
 	}
 	return mean, nil
 }
@@ -79,7 +84,8 @@ func readJSON(path string, value any) error {
 	return json.Unmarshal(text, value)
 }
 
-func writeJSON(path string, value any) error {
+// WriteJSON stores a value in a file.
+func WriteJSON(path string, value any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err

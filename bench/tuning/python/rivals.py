@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,10 +23,13 @@ from vowpalwabbit import Workspace
 Data = dict[str, Tensor]
 Score = dict[str, float]
 Record = dict[int, float]
-# A learner answers a record, and then learns its target. An answer is a number, or each class's probability.
-Learner = Callable[[Record, Any], Any]
+# A learner answers a record, and learns a record's target. An answer is a number, or each class's probability.
+Learner = tuple[Callable[[Record], Any], Callable[[Record, Any], Any]]
 
-UNSCORED = 100  # rows at the start of a stream, as in bench/internal/suite
+# These two are as in bench/internal/suite.
+UNSCORED = 100
+LATE = 48
+WORST = 1e30  # the loss of an answer that has diverged
 LEAST_PROBABILITY = 1e-3  # spares a forest the infinite loss of a class that no tree voted for
 
 
@@ -59,12 +63,13 @@ def by_epochs(name: str, task: Epochs, data: Data, seed: int) -> Score:
 
 
 def river_learner(model: Any, classes: int) -> Learner:
-    def step(record: Record, target: Any) -> Any:
-        answer = model.predict_proba_one(record) if classes else model.predict_one(record)
-        model.learn_one(record, target)
-        return [answer.get(label, 0) for label in range(classes)] if classes else answer
+    def answer(record: Record) -> Any:
+        if not classes:
+            return model.predict_one(record)
+        shares = model.predict_proba_one(record)
+        return [shares.get(label, 0) for label in range(classes)]
 
-    return step
+    return answer, model.learn_one
 
 
 def river_linear(classes: int, _seed: int) -> Learner:
@@ -79,25 +84,37 @@ def river_forest(classes: int, seed: int) -> Learner:
 def vowpal_wabbit(classes: int, _seed: int) -> Learner:
     model = Workspace(f"--quiet --oaa {classes} --probabilities --loss_function logistic" if classes else "--quiet")
 
-    def step(record: Record, target: Any) -> Any:
-        features = " ".join(f"x{column}:{value}" for column, value in record.items())
-        answer = model.predict(f"| {features}")
-        model.learn(f"{target + 1 if classes else target} | {features}")
-        return answer
+    def text(record: Record) -> str:
+        return "| " + " ".join(f"x{column}:{value}" for column, value in record.items())
 
-    return step
+    return (
+        lambda record: model.predict(text(record)),
+        lambda record, target: model.learn(f"{target + 1 if classes else target} {text(record)}"),
+    )
 
 
 def on_stream(start: Callable[[int, int], Learner], data: Data, seed: int) -> Score:
+    """Scores each row twice: just before it is learned, and LATE rows earlier."""
     classes = 0 if data["targets"].is_floating_point() else int(data["targets"].max()) + 1
-    learner, losses, hits = start(classes, seed), [], []
-    rows = zip(data["inputs"].tolist(), data["targets"].flatten().tolist(), data["units"].tolist(), strict=True)
-    for inputs, target, unit in rows:
-        answer = learner(dict(enumerate(inputs)), target)
-        losses.append(-math.log(max(answer[target], LEAST_PROBABILITY)) if classes else unit * (answer - target) ** 2)
-        hits.append(classes > 0 and answer.index(max(answer)) == target)
-    scored = len(losses) - UNSCORED
-    return {"loss": sum(losses[UNSCORED:]) / scored, "accuracy": sum(hits[UNSCORED:]) / scored}
+    answer, learn = start(classes, seed)
+    records = [dict(enumerate(inputs)) for inputs in data["inputs"].tolist()]
+    targets, units = data["targets"].flatten().tolist(), data["units"].tolist()
+    score: Score = defaultdict(float)
+    for learned, record in enumerate(records):
+        for prefix, row in [("", learned), ("late_", learned + LATE)]:
+            if UNSCORED <= row < len(records):
+                for name, value in judge(answer(records[row]), targets[row], units[row]).items():
+                    score[prefix + name] += value / (len(records) - UNSCORED)
+        learn(record, targets[learned])
+    return score
+
+
+def judge(answer: Any, target: Any, unit: float) -> Score:
+    if isinstance(answer, list):
+        loss = -math.log(max(answer[target], LEAST_PROBABILITY))
+        return {"loss": loss, "accuracy": answer.index(max(answer)) == target}
+    squared = min(unit * (answer - target) * (answer - target), WORST)
+    return {"loss": squared if math.isfinite(squared) else WORST}
 
 
 def main(root: Path, pattern: str) -> None:

@@ -61,6 +61,14 @@ def mnist() -> Table:
     return pixels.reshape(-1, 14, 2, 14, 2).mean((2, 4)) / 255, labels
 
 
+def relabelled() -> Table:
+    """Returns those digits in a random order. Halfway, four of the labels trade places for good."""
+    pixels, labels = mnist()
+    order = np.random.default_rng(0).permutation(len(labels))
+    first, second = np.split(labels[order], 2)
+    return pixels[order].reshape(len(order), -1), np.concatenate([first, np.where(second < 4, 3 - second, second)])
+
+
 def lagged(series: Array, lags: int) -> Table:
     windows = np.lib.stride_tricks.sliding_window_view(np.asarray(series, float), lags + 1)
     return windows[:, :-1], windows[:, -1]
