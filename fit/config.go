@@ -146,7 +146,7 @@ const defaultInterval = 30 * time.Second
 // fillDefaults sets what is still zero. Where a zero is a value, Exact keeps it.
 func (c *Config) fillDefaults(loop loop) {
 	if c.Optimizer == nil {
-		c.Optimizer = alise.DefaultAdam()
+		c.Optimizer = alise.Auto()
 	}
 	if c.Observe == nil {
 		c.Observe = func(Event) {}

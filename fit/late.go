@@ -122,6 +122,7 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	}
 	batch := train.Batch(answered.Batch)
 	batch[graph.Target] = target
+	s.run.trainer.SetLabelAge(s.taken.Load() - answered.Row)
 	switch {
 	case s.run.task.State != nil:
 		err = s.addStep(ctx, batch)

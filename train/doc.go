@@ -3,7 +3,7 @@
 // A [Trainer] joins a model, a loss and an optimizer. ONNX Runtime computes the outputs and
 // gradients, and the trainer updates the weights in the same memory between runs:
 //
-//	t, err := train.New(runtime, model, train.Config{Loss: graph.CrossEntropy(), Optimizer: alise.DefaultAdam()})
+//	t, err := train.New(runtime, model, train.Config{Loss: graph.CrossEntropy(), Optimizer: alise.Auto()})
 //	result, err := t.Step(ctx, train.Batch{"input": x, "target": y})
 //	outputs, err := t.Predict(ctx, train.Batch{"input": x})
 //	err = t.Export("trained.onnx")

@@ -25,7 +25,7 @@ var (
 	ErrLocked = checkpoint.ErrLocked
 )
 
-var errNoOptimizer = invalidConfig(errors.New("no optimizer is set, so the trainer only predicts, evaluates and exports; alise.DefaultAdam() is a good start"))
+var errNoOptimizer = invalidConfig(errors.New("no optimizer is set, so the trainer only predicts, evaluates and exports; alise.Auto() is a good start"))
 
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrCheckpointDamaged, fmt.Errorf(format, args...))

@@ -72,6 +72,9 @@ var captions = map[string][2]string{
 	"accuracy": {"Accuracy"},
 	"mae":      {"Mean absolute error"},
 	"beta2":    {"Learned β₂", "One curve for each tensor. Nearer to 1 is a longer memory."},
+	"rate":     {"Learned learning rate", "One curve for each tensor, before any schedule."},
+	"variance": {"Learned variance of each timescale", "How far the filter expects weights to move on each timescale, in examples. Low drift variances mean steady data."},
+	"noise":    {"Learned noise", "The variance of the targets around the predictions, in the loss's units."},
 	"share":    {"Share of each timescale", "How the weights' uncertainty divides among timescales, in examples."},
 	"kappa":    {"Damping κ", "Larger values mean that the filter holds its steps back more."},
 }

@@ -102,7 +102,7 @@ func (h *history) add(p runlog.Point) bool {
 
 // inOrder sorts names with the usual ones first, then numbers by size, then the rest.
 func inOrder[T any](named map[string]T) []string {
-	usual := []string{"loss", "accuracy", "mae", "train", "validation", "prequential", "recent", "beta2", "share"}
+	usual := []string{"loss", "accuracy", "mae", "train", "validation", "prequential", "recent", "rate", "beta2", "variance", "noise", "share"}
 	rank := func(name string) float64 {
 		if i := slices.Index(usual, name); i >= 0 {
 			return float64(i - len(usual))

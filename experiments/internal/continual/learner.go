@@ -16,7 +16,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
-var ekf = online.Untuned("Variational EKF, untuned", vekf.Default())
+var ekf = online.Untuned("Variational EKF, untuned", vekf.Default().Fixed())
 
 // learner is a trainer of a classifier with one input.
 type learner struct {

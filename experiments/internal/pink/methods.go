@@ -63,7 +63,7 @@ func driftKnob(start float64) []online.Knob {
 
 func variational(name string, rule vekf.Rule, fisher optimizer.FisherEstimate, drift float64) online.Contender {
 	return online.Contender{Name: name, Knobs: driftKnob(drift), Method: func(values []float64) optimizer.Method {
-		v := vekf.FrozenAnchor()
+		v := vekf.FrozenAnchor().Fixed()
 		v.DriftVariance, v.Rule, v.Fisher = values[0], rule, fisher
 		return v
 	}}
@@ -88,7 +88,7 @@ func regressionMethods() []method {
 	return append(optimizers(
 		optimalFull(),
 		variational(nameTuned, vekf.Marginal, optimizer.FisherNone, 8),
-		online.Untuned("Variational EKF, default", vekf.Default()),
+		online.Untuned("Variational EKF, default", vekf.Default().Fixed()),
 		variational(nameUndamped, vekf.Undamped, optimizer.FisherExact, 1),
 		fixedRate(0.04, 0.5),
 		online.SGD(0.028),
@@ -100,7 +100,7 @@ func classificationMethods() []method {
 	return append(optimizers(
 		tunedFull(3),
 		variational(nameTuned, vekf.Marginal, optimizer.FisherNone, 4),
-		online.Untuned("Variational EKF, default", vekf.Default()),
+		online.Untuned("Variational EKF, default", vekf.Default().Fixed()),
 		variational(nameUndamped, vekf.Undamped, optimizer.FisherExact, 2),
 		fixedRate(0.08, 0.25),
 		online.SGD(0.057),

@@ -7,11 +7,12 @@ import (
 
 // ALiSE holds what [alise.Adam] adds to Adam.
 type ALiSE struct {
-	Beta2Min    *float64 `key:"beta2_min" min:"0" max:"1"`
-	Beta2Max    *float64 `key:"beta2_max" min:"0" max:"1"`
-	AdaptBeta1  bool     `key:"adapt_beta1"`
-	SecondBatch bool     `key:"second_batch"`
-	Global      bool     `key:"global"`
+	RateRule    alise.RateRule `key:"rate_rule" choices:"marthe,hypergradient,smd"`
+	Beta2Min    *float64       `key:"beta2_min" min:"0" max:"1"`
+	Beta2Max    *float64       `key:"beta2_max" min:"0" max:"1"`
+	AdaptBeta1  bool           `key:"adapt_beta1"`
+	SecondBatch bool           `key:"second_batch"`
+	Global      bool           `key:"global"`
 	Adaptation
 }
 
@@ -28,7 +29,10 @@ type Adaptation struct {
 
 func (o Optimizer) alise() optimizer.Method {
 	method := alise.DefaultAdam()
-	override(&method.LearningRate, o.LearningRate)
+	method.LearningRate, method.RateRule = 0, o.ALiSE.RateRule
+	if o.LearningRate != nil {
+		method.LearningRate, method.RateRule = *o.LearningRate, ""
+	}
 	method.WeightDecay, method.Beta1, method.Beta2, method.Epsilon = o.WeightDecay, o.Beta1, o.Beta2, o.Epsilon
 	own := o.ALiSE
 	method.Beta2Min, method.Beta2Max = own.Beta2Min, own.Beta2Max

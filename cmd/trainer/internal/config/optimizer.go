@@ -56,12 +56,12 @@ var methods = map[string]struct {
 }
 
 func defaultOptimizer() Optimizer {
-	adam := alise.DefaultAdam()
+	adam := alise.Auto()
 	return Optimizer{
 		Name: "alise", Momentum: optimizer.DefaultSGD().Momentum,
 		Beta1: adam.Beta1, Beta2: adam.Beta2, Epsilon: adam.Epsilon,
 		Accumulate: 1, Schedule: defaultSchedule(),
-		ALiSE: ALiSE{Adaptation: Adaptation(adam.Adaptation)},
+		ALiSE: ALiSE{RateRule: adam.RateRule, Adaptation: Adaptation(adam.Adaptation)},
 		VEKF:  defaultVEKF(), FullEKF: defaultFullEKF(), Multiscale: defaultMultiscale(),
 	}
 }

@@ -16,7 +16,7 @@ func TestANameAloneGivesTheLibrarysDefaults(t *testing.T) {
 	adamW := optimizer.DefaultAdamW()
 	adamW.WeightDecay = 0 // The config has one default decay for every optimizer.
 	want := map[string]optimizer.Method{
-		"alise": alise.DefaultAdam(), "adamw": adamW, "sgd": optimizer.DefaultSGD(),
+		"alise": alise.Auto(), "adamw": adamW, "sgd": optimizer.DefaultSGD(),
 		"vekf": vekf.Default(), "full_ekf": vekf.DefaultFull(), "multiscale": vekf.DefaultFixedRate(),
 	}
 	for _, name := range Choices("optimizer.name") {
@@ -74,6 +74,14 @@ func TestALearningRateUnderTheEKFIsNotedAndIgnored(t *testing.T) {
 	c := mustLoad(t, minimal+"optimizer: {learning_rate: 0.1, weight_decay: 0}", "optimizer.name=vekf")
 	equal[optimizer.Method](t, "method", c.Optimizer.method(), vekf.Default())
 	equal(t, "ignored", c.Ignored(), []string{"optimizer.learning_rate"})
+}
+
+func TestAGivenRateIsFixed(t *testing.T) {
+	for _, rate := range []float64{0, 0.003} {
+		want := alise.DefaultAdam()
+		want.LearningRate = rate
+		equal[optimizer.Method](t, "method", mustLoad(t, minimal, fmt.Sprint("optimizer.learning_rate=", rate)).Optimizer.method(), want)
+	}
 }
 
 func TestGroupsHaveTheirOwnRates(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 // VEKF sets up [vekf.Variational]. What is not set comes from the preset.
 type VEKF struct {
 	Preset string `key:"preset" choices:"default,transformer,pretrained,frozen_anchor,stationary"`
+	Adapt  bool   `key:"adapt"`
 	Prior
 	MinFanIn        *float64  `key:"min_fan_in" min:"0"`
 	Rule            vekf.Rule `key:"rule" choices:"marginal,precision,undamped"`
@@ -51,7 +52,7 @@ var fisherEstimates = map[string]optimizer.FisherEstimate{
 }
 
 func defaultVEKF() VEKF {
-	return VEKF{Preset: "default", Rule: vekf.Default().Rule, Fisher: "gradient"}
+	return VEKF{Preset: "default", Adapt: true, Rule: vekf.Default().Rule, Fisher: "gradient"}
 }
 
 func defaultFullEKF() FullEKF { return FullEKF{MaxBytes: vekf.DefaultFull().MaxBytes} }
@@ -72,6 +73,7 @@ func (o Optimizer) vekf() optimizer.Method {
 	own := o.VEKF
 	method := presets[own.Preset]()
 	own.override(&method.Timescales, &method.StaticVariance, &method.DriftVariance, &method.NoiseVariance)
+	method.Adapt = own.Adapt
 	override(&method.MinFanIn, own.MinFanIn)
 	method.Rule, method.Fisher, method.SharedVariances = own.Rule, fisherEstimates[own.Fisher], own.SharedVariances
 	return method

@@ -91,7 +91,9 @@ func (j *Job) explainDivergence(err error, hasFolder bool) error {
 
 func (j *Job) remedies() string {
 	c, remedies := j.Config, []string{"Things to try:"}
-	if c.Optimizer.Reads("learning_rate") {
+	if c.Optimizer.Name == "alise" && c.Optimizer.LearningRate == nil {
+		remedies = append(remedies, "set a low optimizer.learning_rate, such as 0.0001, in place of the learned one")
+	} else if c.Optimizer.Reads("learning_rate") {
 		remedies = append(remedies, "divide optimizer.learning_rate by 10")
 	}
 	if c.Optimizer.ClipNorm == 0 {

@@ -11,8 +11,7 @@ data:
   validation_split: 0.2
   batch_size: 32
 optimizer:
-  name: alise # or vekf, which needs no learning rate; also adamw, sgd, multiscale
-  learning_rate: 0.003
+  name: alise # learns its own rate; also vekf, adamw, sgd, multiscale
 run:
   dir: runs/digits
   epochs: 20

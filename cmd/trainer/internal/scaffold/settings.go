@@ -37,23 +37,18 @@ func (p *planner) describeData(set *data.Set) {
 	}
 }
 
-// chooseSchedule sets the rate and the length of a run on so many rows.
+// chooseSchedule sets the optimizer and the length of a run on so many rows.
 func (p *planner) chooseSchedule(rows int, canSplit bool) {
-	const fewestEpochs, mostEpochs, smallModel, largeModel = 5, 150, 100_000, 1_000_000
+	const fewestEpochs, mostEpochs, largeModel = 5, 150, 1_000_000
 	if canSplit && p.given.Data.Validation == "" {
 		p.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch. Of a series, it is the latest.")
 		rows = int(float64(rows) * (1 - heldOut))
 	}
-	rate, steps, why := 0.001, 2000, "The usual rate."
-	if weights := p.countWeights(); weights > largeModel {
-		rate, steps, why = 0.0001, 200, "A gentle rate, since a model of this size has most likely been trained before."
-	} else if weights < smallModel {
-		rate, why = 0.003, "A brisk rate, which suits a small model."
+	steps := 2000
+	if p.countWeights() > largeModel {
+		steps = 200 // A model of this size has most likely been trained before.
 	}
-	p.set("optimizer.name", "alise", "Adam that learns its own memory. The others are vekf, which needs no rate, adamw, sgd, multiscale and full_ekf.")
-	if !p.given.Given("optimizer.name") {
-		p.set("optimizer.learning_rate", rate, "%s", why)
-	}
+	p.set("optimizer.name", "alise", "Adam that learns its own rate. For a stream use vekf. The others are adamw, sgd, multiscale and full_ekf.")
 	batchSize := p.given.Data.BatchSize
 	epochs := min(max(steps/((max(rows, 1)-1)/batchSize+1), fewestEpochs), mostEpochs)
 	p.set("run.dir", p.freeRunDir(), "Takes the trained model.onnx, checkpoints, metrics.jsonl and report.html.")

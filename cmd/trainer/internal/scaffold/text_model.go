@@ -121,10 +121,10 @@ func (p *planner) scheduleFineTuning(rows int) {
 	if !p.isPretrained() {
 		return
 	}
-	batchSize, rate := 16, 0.0001
+	batchSize := 16
 	switch p.task.Loss.Kind {
 	case graph.LossContrastive:
-		batchSize, rate = 32, 0.00002
+		batchSize = 32
 	case graph.LossNextToken:
 		batchSize = 4
 	}
@@ -134,17 +134,10 @@ func (p *planner) scheduleFineTuning(rows int) {
 	case p.task.Loss.Kind == graph.LossNextToken:
 		p.set("model.lora.rank", 8, "Small adapters train in place of the weights, which needs far less memory.")
 	case quantized > 0 && p.model.HasNewHead():
-		rate = 0.01
 		p.set("model.train", "head.*", "%s", p.doubt("The model is quantised, so only its new head trains; its float version would learn more."))
-	}
-	if written, err := p.config(); err == nil && written.Model.LoRA.Rank > 0 {
-		rate = 0.0005
 	}
 	if p.set("data.batch_size", batchSize, "A batch is padded to its longest text."); p.given.Given("data.batch_size") {
 		batchSize = p.given.Data.BatchSize
-	}
-	if !p.given.Given("optimizer.name") {
-		p.set("optimizer.learning_rate", rate, "A usual rate for this way of fine-tuning.")
 	}
 	steps := max(int(float64(rows)*(1-heldOut))/batchSize, 1)
 	p.set("run.epochs", min(max(fewestSteps/steps, fewestEpochs), mostEpochs), "Passes over the data. Raise it and run again to go on.")
