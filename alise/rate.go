@@ -35,8 +35,10 @@ func (r RateRule) check() error {
 
 // These were chosen on the tuning tasks of bench/tuning. docs/alise.md gives the recursion.
 const (
-	// startingRate times a tensor's scale and tolerance is low enough for pretrained weights.
-	startingRate = 1e-3
+	// startingRate times a tensor's scale and tolerance is where its rate starts, in a model of usualSize weights.
+	// A larger one has most likely been trained before, so that falls as the size's cube root. A smaller one
+	// gains up to mostHeadStart times.
+	startingRate, usualSize, mostHeadStart = 1e-3, 1e6, 2
 	// A rate stays between these multiples of its starting value.
 	leastGrowth, mostGrowth = 1e-3, 3e3
 
@@ -93,10 +95,15 @@ func newRates(rule RateRule, parameters []optimizer.Parameter, state contract.St
 		steps:         &counts[0], count: &counts[1], peak: &counts[2],
 		cosines: make([]float64, n),
 	}
+	weights := 0
+	for _, p := range parameters {
+		weights += len(p.Value)
+	}
+	start := startingRate * min(math.Cbrt(usualSize/float64(max(weights, 1))), mostHeadStart)
 	for t, p := range parameters {
 		blocks, rest := len(p.Value)/kernel.BlockSize, len(p.Value)%kernel.BlockSize
 		r.traces = append(r.traces, state.Vector(contract.Learned+"trace/"+p.Name, blocks*tracedWeights+min(rest, tracedWeights)))
-		r.start[t] = startingRate * contract.Scale(p) * contract.Tolerance(p)
+		r.start[t] = start * contract.Scale(p) * contract.Tolerance(p)
 	}
 	copy(r.rate, r.start)
 	return r

@@ -95,7 +95,7 @@ func TestANewHeadStartsFasterThanItsBody(t *testing.T) {
 		values := slices.Repeat([]float32{0.05}, rows*384)
 		return optimizer.Parameter{Name: name, Shape: []int{rows, 384}, FanIn: fanIn, Value: values, Gradient: slices.Clone(values)}
 	}
-	o, err := Auto().New([]optimizer.Parameter{matrix("table", 2, 1), matrix("body", 384, 384), matrix("head", 3, 384)})
+	o, err := Auto().New([]optimizer.Parameter{matrix("table", 2, 1), matrix("body", 3072, 384), matrix("head", 3, 384)})
 	must(t, err)
 	rates := o.(optimizer.Reporter).Report()
 	if max(rates["rate/table"], rates["rate/body"]) > 1e-4 || rates["rate/head"] < 10*rates["rate/body"] {
