@@ -13,6 +13,7 @@ data:
   batch_size: 16
 optimizer:
   name: alise
+  learning_rate: 0.001
 run:
   dir: runs/minilm-lora
   epochs: 1

@@ -16,6 +16,7 @@ data:
     std: [0.229, 0.224, 0.225]
 optimizer:
   name: alise
+  learning_rate: 0.001
 run:
   dir: runs/resnet18-lora
   epochs: 1
