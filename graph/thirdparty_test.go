@@ -27,7 +27,6 @@ var untrainable = map[string]string{
 	"burn_dropout":                     "nothing to train",
 	"gonnx_scaler":                     "nothing to train",
 	"ort_maui":                         "quantised",
-	"ort_mnist_logreg_sklearn":         "attributes",
 	"ort_model_181031":                 "decision trees",
 	"ort_vectorizer_sklearn":           "decision trees",
 	"pykeio_upsample":                  "nothing to train",
