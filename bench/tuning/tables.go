@@ -9,6 +9,9 @@ import (
 	"github.com/onnxtrain/onnxtrain/bench/internal/suite"
 )
 
+// mostRatio is what a run that has diverged counts as in a mean.
+const mostRatio = 8
+
 var titles = map[string]string{
 	"adamw": "Tuned Adam", "adam0": "Tuned, no momentum", "alise": "**ALiSE**", "vekf": "**EKF**", "prodigy": "Prodigy",
 	"schedule-free": "Schedule-free", "river-linear": "River linear", "river-forest": "River forest", "vowpal-wabbit": "Vowpal Wabbit",
@@ -83,11 +86,17 @@ func (t table) row(r result) []string {
 func (t table) means(set string, rows []result) []string {
 	cells := []string{"**Geometric mean, " + set + " tasks**"}
 	for _, name := range t.contenders {
-		var logs float64
+		logs, count := 0.0, 0
 		for _, r := range rows {
-			logs += math.Log(t.ratio(r, name))
+			if ratio := t.ratio(r, name); ratio > 0 {
+				logs, count = logs+math.Log(min(ratio, mostRatio)), count+1
+			}
 		}
-		cells = append(cells, "**"+formatRatio(math.Exp(logs/float64(len(rows))))+"**")
+		cell := "**" + formatRatio(math.Exp(logs/float64(count))) + "**"
+		if 0 < count && count < len(rows) {
+			cell += fmt.Sprintf(" on %d of %d", count, len(rows))
+		}
+		cells = append(cells, cell)
 	}
 	return cells
 }
@@ -96,8 +105,8 @@ func formatRatio(ratio float64) string {
 	switch {
 	case !(ratio > 0):
 		return "not run"
-	case ratio >= 100:
-		return "over 100"
+	case ratio > mostRatio:
+		return fmt.Sprint("over ", mostRatio)
 	}
 	return fmt.Sprintf("%.2f", ratio)
 }

@@ -16,7 +16,7 @@ ON_STREAMS = {
     "river-linear": "River linear",
     "vowpal-wabbit": "Vowpal Wabbit",
 }
-LEAST, MOST = 1 / 6, 8  # ratios beyond these are drawn at the edge
+LEAST, MOST = 1 / 6, 8  # ratios beyond these are drawn at the edge, and count as MOST in a mean
 
 
 def draw(axes: Any, title: str, results: list[Any], contenders: dict[str, str]) -> None:
@@ -28,9 +28,10 @@ def draw(axes: Any, title: str, results: list[Any], contenders: dict[str, str]) 
             height, fill = (row + 0.14, colour) if result["Test"] else (row - 0.14, "none")
             marker = ">" if ratio > MOST else "o"
             axes.plot(min(max(ratio, LEAST), MOST), height, marker, color=colour, mfc=fill, ms=5, clip_on=False)
-        mean = math.exp(sum(map(math.log, ratios)) / len(ratios))
-        axes.plot([min(mean, MOST)] * 2, [row - 0.32, row + 0.32], color="black", lw=2, clip_on=False)
-        axes.annotate(f"{mean:.3g}", (1.03, row), xycoords=("axes fraction", "data"), va="center", weight="bold")
+        mean = math.exp(sum(math.log(min(ratio, MOST)) for ratio in ratios) / len(ratios))
+        axes.plot([mean] * 2, [row - 0.32, row + 0.32], color="black", lw=2, clip_on=False)
+        label = f"{mean:.2f}" + (f"\n{len(scored)} tasks" if len(scored) < len(results) else "")
+        axes.annotate(label, (1.03, row), xycoords=("axes fraction", "data"), va="center", weight="bold")
     axes.axvline(1, color="black", lw=0.6)
     axes.set(title=title, xscale="log", xlim=(LEAST, MOST), ylim=(len(contenders) - 0.5, -0.5))
     axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["¼", "½", "1", "2", "4", "8+"])

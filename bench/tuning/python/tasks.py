@@ -113,7 +113,9 @@ EPOCHS = {
         digits(8, 8), lambda: nets.Transformer(nn.Linear(8, 32), 8, 10, causal=False), 10, test=True
     ),
     "minilm-head": Epochs(lambda: features(nets.MiniLM(), genres()), lambda: nets.dense(384, 3), 5, batch=16),
-    "resnet18-head": Epochs(lambda: features(nets.ResNet18(), digits()()), lambda: nets.dense(512, 10), 3, 16, test=True),
+    "resnet18-head": Epochs(
+        lambda: features(nets.ResNet18(), digits()()), lambda: nets.dense(512, 10), 3, 16, test=True
+    ),
     "minilm-full": Epochs(genres, lambda: minilm(lora=False), 2, batch=16, rate=1e-4),
     "minilm-lora": Epochs(genres, lambda: minilm(lora=True), 2, batch=16, rate=5e-3, test=True),
     "resnet18-full": Epochs(digits(), lambda: nn.Sequential(nets.ResNet18(), nn.Linear(512, 10)), 1, 16, rate=1e-3),
