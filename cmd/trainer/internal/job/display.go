@@ -85,7 +85,7 @@ func (d *display) status(now fit.Progress) string {
 func (j *Job) note(text string) { j.Console.Printf("note: %s", text) }
 
 // A source is an argument in the library, not a field, so its messages call it by these words.
-var sourceKeys = strings.NewReplacer("the training data:", "data.train:", "the training data had", "data.train had")
+var sourceKeys = strings.NewReplacer("the training data:", "data.train:", "the training data had", "data.train had", "the training data is \"", "data.train is \"")
 
 // Respell puts a message of the library in the command's terms: keys and flags for Go fields.
 func Respell(text string) string { return config.Respell(sourceKeys.Replace(text)) }
