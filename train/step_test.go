@@ -186,7 +186,7 @@ func TestTheOptimizerIsToldAboutTheStep(t *testing.T) {
 }
 
 func TestAManualClockMatchesTheAutomaticOne(t *testing.T) {
-	config := train.Config{Loss: graph.MSE(), Optimizer: vekf.Default()}
+	config := train.Config{Loss: graph.MSE(), Optimizer: vekf.Default().Fixed()}
 	automatic := newTrainer(t, corpusModel(linearCase), config)
 	config.ManualClock = true
 	manual := newTrainer(t, corpusModel(linearCase), config)

@@ -51,10 +51,10 @@ func (p *process) pidOfRank(rank int) int {
 }
 
 func TestRanksGiveTheSingleProcessResult(t *testing.T) {
-	// 200 rows end in a batch of 5 at a size of 15, and in a batch of 1 at 199, which leaves a rank without rows.
+	// 204 rows end in a batch of 9 at a size of 15, and in a batch of 1 at 203, which leaves a rank without rows.
 	for _, settings := range []string{
 		"optimizer.name=alise data.batch_size=15",
-		"optimizer.name=adamw data.batch_size=199 data.standardize=yes",
+		"optimizer.name=adamw data.batch_size=203 data.standardize=yes",
 		"optimizer.name=sgd data.batch_size=15 optimizer.accumulate=3 optimizer.clip_norm=0.1 loss.class_weights=1,2,3,4",
 		"optimizer.name=multiscale data.batch_size=15 run.early_stopping.patience=1",
 		"optimizer.name=vekf data.batch_size=15",

@@ -34,6 +34,7 @@ func (j *Job) Train(ctx context.Context, ranks *mpi.World) (Summary, error) {
 		l.config.Epochs.Group, l.config.Observe = ranks, func(event fit.Event) {
 			if _, started := event.(fit.Started); started {
 				waitedAtStart = ranks.Elapsed().Seconds()
+				j.Console.Printf("each batch is split over %d ranks", ranks.Size())
 			}
 			show(event)
 		}
