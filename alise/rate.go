@@ -19,7 +19,7 @@ const (
 	HypergradientDescent RateRule = "hypergradient"
 	// MARTHE remembers about a hundred steps.
 	MARTHE RateRule = "marthe"
-	// SMD, stochastic meta-descent, remembers every step. It is slow to lower the rate.
+	// SMD is stochastic meta-descent, which remembers every step. It is slow to lower the rate.
 	SMD RateRule = "smd"
 )
 

@@ -68,7 +68,7 @@ func newPair(t *testing.T, name string, config train.Config) (pair []*train.Trai
 }
 
 func TestAGroupLearnsWhatOneTrainerDoes(t *testing.T) {
-	for name, method := range map[string]optimizer.Method{"sgd": optimizer.DefaultSGD(), "alise": alise.DefaultAdam(), "vekf": vekf.Default()} {
+	for name, method := range map[string]optimizer.Method{"sgd": optimizer.DefaultSGD(), "alise": alise.DefaultAdam(), "auto": alise.Auto(), "vekf": vekf.Default()} {
 		t.Run(name, func(t *testing.T) {
 			config := train.Config{Loss: graph.MSE(), Optimizer: method}
 			alone, pair := newTrainer(t, corpusModel(linearCase), config), newPair(t, linearCase, config)

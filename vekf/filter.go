@@ -99,7 +99,8 @@ func (f *filter) tune(step optimizer.Step, o observation, sums []kernel.Sums) ob
 		o.kappa *= change(before, after*u.meanLevel())
 		f.pass(observation{}, 0)
 	}
-	factor, trust := 1.0, 1.0
+	var trust float64
+	factor := 1.0
 	if step.SquaredError {
 		var toFisher float64
 		if toFisher, trust = u.learnNoise(step.Loss); o.fisher == nil {
