@@ -18,7 +18,7 @@ const (
 	// flashBytesPerSecond is 126 GB a year.
 	flashBytesPerSecond = 4000
 	// maxRework is the most learning that a restart has to repeat.
-	maxRework = 45 * time.Second
+	maxRework = 55 * time.Second
 )
 
 // syncInterval is the longest that a row which nobody waits for stays only in the system's cache.
