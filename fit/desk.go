@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/internal/fault"
@@ -42,6 +43,8 @@ type desk struct {
 	// behind says that the learner holds changes that are in neither the journal nor a checkpoint.
 	// Entries could not be replayed after that gap, so none is written until the next checkpoint.
 	behind bool
+	// journalled counts the bytes of the entries since the last checkpoint.
+	journalled atomic.Int64
 
 	maxRows int
 	maxWait int64
@@ -129,6 +132,7 @@ func (d *desk) append(e *entry) error {
 	if err != nil {
 		return err
 	}
+	d.journalled.Add(int64(len(text)))
 	return d.journal.Append(text)
 }
 
@@ -226,6 +230,7 @@ func (d *desk) nextSegment(withheld []*entry) (segment int64, bytes int, counts 
 	}
 	err = errors.Join(err, d.journal.Sync())
 	d.behind = err != nil
+	d.journalled.Store(0)
 	return segment, bytes, d.counts, err
 }
 

@@ -17,8 +17,11 @@ import (
 const (
 	// flashBytesPerSecond is 126 GB a year.
 	flashBytesPerSecond = 4000
-	// maxRework is the most learning that a restart has to repeat.
-	maxRework = 55 * time.Second
+	// maxRework is the most learning that a restart has to repeat. That takes under a minute, since
+	// the caches are then warm and there is no journal to write.
+	maxRework = 64 * time.Second
+	// minJournalBytes is the size from which a journal that outgrows its checkpoint gets a new one.
+	minJournalBytes = 4 << 20
 )
 
 // syncInterval is the longest that a row which nobody waits for stays only in the system's cache.
@@ -102,7 +105,7 @@ func (k *keeper) due() bool {
 		return true
 	case policy.Interval == 0:
 		spare := max(defaultInterval, time.Duration(k.bytes/flashBytesPerSecond)*time.Second)
-		return k.rework >= maxRework || time.Since(k.changedAt) >= spare
+		return k.rework >= maxRework || s.desk.journalled.Load() >= max(k.bytes, minJournalBytes) || time.Since(k.changedAt) >= spare
 	}
 	return policy.Interval > 0 && time.Since(k.changedAt) >= policy.Interval
 }
