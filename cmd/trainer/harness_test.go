@@ -155,7 +155,12 @@ func (w *workspace) launch(args []string) *process {
 	p.command.Dir, p.command.Env = w.dir, append(os.Environ(), w.env...)
 	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
 	// A launcher passes this on to its ranks, which it could not do with a kill.
-	p.command.Cancel = func() error { return p.command.Process.Signal(syscall.SIGTERM) }
+	p.command.Cancel = func() error {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			w.Errorf("%v did not end by itself", args)
+		}
+		return p.command.Process.Signal(syscall.SIGTERM)
+	}
 	p.command.WaitDelay = 10 * time.Second
 	w.check(p.command.Start())
 	w.Cleanup(func() {

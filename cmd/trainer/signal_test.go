@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"os/signal"
 	"regexp"
 	"strconv"
 	"syscall"
@@ -16,16 +17,19 @@ import (
 const endless = "train run.epochs=1e6 optimizer.schedule.kind=step optimizer.schedule.every=20 optimizer.schedule.factor=0.99"
 
 func TestASignalSavesAndTheRunContinues(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	// Under nohup, the runs would otherwise inherit an ignored SIGHUP.
+	_, restore := signal.NotifyContext(t.Context(), syscall.SIGHUP)
+	defer restore()
+	for _, sent := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		w := randomized(t)
 		p := w.start(endless + " --json run.checkpoint_every=7")
 		p.untilItSaves()
-		w.check(p.command.Process.Signal(signal))
+		w.check(p.command.Process.Signal(sent))
 		time.Sleep(time.Millisecond)
-		_ = p.command.Process.Signal(signal) // As timeout(1) does. The process may be gone already.
+		_ = p.command.Process.Signal(sent) // As timeout(1) does. The process may be gone already.
 		stopped := p.ends(130, "saved ", "interrupted").summary()
 		if !stopped.Interrupted || w.savedStep() != stopped.Steps {
-			t.Errorf("%v: got %+v, and a checkpoint of step %d", signal, stopped, w.savedStep())
+			t.Errorf("%v: got %+v, and a checkpoint of step %d", sent, stopped, w.savedStep())
 		}
 		w.continuesAsIfNeverStopped(stopped.Steps)
 	}
