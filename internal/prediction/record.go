@@ -3,7 +3,6 @@ package prediction
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
 	"github.com/onnxtrain/onnxtrain/data"
 )
@@ -54,16 +53,4 @@ func boundCell(column string, part data.Part, bound float64) cell {
 
 func (r *record) addProbability(part string, p float64) {
 	*r = append(*r, cell{"probability", part, strconv.FormatFloat(p, 'g', 6, 64), true})
-}
-
-// safeCell returns text in a form that a spreadsheet shows and does not run as a formula.
-func safeCell(text string) string {
-	start := strings.TrimLeft(text, " \t\r\n")
-	if start == "" || !strings.ContainsRune("=+-@", rune(start[0])) {
-		return text
-	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		return text
-	}
-	return "'" + text
 }

@@ -130,7 +130,7 @@ func (w *Writer) writeRow(r record) error {
 func (w *Writer) writeCells(r record, text func(cell) string) error {
 	w.texts = w.texts[:0]
 	for _, c := range r {
-		w.texts = append(w.texts, safeCell(text(c)))
+		w.texts = append(w.texts, SafeCell(text(c)))
 	}
 	return w.table.Write(w.texts)
 }
