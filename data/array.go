@@ -20,7 +20,7 @@ func (a *Array) reader() (io.Reader, error) {
 	if a.At == nil {
 		return a.Open()
 	}
-	return io.NewSectionReader(a.At, 0, int64(store.Count(a.Shape))*int64(a.DType.Size())), nil
+	return io.NewSectionReader(a.At, 0, int64(tensor.Elements(a.Shape))*int64(a.DType.Size())), nil
 }
 
 // whole loads all of an array that holds numbers or text.
@@ -44,7 +44,7 @@ func (a *Array) chunks(source string) func() (*tensor.Tensor, error) {
 	const chunkBytes = 1 << 20
 	var r io.Reader
 	var buffer *tensor.Tensor
-	left, rowBytes := a.Shape[0], store.Count(a.Shape[1:])*a.DType.Size()
+	left, rowBytes := a.Shape[0], tensor.Elements(a.Shape[1:])*a.DType.Size()
 	next := func() (chunk *tensor.Tensor, err error) {
 		switch {
 		case a.DType == tensor.String:
@@ -86,14 +86,14 @@ func (a *Array) rowsFirst(spec tensor.Spec, axis int) (*Array, tensor.Spec, erro
 	if a.DType.Size() == 0 || len(a.Shape) != len(spec.Shape) || !fitsDims(spec.Shape[:axis], a.Shape[:axis]) {
 		return nil, spec, fmt.Errorf("does not fit the model's input %v, whose rows lie along axis %d", spec, axis)
 	}
-	if float64(store.Count(a.Shape))*float64(a.DType.Size()) > math.MaxInt32 {
+	if float64(tensor.Elements(a.Shape))*float64(a.DType.Size()) > math.MaxInt32 {
 		return nil, spec, errors.New("has its rows along another axis than the first, and is beyond the limit of 2 GiB for those")
 	}
 	whole, err := a.whole()
 	if err != nil {
 		return nil, spec, fmt.Errorf("is damaged: %w", err)
 	}
-	data, rows, piece := whole.Bytes(), a.Shape[axis], a.DType.Size()*store.Count(a.Shape[axis+1:])
+	data, rows, piece := whole.Bytes(), a.Shape[axis], a.DType.Size()*tensor.Elements(a.Shape[axis+1:])
 	moved := make([]byte, len(data))
 	for i := 0; i*piece < len(data); i++ {
 		copy(moved[i%rows*(len(data)/rows)+i/rows*piece:], data[i*piece:][:piece])

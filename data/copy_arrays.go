@@ -24,7 +24,7 @@ func (l *loader) arrayFault(a *Array, row int, err error) error {
 // copyValues stores an array's numbers as a type. A row with a gap that is not filled is dropped.
 func (l *loader) copyValues(a *Array, field *store.Field, dtype tensor.DType) filler {
 	const watched = 4096
-	model, width := l.task.preprocessing[field.Name], store.Count(field.Shape)
+	model, width := l.task.preprocessing[field.Name], tensor.Elements(field.Shape)
 	if a.DType == dtype && l.schema.Missing != MissingFill {
 		field.InPlace = a.At
 	}

@@ -247,7 +247,7 @@ func newBatch(fields []*store.Field, rows int) (batch Batch, err error) {
 	const maxBytes = 4 << 30
 	size := 0.0
 	for _, field := range fields {
-		size += float64(rows) * float64(store.Count(field.Shape)) * float64(field.DType.Size())
+		size += float64(rows) * float64(tensor.Elements(field.Shape)) * float64(field.DType.Size())
 	}
 	if size > maxBytes {
 		return nil, fault.File("", "a batch of %d rows would take %.3g GiB, and the limit is %d; choose a smaller batch size", rows, size/(1<<30), maxBytes>>30)

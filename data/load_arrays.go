@@ -108,7 +108,7 @@ func (l *loader) addFields(inputs []*Array, target *Array) (fillers []filler, er
 // addConstant takes an input that has no batch axis, such as a sample rate.
 func (l *loader) addConstant(spec tensor.Spec, a *Array) error {
 	const maxValues = 1 << 24
-	if spec.Shape == nil && len(a.Shape) > 0 || spec.Shape != nil && !slices.Equal(spec.Shape, a.Shape) || store.Count(a.Shape) > maxValues || a.Picture != nil {
+	if spec.Shape == nil && len(a.Shape) > 0 || spec.Shape != nil && !slices.Equal(spec.Shape, a.Shape) || tensor.Elements(a.Shape) > maxValues || a.Picture != nil {
 		return l.faultf("%v does not have %d rows like the other arrays; the model takes %v", a, l.set.rows.Stored, spec)
 	}
 	whole, err := a.whole()
@@ -124,7 +124,7 @@ func (l *loader) addConstant(spec tensor.Spec, a *Array) error {
 func (l *loader) inputField(spec tensor.Spec, a *Array, axis int) (*store.Field, filler, error) {
 	shape, ok := reshapeRow(spec, a.Shape[1:])
 	if !ok && l.schema.firstRelease() {
-		shape, ok = fitShape(spec, store.Count(a.Shape[1:]))
+		shape, ok = fitShape(spec, tensor.Elements(a.Shape[1:]))
 		ok = ok && len(shape) == 1
 	}
 	if a.DType == tensor.String && spec.DType != tensor.String {
@@ -144,7 +144,7 @@ func (l *loader) inputField(spec tensor.Spec, a *Array, axis int) (*store.Field,
 	}
 	storedAs := spec.DType
 	if axis == 0 && a.DType == tensor.Uint8 && spec.DType == tensor.Float32 { // pixels stay a quarter of the size
-		storedAs, field.Packed, field.Expand = tensor.Uint8, store.Count(shape), func(dst, src []byte) {
+		storedAs, field.Packed, field.Expand = tensor.Uint8, tensor.Elements(shape), func(dst, src []byte) {
 			for i, b := range src {
 				binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(float32(b)))
 			}
@@ -160,7 +160,7 @@ func (l *loader) arrayTarget(a *Array) (*store.Field, filler, error) {
 	if l.fitting && l.content.Files == nil {
 		l.schema.Targets = []string{a.Name}
 	}
-	width := store.Count(a.Shape[1:])
+	width := tensor.Elements(a.Shape[1:])
 	field, fits := l.targetField(width)
 	switch labels := width == 1 && l.task.classifies(); {
 	case labels && fits:

@@ -41,7 +41,7 @@ func (l *loader) pictureField(spec tensor.Spec, a *Array) (*store.Field, filler,
 	if err != nil {
 		return nil, nil, l.faultf("with data.Options.ImageMean and data.Options.ImageStd, %w", err)
 	}
-	field.Packed, field.Expand = store.Count(field.Shape)*layout.Depth, expand
+	field.Packed, field.Expand = tensor.Elements(field.Shape)*layout.Depth, expand
 	changes, err := l.options.augmentation()
 	if changes != (pixels.Augmentation{}) {
 		field.Augment = func(dst, src []byte, random *rand.Rand) { layout.Augment(dst, src, changes, random) }

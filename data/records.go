@@ -15,7 +15,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/data/internal/pixels"
 	"github.com/onnxtrain/onnxtrain/data/internal/profile"
-	"github.com/onnxtrain/onnxtrain/data/internal/store"
 	"github.com/onnxtrain/onnxtrain/internal/cell"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -102,7 +101,7 @@ func (rows flatRecords) widest() []member {
 				at = slices.Index(keys, m.key)
 			}
 			at++
-			if !known || !m.isNil() && store.Count(m.shape) > store.Count(earlier.shape) || earlier.isNil() && store.Count(m.shape) > 0 {
+			if !known || !m.isNil() && tensor.Elements(m.shape) > tensor.Elements(earlier.shape) || earlier.isNil() && tensor.Elements(m.shape) > 0 {
 				byKey[m.key] = m
 			}
 		}
@@ -128,7 +127,7 @@ func (rows flatRecords) layout() layout {
 	l := layout{starts: map[string]int{}, nested: map[string]int{}}
 	for _, m := range rows.widest() {
 		l.starts[m.key], l.named = len(l.columns), l.named || m.key != ""
-		for i := range store.Count(m.shape) {
+		for i := range tensor.Elements(m.shape) {
 			switch {
 			case m.key == "":
 				l.columns = append(l.columns, strconv.Itoa(i+1))

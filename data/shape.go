@@ -17,7 +17,7 @@ func Width(spec tensor.Spec) int {
 	if len(spec.Shape) == 0 || slices.Contains(spec.Shape[1:], tensor.Dynamic) {
 		return 0
 	}
-	return store.Count(spec.Shape[1:])
+	return tensor.Elements(spec.Shape[1:])
 }
 
 // fitShape returns the shape that width values take as one row of spec. Two open dimensions are a square.
@@ -27,7 +27,7 @@ func fitShape(spec tensor.Spec, width int) ([]int, bool) {
 	}
 	shape := slices.Clone(spec.Shape[1:])
 	known := pick.Without(shape, []int{tensor.Dynamic})
-	fixed, open := store.Count(known), len(shape)-len(known)
+	fixed, open := tensor.Elements(known), len(shape)-len(known)
 	if fixed <= 0 || open > 2 {
 		return nil, false
 	}
@@ -40,7 +40,7 @@ func fitShape(spec tensor.Spec, width int) ([]int, bool) {
 			shape[axis] = side
 		}
 	}
-	return shape, width > 0 && store.Count(shape) == width
+	return shape, width > 0 && tensor.Elements(shape) == width
 }
 
 // reshapeRow fits a row to spec where that cannot mix up its axes: one of the two is flat, or they
@@ -49,7 +49,7 @@ func reshapeRow(spec tensor.Spec, row []int) ([]int, bool) {
 	if spec.Shape == nil || len(spec.Shape) > 0 && fitsDims(spec.Shape[1:], row) {
 		return row, true
 	}
-	shape, ok := fitShape(spec, store.Count(row))
+	shape, ok := fitShape(spec, tensor.Elements(row))
 	from, to := pick.Without(row, []int{1}), pick.Without(shape, []int{1})
 	sequence := Width(spec) == 0 || spec.DType == tensor.Int64 || spec.DType == tensor.Int32
 	return shape, ok && (len(from) <= 1 || len(to) <= 1 && !sequence || slices.Equal(from, to))

@@ -137,6 +137,15 @@ func (t *Tensor) Reshape(shape ...int) (*Tensor, error) {
 // String gives the type and shape, as in "float32[32 64]".
 func (t *Tensor) String() string { return fmt.Sprintf("%v%v", t.dtype, t.shape) }
 
+// Elements returns the product of a shape's dimensions. It checks neither their signs nor for overflow.
+func Elements(shape []int) int {
+	count := 1
+	for _, dim := range shape {
+		count *= dim
+	}
+	return count
+}
+
 // elements returns how many elements a shape has, if a tensor of that shape and type can exist.
 func elements(dtype DType, shape []int) (int, error) {
 	if !dtype.Supported() {

@@ -93,7 +93,7 @@ func joinRows(parts []outcome, pick func(outcome) *tensor.Tensor) *tensor.Tensor
 			continue
 		}
 		var data []byte
-		blocks, rows := product(first.Shape()[:axis]), 0
+		blocks, rows := tensor.Elements(first.Shape()[:axis]), 0
 		for block := range blocks {
 			for _, part := range parts {
 				size := len(pick(part).Bytes()) / blocks
@@ -125,12 +125,4 @@ func resized(model *tensor.Tensor, data []byte, axis, size int) *tensor.Tensor {
 		panic(err) // the callers compute data from this same shape
 	}
 	return value
-}
-
-func product(dims []int) int {
-	result := 1
-	for _, dim := range dims {
-		result *= dim
-	}
-	return result
 }

@@ -91,7 +91,7 @@ func newCurvatureRoot(loss graph.Loss, result Result, target *tensor.Tensor) cur
 	root := curvatureRoot{loss: loss, scores: result.Scores.Float32s(), target: target, curvature: loss.Kind.Curvature()}
 	if loss.Kind.Target() == graph.TargetClasses {
 		shape := result.Scores.Shape()
-		root.classes, root.stride = shape[result.ClassAxis], product(shape[result.ClassAxis+1:])
+		root.classes, root.stride = shape[result.ClassAxis], tensor.Elements(shape[result.ClassAxis+1:])
 	}
 	return root
 }

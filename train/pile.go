@@ -17,7 +17,7 @@ type pile struct {
 
 // pileOf shares a tensor's memory.
 func pileOf(t *tensor.Tensor) pile {
-	p := pile{stride: product(t.Shape()[1:]) * cmp.Or(t.DType().Size(), 1)}
+	p := pile{stride: tensor.Elements(t.Shape()[1:]) * cmp.Or(t.DType().Size(), 1)}
 	if t.DType() == tensor.String {
 		p.text, _ = tensor.Data[string](t)
 	} else {

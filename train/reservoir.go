@@ -98,7 +98,7 @@ func (r *reservoir) stage(batch Batch) (int, error) {
 
 func (c *replayColumn) stage(value *tensor.Tensor) error {
 	sameRows := slices.Equal(value.Shape()[1:], c.row.Shape()[1:])
-	bothSingle := value.Len() == rowsOf(value) && product(c.row.Shape()[1:]) == 1 // [N] and [N, 1]
+	bothSingle := value.Len() == rowsOf(value) && tensor.Elements(c.row.Shape()[1:]) == 1 // [N] and [N, 1]
 	if !sameRows && !bothSingle {
 		return invalidInput("%q is %v, but each remembered example has the shape %v", c.name, value, c.row.Shape()[1:])
 	}

@@ -68,7 +68,7 @@ func (s *scaledTensor) stride(value *tensor.Tensor) (int, error) {
 	if s.axis < 0 {
 		return max(value.Len(), 1), nil
 	}
-	return max(product(shape[s.axis+1:]), 1), nil
+	return max(tensor.Elements(shape[s.axis+1:]), 1), nil
 }
 
 // observe stages a batch's values. Stream says that they continue the earlier ones in time.

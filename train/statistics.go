@@ -9,6 +9,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/kernel"
 	"github.com/onnxtrain/onnxtrain/optimizer"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // statistic is a value that the graph observes and Go estimates.
@@ -84,7 +85,7 @@ func (set *statisticSet) firstValue(described graph.Statistic) (value []float32,
 		if err := checkSize(fmt.Sprintf("the tracked input %q", described.Name), 4, described.Shape...); err != nil {
 			return nil, nil, invalidConfig(err)
 		}
-		return make([]float32, product(described.Shape)), described.Shape, nil
+		return make([]float32, tensor.Elements(described.Shape)), described.Shape, nil
 	}
 	stored, err := set.model.Value(described.Name)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 
 // Places returns where each element of a tensor lies once an axis has so many more entries at its end.
 func Places(shape []int, axis, added int) []int {
-	inner := product(shape[axis+1:])
-	places, block := make([]int, product(shape)), shape[axis]*inner
+	inner := tensor.Elements(shape[axis+1:])
+	places, block := make([]int, tensor.Elements(shape)), shape[axis]*inner
 	for i := range places {
 		places[i] = i + i/block*added*inner
 	}
@@ -20,9 +20,9 @@ func Places(shape []int, axis, added int) []int {
 // ByMean returns a float tensor with more entries at the end of an axis, each the mean of those before.
 func ByMean(t *tensor.Tensor, axis, added int) (*tensor.Tensor, error) {
 	shape := slices.Clone(t.Shape())
-	length, inner := shape[axis], product(shape[axis+1:])
+	length, inner := shape[axis], tensor.Elements(shape[axis+1:])
 	shape[axis] += added
-	values, sums := make([]float64, 0, product(shape)), make([]float64, inner)
+	values, sums := make([]float64, 0, tensor.Elements(shape)), make([]float64, inner)
 	for start := 0; start < t.Len(); start += length * inner {
 		clear(sums)
 		for i := range length * inner {
@@ -34,12 +34,4 @@ func ByMean(t *tensor.Tensor, axis, added int) (*tensor.Tensor, error) {
 		}
 	}
 	return tensor.MustNew(values, shape...).Convert(t.DType())
-}
-
-func product(dims []int) int {
-	count := 1
-	for _, dim := range dims {
-		count *= dim
-	}
-	return count
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // maxCounted bounds the memory of a census. Data with more different rows does not repeat by chance.
@@ -31,7 +33,7 @@ func (r *Rows) each(inputs int, use func(row int, key, rest uint64)) error {
 			for i, f := range r.Fields {
 				values := data[i][int(at)*f.Stride():][:f.Stride()]
 				if f.Lengths != nil {
-					values = values[:len(values)/Count(f.Shape)*int(f.Lengths[row])]
+					values = values[:len(values)/tensor.Elements(f.Shape)*int(f.Lengths[row])]
 				}
 				part := &hashes[min(i/inputs, 1)]
 				*part = mix(*part, xxhash.Sum64(values))
@@ -93,7 +95,7 @@ func (r *Rows) crowded(inputs int, groups map[uint64]group) (bool, error) {
 				return false, err
 			}
 		}
-		size := max(f.Size()/Count(f.Shape), valueBytes)
+		size := max(f.Size()/tensor.Elements(f.Shape), valueBytes)
 		for at := 0; at < f.Stride(); at += size {
 			seen, equal := map[string]int{}, 0
 			for row := range slices.Chunk(sample, f.Stride()) {

@@ -54,21 +54,12 @@ type Field struct {
 	checksum uint32
 }
 
-// Count returns the number of elements in a shape.
-func Count(shape []int) int {
-	n := 1
-	for _, dim := range shape {
-		n *= dim
-	}
-	return n
-}
-
 // Size returns the bytes of one row that is not packed.
 func (f *Field) Size() int {
 	if f.DType == tensor.String {
-		return Count(f.Shape) * wordBytes
+		return tensor.Elements(f.Shape) * wordBytes
 	}
-	return Count(f.Shape) * f.DType.Size()
+	return tensor.Elements(f.Shape) * f.DType.Size()
 }
 
 // Stride returns the bytes of one stored row.
@@ -154,7 +145,7 @@ func (f *Field) Gather(batch *tensor.Tensor, first int, src []byte, rows ...int3
 		case f.Axis == 0:
 			copy(dst[(first+i)*size:], from)
 		default:
-			piece := size / Count(f.Shape[:f.Axis])
+			piece := size / tensor.Elements(f.Shape[:f.Axis])
 			for outer := range size / piece {
 				copy(dst[(outer*(len(dst)/size)+first+i)*piece:], from[outer*piece:][:piece])
 			}

@@ -133,7 +133,7 @@ func draw(g *ir.Graph, rows, size, limit int, random *rand.Rand) (Batch, error) 
 // fill draws each column's values from those that the model takes there.
 func fill(input *ir.Value, shape []int, columns []preprocess.Treatment, limit int, random *rand.Rand) (*tensor.Tensor, error) {
 	var words []string
-	numbers := make([]float32, ir.Elements(shape))
+	numbers := make([]float32, tensor.Elements(shape))
 	next := source(input, limit, random)
 	for i := range numbers {
 		switch column := columns[i%len(columns)]; {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // place is where the batch lies within a value. An axis may hold more than the batch, as when
@@ -45,7 +46,7 @@ func follow(node *ir.Node, from int, p place, output *ir.Value, fixed int) place
 	lost := len(input.Seen) - len(output.Seen)
 	switch node.Op {
 	case "Reshape", "Flatten", "Squeeze", "Unsqueeze":
-		return locate(output.Seen, p.before*ir.Elements(input.Seen[:p.axis]), fixed)
+		return locate(output.Seen, p.before*tensor.Elements(input.Seen[:p.axis]), fixed)
 	case "Transpose":
 		if order := node.Ints("perm"); order != nil {
 			return place{slices.Index(order, p.axis), p.before}
@@ -74,7 +75,7 @@ func follow(node *ir.Node, from int, p place, output *ir.Value, fixed int) place
 // the features.
 func locate(shape []int, outer, fixed int) place {
 	for axis, size := range shape {
-		before := outer / max(ir.Elements(shape[:axis]), 1)
+		before := outer / max(tensor.Elements(shape[:axis]), 1)
 		endsHere := before*fixed == size
 		nextIsBetter := fixed == 1 && size > 1 && (axis+1 < len(shape) && shape[axis+1] == 1 || axis+2 < len(shape))
 		if before*fixed < size || endsHere && !nextIsBetter {

@@ -7,6 +7,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // addOwnLoss takes the loss from the graph. Its terms are the target's elements, or else the rows.
@@ -54,7 +55,7 @@ func (o *objective) describeOwnTarget(target *ir.Value) {
 	if prediction.Rank() > 0 {
 		classes = prediction.Shape[o.draft.ClassAxis]
 	}
-	if checks.rule != nil && classes > 1 && ir.Elements(prediction.Seen) == ir.Elements(target.Seen)*classes {
+	if checks.rule != nil && classes > 1 && tensor.Elements(prediction.Seen) == tensor.Elements(target.Seen)*classes {
 		checks.rule.Min, checks.rule.Max = 0, float64(classes-1)
 	}
 }

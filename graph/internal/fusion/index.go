@@ -100,7 +100,7 @@ func (x *index) numbers(node *onnxpb.NodeProto, i int) []float64 {
 // setting returns what older opsets have as an attribute, and newer ones as input i.
 func (x *index) setting(node *onnxpb.NodeProto, name string, i int) []float64 {
 	numbers := x.numbers(node, i)
-	for _, n := range attribute(node, name).GetInts() {
+	for _, n := range onnxfile.Attribute(node, name).GetInts() {
 		numbers = append(numbers, float64(n))
 	}
 	return numbers
@@ -113,17 +113,8 @@ func input(node *onnxpb.NodeProto, i int) string {
 	return node.Input[i]
 }
 
-func attribute(node *onnxpb.NodeProto, name string) *onnxpb.AttributeProto {
-	for _, a := range node.GetAttribute() {
-		if a.GetName() == name {
-			return a
-		}
-	}
-	return nil
-}
-
 func intAttribute(node *onnxpb.NodeProto, name string, fallback int64) int64 {
-	if a := attribute(node, name); a != nil {
+	if a := onnxfile.Attribute(node, name); a != nil {
 		return a.GetI()
 	}
 	return fallback

@@ -3,6 +3,7 @@ package fusion
 import (
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 )
 
@@ -35,8 +36,8 @@ func followsWidePad(x *index, pool *onnxpb.NodeProto) bool {
 	if pad == nil {
 		return false
 	}
-	amounts, kernel := x.setting(pad, "pads", 1), attribute(pool, "kernel_shape").GetInts()
-	padded := slices.ContainsFunc(attribute(pool, "pads").GetInts(), func(n int64) bool { return n != 0 })
+	amounts, kernel := x.setting(pad, "pads", 1), onnxfile.Attribute(pool, "kernel_shape").GetInts()
+	padded := slices.ContainsFunc(onnxfile.Attribute(pool, "pads").GetInts(), func(n int64) bool { return n != 0 })
 	return padded || intAttribute(pool, "ceil_mode", 0) != 0 ||
 		len(amounts) == 0 || len(kernel) == 0 || slices.Max(amounts) >= float64(slices.Min(kernel))
 }

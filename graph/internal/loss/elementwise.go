@@ -63,7 +63,7 @@ func (makeTerms termsFunc) elementwise(s Settings, scores Scores, name string, e
 
 func misfit(s Settings, scores Scores, example *tensor.Tensor) error {
 	err := fmt.Errorf("the target is %v, and %s needs one value for each element of %v", example, s.Kind, scores)
-	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == ir.Elements(scores.Seen) {
+	if scores.Rank() > 1 && example.Len()*scores.Seen[scores.Rank()-1] == tensor.Elements(scores.Seen) {
 		return fmt.Errorf("%w; class labels need %s", err, CrossEntropy)
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Logits returns the activation's input, arranged as the output is, and the axis that it
@@ -103,7 +104,7 @@ func followAxis(node *ir.Node, input *ir.Value, axis int) int {
 	}
 	shape := node.Outputs[0].Seen
 	for i := range shape {
-		if shape[i] == input.Seen[axis] && ir.Elements(shape[i:]) == ir.Elements(input.Seen[axis:]) {
+		if shape[i] == input.Seen[axis] && tensor.Elements(shape[i:]) == tensor.Elements(input.Seen[axis:]) {
 			return i
 		}
 	}

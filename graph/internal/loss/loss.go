@@ -94,7 +94,7 @@ func Build(s Settings, scores Scores, name string, example *tensor.Tensor) (*Obj
 func Computed(output, terms *ir.Value) *Objective {
 	share := ir.Floats(1).Div(count(output, -1))
 	if output.Static() {
-		share = ir.Floats(1 / float64(ir.Elements(output.Shape)))
+		share = ir.Floats(1 / float64(tensor.Elements(output.Shape)))
 	}
 	return &Objective{
 		Loss:     ir.Concat(0, reduceAll("ReduceMean", output), terms, ir.Floats(0)),
@@ -166,7 +166,7 @@ func weighted(weights *ir.Value) average {
 // reduceAll reduces every axis, and gives the shape [1].
 func reduceAll(op string, v *ir.Value) *ir.Value {
 	switch {
-	case v.Static() && ir.Elements(v.Shape) == 1:
+	case v.Static() && tensor.Elements(v.Shape) == 1:
 		return v.ReshapeTo(1)
 	case v.Shape != nil && v.Rank() == 1:
 		return ir.Op(op, v).ReshapeTo(1) // a model's squeeze may leave it no axes at a batch of 1

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -78,10 +77,10 @@ func accepted(target, shape, seen []int) ([]int, bool) {
 			}
 		}
 		return general, true
-	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && ir.Elements(target) == ir.Elements(seen):
+	case len(target) > 1 && len(seen) > 1 && min(len(target), len(seen)) == 2 && target[0] == seen[0] && tensor.Elements(target) == tensor.Elements(seen):
 		general[0] = shape[0]
 		return general, true
-	case len(target) == 2 && len(seen) == 1 && ir.Elements(target) == seen[0]: // the model has flattened its tokens
+	case len(target) == 2 && len(seen) == 1 && tensor.Elements(target) == seen[0]: // the model has flattened its tokens
 		if shape[0] == tensor.Dynamic {
 			general = []int{tensor.Dynamic, tensor.Dynamic}
 		}
@@ -177,7 +176,7 @@ func classAxes(s Settings, scores Scores) ([]int, error) {
 }
 
 func sumsToOne(t *tensor.Tensor, axis int) bool {
-	classes, stride := t.Shape()[axis], ir.Elements(t.Shape()[axis+1:])
+	classes, stride := t.Shape()[axis], tensor.Elements(t.Shape()[axis+1:])
 	for position := range t.Len() / max(classes, 1) {
 		sum := 0.0
 		for class := range classes {

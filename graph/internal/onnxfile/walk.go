@@ -25,6 +25,16 @@ func Opset(model *onnxpb.ModelProto) int {
 	return 0
 }
 
+// Attribute returns a node's attribute of that name, or nil.
+func Attribute(node *onnxpb.NodeProto, name string) *onnxpb.AttributeProto {
+	for _, a := range node.GetAttribute() {
+		if a.GetName() == name {
+			return a
+		}
+	}
+	return nil
+}
+
 // Subgraphs returns the graphs in a node's attributes.
 func Subgraphs(node *onnxpb.NodeProto) []*onnxpb.GraphProto {
 	var graphs []*onnxpb.GraphProto

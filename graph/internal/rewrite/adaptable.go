@@ -78,7 +78,7 @@ func (f finder) collect(c *candidate, value string, dtype tensor.DType, transpos
 			return false
 		}
 		if to, ok := f.carries(node, value, len(c.shape)); ok {
-			flips := node.GetOpType() == "Transpose" && !slices.Equal(attribute(node, "perm").GetInts(), []int64{0, 1})
+			flips := node.GetOpType() == "Transpose" && !slices.Equal(onnxfile.Attribute(node, "perm").GetInts(), []int64{0, 1})
 			if !f.collect(c, node.Output[0], cmp.Or(to, dtype), transposed != flips) {
 				return false
 			}
@@ -95,7 +95,7 @@ func (f finder) carries(node *onnxpb.NodeProto, weight string, rank int) (tensor
 	case op == "DequantizeLinear" && len(node.Input) > 1:
 		return f.typeOf(node.Input[1]), node.Input[0] == weight && !f.typeOf(weight).IsFloat()
 	case op == "Cast":
-		to := tensor.DType(attribute(node, "to").GetI())
+		to := tensor.DType(onnxfile.Attribute(node, "to").GetI())
 		return to, to.IsFloat()
 	default:
 		return 0, onnxfile.IsStandard(node.GetDomain()) && (op == "Identity" || op == "Transpose" && rank == 2)
@@ -110,7 +110,7 @@ func (f finder) addSite(c *candidate, node *onnxpb.NodeProto, dtype tensor.DType
 		if len(node.Input) < 3 {
 			return false
 		}
-		in, out := attribute(node, "K").GetI(), attribute(node, "N").GetI()
+		in, out := onnxfile.Attribute(node, "K").GetI(), onnxfile.Attribute(node, "N").GetI()
 		if packed := 8 * int64(len(c.slot.Tensor.GetRawData())+len(c.slot.Tensor.GetInt32Data())); in < 1 || out < 1 || in > packed/out {
 			return false
 		}
@@ -123,15 +123,15 @@ func (f finder) addSite(c *candidate, node *onnxpb.NodeProto, dtype tensor.DType
 		s.input, s.last, dtype = f.unquantized(s.input), f.soleReader(f.soleReader(node, "Cast"), "Mul"), tensor.Float32
 	case "MatMul", "Gemm", "Conv":
 		// The side branch would need an alpha too, and no exporter writes one.
-		if alpha := attribute(node, "alpha"); !onnxfile.IsStandard(node.GetDomain()) || alpha != nil && alpha.GetF() != 1 {
+		if alpha := onnxfile.Attribute(node, "alpha"); !onnxfile.IsStandard(node.GetDomain()) || alpha != nil && alpha.GetF() != 1 {
 			return false
 		}
 	default:
 		return false
 	}
-	use, fits := layer{outputsFirst: transposed != (attribute(node, "transB").GetI() != 0)}, len(c.shape) == 2
+	use, fits := layer{outputsFirst: transposed != (onnxfile.Attribute(node, "transB").GetI() != 0)}, len(c.shape) == 2
 	if op == "Conv" || op == "ConvInteger" {
-		use, fits = layer{outputsFirst: true, convolution: true}, len(c.shape) > 2 && attribute(node, "group").GetI() <= 1
+		use, fits = layer{outputsFirst: true, convolution: true}, len(c.shape) > 2 && onnxfile.Attribute(node, "group").GetI() <= 1
 	}
 	if !fits || !dtype.IsFloat() || s.input == "" || s.last == nil || len(c.sites) > 0 && (use != c.layer || dtype != c.dtype) {
 		return false

@@ -95,9 +95,9 @@ func (a *classAdder) growLayer(layer *onnxpb.NodeProto) error {
 	}
 	shape, axis := onnxfile.Shape(slot.Tensor), 1
 	switch isConv := layer.GetOpType() == "Conv"; {
-	case isConv && (transposed || len(shape) < 3 || attribute(layer, "group").GetI() > 1), !isConv && len(shape) != 2:
+	case isConv && (transposed || len(shape) < 3 || onnxfile.Attribute(layer, "group").GetI() > 1), !isConv && len(shape) != 2:
 		return fmt.Errorf("the weight %q of %s is not one filter or column for each class", slot.Name, describeNode(layer))
-	case isConv || transposed != (attribute(layer, "transB").GetI() != 0):
+	case isConv || transposed != (onnxfile.Attribute(layer, "transB").GetI() != 0):
 		axis = 0
 	}
 	if a.classes, a.scores[layer.Output[0]] = shape[axis], true; a.classes < 2 {

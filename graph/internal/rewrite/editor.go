@@ -118,15 +118,6 @@ func intsAttribute(name string, values []int64) *onnxpb.AttributeProto {
 	return &onnxpb.AttributeProto{Name: proto.String(name), Type: onnxpb.AttributeProto_INTS.Enum(), Ints: values}
 }
 
-func attribute(node *onnxpb.NodeProto, name string) *onnxpb.AttributeProto {
-	for _, a := range node.GetAttribute() {
-		if a.GetName() == name {
-			return a
-		}
-	}
-	return nil
-}
-
 // prune drops the nodes, weights and inputs that no output needs.
 func (e *editor) prune() {
 	needed := newIndex(e.graph).upstream(names(e.graph.Output)...)

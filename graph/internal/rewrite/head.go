@@ -77,7 +77,7 @@ func (e *editor) hasOtherFloats() bool {
 		}
 	}
 	return slices.ContainsFunc(onnxfile.Inputs(e.graph), func(input tensor.Spec) bool { return other(input.DType) }) ||
-		slices.ContainsFunc(e.graph.Node, func(node *onnxpb.NodeProto) bool { return other(tensor.DType(attribute(node, "to").GetI())) })
+		slices.ContainsFunc(e.graph.Node, func(node *onnxpb.NodeProto) bool { return other(tensor.DType(onnxfile.Attribute(node, "to").GetI())) })
 }
 
 // pool returns the features and their shape, whose last axis the layer reads.
@@ -149,9 +149,5 @@ func uniform(random *rand.Rand, fanIn int, shape ...int) *tensor.Tensor {
 }
 
 func zeros(shape ...int) *tensor.Tensor {
-	count := 1
-	for _, dim := range shape {
-		count *= dim
-	}
-	return tensor.MustNew(make([]float32, count), shape...)
+	return tensor.MustNew(make([]float32, tensor.Elements(shape)), shape...)
 }

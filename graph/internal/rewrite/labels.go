@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -19,7 +20,7 @@ func (a *classAdder) followRanks(node *onnxpb.NodeProto) error {
 	case "ArrayFeatureExtractor", "Gather":
 		return a.extendTable(node.Input[0])
 	case "LabelEncoder", "CategoryMapper":
-		if keys := cmp.Or(attribute(node, "keys_int64s"), attribute(node, "cats_int64s")); keys != nil {
+		if keys := cmp.Or(onnxfile.Attribute(node, "keys_int64s"), onnxfile.Attribute(node, "cats_int64s")); keys != nil {
 			for i := range a.labels {
 				keys.Ints = append(slices.Clip(keys.Ints), int64(a.classes+i))
 			}
@@ -63,7 +64,7 @@ func (a *classAdder) extendTable(name string) error {
 // extendAttribute adds the labels to the first of these attributes that lists any.
 func (a *classAdder) extendAttribute(node *onnxpb.NodeProto, names ...string) (err error) {
 	for _, name := range names {
-		switch list := attribute(node, name); {
+		switch list := onnxfile.Attribute(node, name); {
 		case len(list.GetInts()) > 0:
 			list.Ints, err = a.extendNumbers(list.Ints)
 			return err

@@ -73,14 +73,14 @@ func readLinear(node *onnxpb.NodeProto) (l linear, ok bool) {
 	}
 	l = linear{
 		node:         node,
-		coefficients: slices.Clone(attribute(node, "coefficients").GetFloats()),
-		intercepts:   slices.Clone(attribute(node, "intercepts").GetFloats()),
-		transform:    cmp.Or(string(attribute(node, "post_transform").GetS()), "NONE"),
+		coefficients: slices.Clone(onnxfile.Attribute(node, "coefficients").GetFloats()),
+		intercepts:   slices.Clone(onnxfile.Attribute(node, "intercepts").GetFloats()),
+		transform:    cmp.Or(string(onnxfile.Attribute(node, "post_transform").GetS()), "NONE"),
 	}
 	scores := len(l.intercepts)
 	switch node.GetOpType() {
 	case "LinearRegressor":
-		ok = len(node.Output) == 1 && int64(scores) == cmp.Or(attribute(node, "targets").GetI(), 1) && l.transform == "NONE"
+		ok = len(node.Output) == 1 && int64(scores) == cmp.Or(onnxfile.Attribute(node, "targets").GetI(), 1) && l.transform == "NONE"
 	case "LinearClassifier":
 		l.classes = classesOf(node)
 		ok = len(node.Output) == 2 && scores > 1 && scores == l.classes.Len() && slices.Contains([]string{"NONE", "SOFTMAX", "LOGISTIC"}, l.transform)
@@ -90,13 +90,13 @@ func readLinear(node *onnxpb.NodeProto) (l linear, ok bool) {
 
 func classesOf(classifier *onnxpb.NodeProto) *tensor.Tensor {
 	var words []string
-	for _, word := range attribute(classifier, "classlabels_strings").GetStrings() {
+	for _, word := range onnxfile.Attribute(classifier, "classlabels_strings").GetStrings() {
 		words = append(words, string(word))
 	}
 	if words != nil {
 		return tensor.Vector(words...)
 	}
-	return tensor.Vector(attribute(classifier, "classlabels_ints").GetInts()...)
+	return tensor.Vector(onnxfile.Attribute(classifier, "classlabels_ints").GetInts()...)
 }
 
 // pairAsSoftmax rewrites a binary classifier's sigmoid of [-z, z] as the equal softmax of
@@ -156,7 +156,7 @@ func (e *editor) soleNormalizer(x index, value string) *onnxpb.NodeProto {
 	if len(readers) != 1 || slices.Contains(names(e.graph.Output), value) {
 		return nil
 	}
-	if node := readers[0]; node.GetOpType() == "Normalizer" && string(attribute(node, "norm").GetS()) == "L1" {
+	if node := readers[0]; node.GetOpType() == "Normalizer" && string(onnxfile.Attribute(node, "norm").GetS()) == "L1" {
 		return node
 	}
 	return nil

@@ -106,7 +106,7 @@ func (e *editor) sideBranch(s site, adapter Adapter, scale string) string {
 		thin := e.add("Conv", []string{x, adapter.A}, onnxfile.CloneNode(node).Attribute...)
 		return e.add("Conv", []string{e.add("Mul", []string{thin, scale}), adapter.B})
 	}
-	if attribute(node, "transA").GetI() != 0 {
+	if onnxfile.Attribute(node, "transA").GetI() != 0 {
 		x = e.add("Transpose", []string{x})
 	}
 	return e.add("MatMul", []string{e.add("Mul", []string{e.add("MatMul", []string{x, adapter.A}), scale}), adapter.B})

@@ -35,17 +35,17 @@ type ceilPool struct {
 }
 
 func readCeilPool(node *onnxpb.NodeProto) ceilPool {
-	kernel, strides, pads := attribute(node, "kernel_shape").GetInts(), attribute(node, "strides").GetInts(), attribute(node, "pads").GetInts()
-	automatic := string(attribute(node, "auto_pad").GetS())
+	kernel, strides, pads := onnxfile.Attribute(node, "kernel_shape").GetInts(), onnxfile.Attribute(node, "strides").GetInts(), onnxfile.Attribute(node, "pads").GetInts()
+	automatic := string(onnxfile.Attribute(node, "auto_pad").GetS())
 	if len(pads) != 2*len(kernel) || automatic == "VALID" {
 		pads = make([]int64, 2*len(kernel))
 	}
-	if !onnxfile.IsStandard(node.GetDomain()) || attribute(node, "ceil_mode").GetI() == 0 || len(strides) != len(kernel) || len(node.Input) == 0 {
+	if !onnxfile.IsStandard(node.GetDomain()) || onnxfile.Attribute(node, "ceil_mode").GetI() == 0 || len(strides) != len(kernel) || len(node.Input) == 0 {
 		return ceilPool{}
 	}
 	return ceilPool{
 		kernel: kernel, strides: strides, before: pads[:len(kernel)], after: pads[len(kernel):],
-		dilated: slices.ContainsFunc(attribute(node, "dilations").GetInts(), func(n int64) bool { return n > 1 }),
+		dilated: slices.ContainsFunc(onnxfile.Attribute(node, "dilations").GetInts(), func(n int64) bool { return n > 1 }),
 		same:    automatic == "SAME_UPPER" || automatic == "SAME_LOWER",
 	}
 }
@@ -71,7 +71,7 @@ func (e *editor) floorPool(node *onnxpb.NodeProto) {
 	for axis, size := range p.kernel {
 		pads[rank+axis] = min(p.after[axis]+p.strides[axis]-1, size-1)
 	}
-	if attribute(node, "count_include_pad").GetI() != 0 { // the average counts the given padding, but not the added
+	if onnxfile.Attribute(node, "count_include_pad").GetI() != 0 { // the average counts the given padding, but not the added
 		node.Input[0] = e.padWithZeros(node.Input[0], slices.Concat([]int64{0, 0}, p.before, []int64{0, 0}, p.after))
 		dropAttribute(node, "count_include_pad")
 		for i, given := range slices.Concat(p.before, p.after) {

@@ -97,7 +97,7 @@ func (e *editor) widenOutput(name, inner string) string {
 	e.graph.Output[slices.Index(names(e.graph.Output), name)].GetType().GetTensorType().ElemType = new(int32(tensor.Float32))
 	e.graph.ValueInfo = slices.DeleteFunc(e.graph.ValueInfo, func(info *onnxpb.ValueInfoProto) bool { return info.GetName() == name })
 	x := newIndex(e.graph)
-	if to := attribute(x.producer[inner], "to"); to != nil && x.producer[inner].GetOpType() == "Cast" && len(x.readers[inner]) == 0 {
+	if to := onnxfile.Attribute(x.producer[inner], "to"); to != nil && x.producer[inner].GetOpType() == "Cast" && len(x.readers[inner]) == 0 {
 		to.I = new(int64(tensor.Float32))
 		return inner
 	}

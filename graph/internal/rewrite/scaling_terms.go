@@ -110,15 +110,15 @@ func DenseWriting(model *onnxpb.ModelProto, value string) (Dense, bool) {
 
 func (x index) dense(node *onnxpb.NodeProto) (Dense, bool) {
 	op := node.GetOpType()
-	if op != "Gemm" && op != "MatMul" || len(node.Input) < 2 || len(node.Output) != 1 || attribute(node, "transA").GetI() != 0 {
+	if op != "Gemm" && op != "MatMul" || len(node.Input) < 2 || len(node.Output) != 1 || onnxfile.Attribute(node, "transA").GetI() != 0 {
 		return Dense{}, false
 	}
 	for _, factor := range []string{"alpha", "beta"} {
-		if a := attribute(node, factor); a != nil && a.GetF() != 1 {
+		if a := onnxfile.Attribute(node, factor); a != nil && a.GetF() != 1 {
 			return Dense{}, false
 		}
 	}
-	layer := Dense{Weight: node.Input[1], OutputsFirst: attribute(node, "transB").GetI() != 0}
+	layer := Dense{Weight: node.Input[1], OutputsFirst: onnxfile.Attribute(node, "transB").GetI() != 0}
 	if readers := x.readers[node.Output[0]]; len(node.Input) > 2 {
 		layer.Bias = node.Input[2]
 	} else if len(readers) == 1 && readers[0].GetOpType() == "Add" && len(readers[0].Input) == 2 {

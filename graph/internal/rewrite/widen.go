@@ -52,8 +52,8 @@ func Widen(model *onnxpb.ModelProto, changing func(name string) bool) (*onnxpb.M
 		}
 	}
 	for _, output := range leaving {
-		if last := x.producer[output.Name]; last.GetOpType() == "Cast" && len(x.readers[output.Name]) == 0 && attribute(last, "to") != nil {
-			attribute(last, "to").I = new(int64(output.DType))
+		if last := x.producer[output.Name]; last.GetOpType() == "Cast" && len(x.readers[output.Name]) == 0 && onnxfile.Attribute(last, "to") != nil {
+			onnxfile.Attribute(last, "to").I = new(int64(output.DType))
 			continue
 		}
 		inner := e.fresh(output.Name + "/float32")

@@ -8,6 +8,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // obstacles lists the nodes that hold a model's knowledge in a form that cannot train, or that keep
@@ -55,9 +56,9 @@ func (s *Survey) weighObstacles(parameters []candidate) {
 	for _, w := range s.Weights {
 		switch w.Verdict {
 		case Parameter:
-			free += ir.Elements(onnxfile.Shape(w.Tensor))
+			free += tensor.Elements(onnxfile.Shape(w.Tensor))
 		case Impossible:
-			locked += ir.Elements(onnxfile.Shape(w.Tensor))
+			locked += tensor.Elements(onnxfile.Shape(w.Tensor))
 		}
 	}
 	intended := slices.ContainsFunc(parameters, func(c candidate) bool { return isOurs(c.name) })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/tensor"
 	"github.com/onnxtrain/onnxtrain/train"
 )
 
@@ -74,7 +75,7 @@ func Check(ctx context.Context, s Subject, options CheckOptions) (*Report, error
 func rowsFor(model *graph.Model) int {
 	const largeRow = 100_000
 	for _, input := range model.Inputs() {
-		if size := elements(input.Shape); max(size, -size) > largeRow { // dynamic dimensions count as -1
+		if size := tensor.Elements(input.Shape); max(size, -size) > largeRow { // dynamic dimensions count as -1
 			return 1
 		}
 	}

@@ -106,9 +106,9 @@ func (in *Inspection) addWeights(model *graph.Model, chosen []string) {
 			described.Reason = "not chosen; otherwise " + w.Reason
 		}
 		in.Weights = append(in.Weights, described)
-		stored += int64(elements(w.Shape) * max(w.DType.Size(), 1))
+		stored += int64(tensor.Elements(w.Shape) * max(w.DType.Size(), 1))
 		if described.Trainable {
-			in.Parameters += elements(w.Shape)
+			in.Parameters += tensor.Elements(w.Shape)
 		}
 	}
 	if in.Parameters > 0 {
@@ -148,12 +148,4 @@ func memory(stored int64, parameters int) []Memory {
 		list = append(list, Memory{state.Optimizer, base + state.Bytes*int64(parameters)})
 	}
 	return append(list, Memory{"full_ekf", base + min(vekf.DefaultFull().StateBytes(parameters), math.MaxInt64-base)})
-}
-
-func elements(shape []int) int {
-	count := 1
-	for _, dim := range shape {
-		count *= dim
-	}
-	return count
 }

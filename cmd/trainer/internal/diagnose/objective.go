@@ -62,7 +62,7 @@ func (o *objective) addTarget(ctx context.Context, s Subject, random *rand.Rand)
 	if own.Shape != nil && !slices.Contains(own.Shape, tensor.Dynamic) {
 		shape = own.Shape
 	}
-	values := make([]float32, elements(shape))
+	values := make([]float32, tensor.Elements(shape))
 	for i := range values {
 		values[i] = float32(random.IntN(classes))
 	}
@@ -139,7 +139,7 @@ func (o *objective) read(result train.Result) float64 {
 const maskedScore = -1e8
 
 func normal(random *rand.Rand, shape []int) *tensor.Tensor {
-	values := make([]float32, elements(shape))
+	values := make([]float32, tensor.Elements(shape))
 	for i := range values {
 		values[i] = float32(random.NormFloat64())
 	}

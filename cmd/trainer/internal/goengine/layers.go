@@ -8,6 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
+
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 func gemm(c *call) (value, error) {
@@ -31,7 +33,7 @@ func matMul(c *call) (value, error) {
 	}
 	leading, width := a.shape[:len(a.shape)-1], a.shape[len(a.shape)-1]
 	shape := slices.Concat(leading, b.shape[1:])
-	a.shape, b.shape = []int{product(leading), width}, []int{b.shape[0], product(b.shape[1:])}
+	a.shape, b.shape = []int{tensor.Elements(leading), width}, []int{b.shape[0], tensor.Elements(b.shape[1:])}
 	y, err := matrixProduct(a, b, false, false)
 	y.shape = shape
 	return y, err
@@ -73,7 +75,7 @@ func batchNormalization(c *call) (value, error) {
 		}
 	}
 	scale, bias, mean, variance := c.input(1).data, c.input(2).data, c.input(3).data, c.input(4).data
-	y, epsilon, area := value{x.dtype, x.shape, slices.Clone(x.data)}, c.float("epsilon", 1e-5), product(x.shape[2:])
+	y, epsilon, area := value{x.dtype, x.shape, slices.Clone(x.data)}, c.float("epsilon", 1e-5), tensor.Elements(x.shape[2:])
 	for i := range y.data {
 		k := i / area % x.shape[1]
 		y.data[i] = (y.data[i]-mean[k])/math.Sqrt(variance[k]+epsilon)*scale[k] + bias[k]
@@ -149,7 +151,7 @@ func reduce(x value, axes []int, start float64, f func(total, x float64) float64
 	for _, axis := range axes {
 		y.shape[axis] = 1
 	}
-	y.data = slices.Repeat([]float64{start}, product(y.shape))
+	y.data = slices.Repeat([]float64{start}, tensor.Elements(y.shape))
 	strides := y.strides(len(x.shape))
 	for i, element := range x.data {
 		at := offset(i, x.shape, strides)

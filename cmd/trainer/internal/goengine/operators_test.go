@@ -98,7 +98,7 @@ func (c nodeCase) predict() error {
 var source = rand.New(rand.NewPCG(1, 2))
 
 func noise(shape ...int) *tensor.Tensor {
-	data := make([]float32, product(shape))
+	data := make([]float32, tensor.Elements(shape))
 	for i := range data {
 		data[i] = float32(2 * source.NormFloat64())
 	}

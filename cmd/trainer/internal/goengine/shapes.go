@@ -85,7 +85,7 @@ func flatten(c *call) (y value, err error) {
 	if axis != len(y.shape) {
 		axis, err = normalAxis(axis, len(y.shape))
 	}
-	y.shape = []int{product(y.shape[:axis]), product(y.shape[axis:])}
+	y.shape = []int{tensor.Elements(y.shape[:axis]), tensor.Elements(y.shape[axis:])}
 	return y, err
 }
 
@@ -133,7 +133,7 @@ func transpose(c *call) (value, error) {
 	y := value{dtype: x.dtype, data: make([]float64, len(x.data))}
 	var strides []int
 	for _, axis := range order {
-		y.shape, strides = append(y.shape, x.shape[axis]), append(strides, product(x.shape[axis+1:]))
+		y.shape, strides = append(y.shape, x.shape[axis]), append(strides, tensor.Elements(x.shape[axis+1:]))
 	}
 	for i := range y.data {
 		y.data[i] = x.data[offset(i, y.shape, strides)]
@@ -157,7 +157,7 @@ func concat(c *call) (value, error) {
 	y, err := newValue(first.dtype, shape...)
 	for outer, at := 0, 0; at < len(y.data); outer++ {
 		for _, part := range c.arguments {
-			width := product(part.shape[axis:])
+			width := tensor.Elements(part.shape[axis:])
 			at += copy(y.data[at:], part.data[outer*width:][:width])
 		}
 	}
@@ -170,7 +170,7 @@ func gather(c *call) (value, error) {
 	if err != nil {
 		return value{}, err
 	}
-	length, width := x.shape[axis], product(x.shape[axis+1:])
+	length, width := x.shape[axis], tensor.Elements(x.shape[axis+1:])
 	if bad := slices.IndexFunc(indices, func(index int) bool { return index < -length || index >= length }); bad >= 0 {
 		return value{}, fmt.Errorf("the index %d is out of range for an axis of length %d", indices[bad], length)
 	}

@@ -54,7 +54,7 @@ func (v value) tensor() (*tensor.Tensor, error) {
 
 // rows returns count rows from start on, and repeats the last row if they run out.
 func (v value) rows(start, count int) value {
-	width := product(v.shape[1:])
+	width := tensor.Elements(v.shape[1:])
 	part := value{dtype: v.dtype, shape: slices.Concat([]int{count}, v.shape[1:])}
 	for row := start; row < start+count; row++ {
 		part.data = append(part.data, v.data[min(row, v.shape[0]-1)*width:][:width]...)
@@ -84,7 +84,7 @@ func (v value) strides(rank int) []int {
 	strides := make([]int, rank)
 	for axis, dim := range v.shape {
 		if dim != 1 {
-			strides[rank-len(v.shape)+axis] = product(v.shape[axis+1:])
+			strides[rank-len(v.shape)+axis] = tensor.Elements(v.shape[axis+1:])
 		}
 	}
 	return strides
@@ -126,12 +126,4 @@ func normalAxis(axis, rank int) (int, error) {
 		return 0, fmt.Errorf("axis %d is out of range for %d dimensions", axis, rank)
 	}
 	return (axis + rank) % rank, nil
-}
-
-func product(dims []int) int {
-	total := 1
-	for _, dim := range dims {
-		total *= dim
-	}
-	return total
 }

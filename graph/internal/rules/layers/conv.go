@@ -7,6 +7,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // convolution is a window with weights of the shape [outputs, inputs/groups, kernel...]. A
@@ -84,7 +85,7 @@ func (k convolution) depthwise() bool {
 // operators' vectors, by taking the whole batch as the channels of one image. It may return nil.
 func (k convolution) narrowDepthwiseGradient(c *call) []*ir.Value {
 	w, ok := k.window.custom()
-	if !ok || !custom.Serves(c) || !k.depthwise() || k.batch == 1 || product(k.strides) > custom.MaxPhases {
+	if !ok || !custom.Serves(c) || !k.depthwise() || k.batch == 1 || tensor.Elements(k.strides) > custom.MaxPhases {
 		return nil
 	}
 	fast, channels := custom.Conv{Window: w, Depthwise: true}, c.X.Count(0, 1)
@@ -162,7 +163,7 @@ func (w window) reversed() (window, bool) {
 
 // reverseWeight swaps the inputs and outputs of each group, and mirrors the kernel.
 func (k convolution) reverseWeight(weight *ir.Value) *ir.Value {
-	taps := product(k.kernel)
+	taps := tensor.Elements(k.kernel)
 	stack := weight.ReshapeTo(k.groups, k.outputs/k.groups, k.inputs/k.groups, taps).Transpose(0, 2, 1, 3)
 	if taps > 1 {
 		stack = ir.Op("Slice", stack, ir.Ints(-1), ir.Ints(math.MinInt), ir.Ints(3), ir.Ints(-1))

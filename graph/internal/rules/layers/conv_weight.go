@@ -1,6 +1,9 @@
 package layers
 
-import "github.com/onnxtrain/onnxtrain/graph/internal/ir"
+import (
+	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
+)
 
 // narrowProduct is the width up to which a factor is better on the right of a matrix product: the
 // runtime copies that side into its own layout.
@@ -16,7 +19,7 @@ func (k convolution) weightGradient(source, dy *ir.Value) *ir.Value {
 	switch {
 	case allEqual(k.kernel, 1) && k.groups == 1 && k.unpadded():
 		gradient = k.pointwiseWeightGradient(source, dy)
-	case k.inputs*product(k.kernel)*k.positions > largestColumns:
+	case k.inputs*tensor.Elements(k.kernel)*k.positions > largestColumns:
 		gradient = k.convolvedWeightGradient(source, dy)
 	case k.groups == 1 && k.inputs > k.batch:
 		gradient = k.channelsLastWeightGradient(source, dy)
@@ -42,7 +45,7 @@ func (k convolution) pointwiseWeightGradient(source, dy *ir.Value) *ir.Value {
 
 func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value {
 	padded := padSpatial(channelsLast(source, k.rank()), k.before, k.after, 1).ReshapeTo(0, -1, k.inputs)
-	columns := padded.Gather(1, k.taps().Transpose(1, 0)).ReshapeTo(-1, product(k.kernel)*k.inputs)
+	columns := padded.Gather(1, k.taps().Transpose(1, 0)).ReshapeTo(-1, tensor.Elements(k.kernel)*k.inputs)
 	rows := channelsLast(dy, k.rank()).ReshapeTo(-1, k.outputs)
 	if k.outputs <= narrowProduct {
 		return ir.Gemm(columns, rows, true, false).ReshapeTo(-1, k.inputs, k.outputs).Transpose(2, 1, 0)
@@ -52,7 +55,7 @@ func (k convolution) channelsLastWeightGradient(source, dy *ir.Value) *ir.Value 
 
 func (k convolution) batchLastWeightGradient(source, dy *ir.Value) *ir.Value {
 	padded := padSpatial(source, k.before, k.after, 2).ReshapeTo(0, 0, -1).Transpose(1, 2, 0)
-	outputs, taps := k.outputs/k.groups, k.inputs/k.groups*product(k.kernel)
+	outputs, taps := k.outputs/k.groups, k.inputs/k.groups*tensor.Elements(k.kernel)
 	columns := padded.Gather(1, k.taps()).ReshapeTo(k.groups, taps, -1)
 	rows := dy.ReshapeTo(0, -1).Transpose(1, 0).ReshapeTo(k.groups, outputs, -1)
 	return rowProducts(rows, columns, outputs, taps)

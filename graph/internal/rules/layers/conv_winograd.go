@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // Winograd's method computes a 4x4 tile of a 3x3 convolution from a 6x6 patch with 36 products
@@ -89,7 +90,7 @@ func (m pixelMap) table(images *ir.Value) *ir.Value {
 }
 
 func (m pixelMap) row(line, column int) int {
-	pixels := product(m.size)
+	pixels := tensor.Elements(m.size)
 	switch {
 	case line < 0 || line >= m.size[0] || column < 0 || column >= m.size[1]:
 		return pixels
@@ -111,7 +112,7 @@ func (m pixelMap) patches(table *ir.Value, side int, margins, covered []int) *ir
 			}
 		}
 	}
-	starts := ir.Iota(m.batch).Mul(ir.Int(product(m.size) + 1))
+	starts := ir.Iota(m.batch).Mul(ir.Int(tensor.Elements(m.size) + 1))
 	return table.Gather(0, ir.Ints(rows...).Unsqueeze(1).Add(starts)).ReshapeTo(side*side, -1)
 }
 
@@ -119,7 +120,7 @@ func (m pixelMap) patches(table *ir.Value, side int, margins, covered []int) *ir
 func (m pixelMap) assemble(tiles *ir.Value) *ir.Value {
 	across := (m.size[1] + tileSize - 1) / tileSize
 	count := (m.size[0] + tileSize - 1) / tileSize * across
-	rows := make([]int, product(m.size))
+	rows := make([]int, tensor.Elements(m.size))
 	for line := range m.size[0] {
 		for column := range m.size[1] {
 			position, tile := line%tileSize*tileSize+column%tileSize, line/tileSize*across+column/tileSize

@@ -42,10 +42,10 @@ func maxPoolGradient(c *call) []*ir.Value {
 func tiledMaxPoolGradient(c *call, w window) *ir.Value {
 	const exactInFloat32 = 1 << 24
 	source, fixed := w.source.ConstInts()
-	if !w.tiles() || !fixed || len(c.Outputs) > 1 || c.Int("ceil_mode", 0) != 0 || product(source) >= exactInFloat32 {
+	if !w.tiles() || !fixed || len(c.Outputs) > 1 || c.Int("ceil_mode", 0) != 0 || tensor.Elements(source) >= exactInFloat32 {
 		return nil
 	}
-	size := product(source)
+	size := tensor.Elements(source)
 	codes := ir.Op("Range", ir.Float(float64(size)), ir.Float(0), ir.Float(-1)).Reshape(shape(1, 1, source))
 
 	// As images of one channel, the maps are spared the runtime's reordering to and from blocks.
@@ -100,7 +100,7 @@ func averagePoolGradient(c *call) []*ir.Value {
 // several attributes, so it pools ones with the node itself and divides by the taps that hit them.
 func averageShares(c *call, w window) *ir.Value {
 	if w.unpadded() && c.Int("ceil_mode", 0) == 0 {
-		return ir.Float(1 / float64(product(w.kernel)))
+		return ir.Float(1 / float64(tensor.Elements(w.kernel)))
 	}
 	ones := ir.Full(shape(1, 1, w.source), 1)
 	w.after = atLeastZero(w.overhang())

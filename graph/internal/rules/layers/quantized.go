@@ -27,7 +27,7 @@ func dynamicQuantizeGradient(c *call) []*ir.Value { return []*ir.Value{c.DY.Div(
 
 // stepOf returns the scale of each element of a QuantizeLinear or DequantizeLinear.
 func stepOf(c *call) *ir.Value {
-	if scale := c.In(1); scale.Static() && ir.Elements(scale.Shape) == 1 {
+	if scale := c.In(1); scale.Static() && tensor.Elements(scale.Shape) == 1 {
 		return scale.Scalar()
 	}
 	return dequantized(c, ir.Op("ConstantOfShape", c.X.Dims()).With("value", tensor.Vector[int8](1)), nil)

@@ -84,7 +84,7 @@ func drawIntegers(d *draw, shape ...int) integers {
 func (w integers) floats() *ir.Value { return w.values.Float().Sub(w.zero.Float()).Mul(w.scale) }
 
 func drawBytes(d *draw, highest int, shape ...int) *ir.Value {
-	values := make([]uint8, ir.Elements(shape))
+	values := make([]uint8, tensor.Elements(shape))
 	for i := range values {
 		values[i] = uint8(d.Int(0, highest))
 	}

@@ -25,7 +25,7 @@ func resizeGradient(c *call) []*ir.Value {
 	}
 	if factors, ok := repeatFactors(c); ok {
 		mean := ir.Op("AveragePool", c.DY).With("kernel_shape", factors).With("strides", factors)
-		return []*ir.Value{mean.Scale(float64(product(factors)))}
+		return []*ir.Value{mean.Scale(float64(tensor.Elements(factors)))}
 	}
 	return []*ir.Value{undoNearest(c)}
 }
@@ -97,7 +97,7 @@ func keepsAxis(c *call, entry, axis int) bool {
 
 func crops(c *call) bool { return c.Text("coordinate_transformation_mode", "") == "tf_crop_and_resize" }
 
-func hasSizes(c *call) bool { return c.In(3) != nil && product(c.In(3).Seen) > 0 }
+func hasSizes(c *call) bool { return c.In(3) != nil && tensor.Elements(c.In(3).Seen) > 0 }
 
 func keepsAspectRatio(c *call) bool {
 	return hasSizes(c) && c.Text("keep_aspect_ratio_policy", "stretch") != "stretch"

@@ -114,7 +114,7 @@ func affineGridGradient(c *call) []*ir.Value {
 // lowerDeformConv samples the input under each displaced tap, and multiplies by the weights.
 func lowerDeformConv(c *call) []*ir.Value {
 	k := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
-	offsetGroups, taps := c.Int("offset_group", 1), product(k.kernel)
+	offsetGroups, taps := c.Int("offset_group", 1), tensor.Elements(k.kernel)
 	images := c.X.Dim(0).Mul(ir.Ints(offsetGroups))
 	results := c.Y.Count(spatialAxes(c.Y)...)
 	offsets := c.In(2).Reshape(shape(images, taps, k.rank(), results))

@@ -15,14 +15,6 @@ func pinned(c *call, v *ir.Value, start, end int) []int {
 	return sizes
 }
 
-func product(sizes []int) int {
-	total := 1
-	for _, size := range sizes {
-		total *= size
-	}
-	return total
-}
-
 func repeated(value, count int) []int { return slices.Repeat([]int{value}, count) }
 
 func allEqual(values []int, want int) bool {
