@@ -17,8 +17,8 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init MODEL [--data FILE]",
 		Short: "Write a commented config that fits a model and its data",
 		Long: `Write a commented config that fits a model and its data. It picks the output, the target and
-the loss, explains each choice, and checks that training starts before it writes. With
- --example it writes the digits example instead.`,
+the loss, explains each choice, and checks that training starts before it writes.
+With --example it writes the digits example instead.`,
 		Example: `  trainer init model.onnx --data my.csv
   trainer init model.onnx --data houses.csv --target price --set data.drop=street
   trainer init hf://Xenova/all-MiniLM-L6-v2 --data tickets.csv
@@ -32,7 +32,7 @@ the loss, explains each choice, and checks that training starts before it writes
 	flags.StringVar(&request.Validation, "validation", "", "held-out data in a `FILE` of its own (default: a fifth of --data)")
 	flags.StringArrayVar(&request.Target, "target", nil, "the `COLUMN` or tensor to predict (repeatable)")
 	flags.StringVar(&request.Output, "output", "", "the `NAME` of the model's output that the loss applies to")
-	loss := choiceFlag(command, "loss", "the loss (default: what fits)", "", config.Choices("loss.kind")...)
+	loss := choiceFlag(command, "loss", "the `KIND` of loss, as in loss.kind (default: what fits)", "", config.Choices("loss.kind")...)
 	flags.StringArrayVar(&request.Overrides, "set", nil, "put a `key=value` in the config, and read the data by it (repeatable)")
 	flags.StringVarP(&request.Out, "out", "o", defaultConfig, "the config `FILE` to write")
 	flags.BoolVar(&request.Force, "force", false, "replace files that exist")

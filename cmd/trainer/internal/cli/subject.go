@@ -29,7 +29,7 @@ func addSubjectFlags(command *cobra.Command) *subjectFlags {
 	for _, kind := range graph.LossKinds() {
 		losses = append(losses, string(kind))
 	}
-	f.loss = choiceFlag(command, "loss", "the loss", "", losses...)
+	f.loss = choiceFlag(command, "loss", "the `KIND` of loss, as in loss.kind", "", losses...)
 	flags.StringVar(&f.output, "output", "", "the `NAME` of the output that the loss applies to")
 	flags.IntVar(&f.classAxis, "class-axis", 0, "the axis `N` that holds the classes (default: settled by the model or the target)")
 	flags.StringArrayVar(&f.train, "train", nil, "a weight's `NAME` or a glob; repeatable (default: every parameter)")

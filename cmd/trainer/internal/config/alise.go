@@ -7,24 +7,37 @@ import (
 
 // ALiSE holds what [alise.Adam] adds to Adam.
 type ALiSE struct {
-	RateRule    alise.RateRule `key:"rate_rule" choices:"marthe,hypergradient,smd"`
-	Beta2Min    *float64       `key:"beta2_min" min:"0" max:"1"`
-	Beta2Max    *float64       `key:"beta2_max" min:"0" max:"1"`
-	AdaptBeta1  bool           `key:"adapt_beta1"`
-	SecondBatch bool           `key:"second_batch"`
-	Global      bool           `key:"global"`
+	// How the rate is learned.
+	RateRule alise.RateRule `key:"rate_rule" choices:"marthe,hypergradient,smd"`
+	// The learned beta2's lower bound. By default max(beta1, min(beta2, 0.999)).
+	Beta2Min *float64 `key:"beta2_min" min:"0" max:"1"`
+	// Its upper bound. By default max(beta2, 0.99999).
+	Beta2Max *float64 `key:"beta2_max" min:"0" max:"1"`
+	// Learn beta1 too.
+	AdaptBeta1 bool `key:"adapt_beta1"`
+	// Learn beta2 from a second batch's gradient, at twice the cost.
+	SecondBatch bool `key:"second_batch"`
+	// Learn one beta2 for all tensors.
+	Global bool `key:"global"`
 	Adaptation
 }
 
 // Adaptation is [alise.Adaptation] with keys.
 type Adaptation struct {
-	Forget       float64         `key:"forget" min:"0" max:"1"`
-	MaxGain      float64         `key:"max_gain" min:"0"`
-	MaxStep      float64         `key:"max_step" min:"0"`
-	Lag          bool            `key:"lag"`
-	Weighting    alise.Weighting `key:"weighting" choices:"scalar,diagonal,identity"`
-	Discount     alise.Discount  `key:"discount" choices:"one,exp,zero"`
-	DiscountRate float64         `key:"discount_rate" min:"0" max:"1"`
+	// How fast evidence about the decay fades.
+	Forget float64 `key:"forget" min:"0" max:"1"`
+	// A bound on the least-squares gain.
+	MaxGain float64 `key:"max_gain" min:"0"`
+	// A bound on one change of log(1 - decay).
+	MaxStep float64 `key:"max_step" min:"0"`
+	// Update the decay after the average. `false` is the paper's order.
+	Lag bool `key:"lag"`
+	// How prediction errors are weighed.
+	Weighting alise.Weighting `key:"weighting" choices:"scalar,diagonal,identity"`
+	// The discount on the sensitivity.
+	Discount alise.Discount `key:"discount" choices:"one,exp,zero"`
+	// The base of `exp`.
+	DiscountRate float64 `key:"discount_rate" min:"0" max:"1"`
 }
 
 func (o Optimizer) alise() optimizer.Method {
@@ -43,14 +56,20 @@ func (o Optimizer) alise() optimizer.Method {
 
 // Estimator says how tracked statistics and BatchNorm's follow their observations.
 type Estimator struct {
+	// The decay of tracked and BatchNorm statistics: the `model`'s own, a `fixed` one, or one that `alise` learns.
 	Name string `key:"name" choices:"model,fixed,alise"`
-	// Beta is the decay: the fixed one, or where ALiSE starts.
-	Beta          float64 `key:"beta" min:"0" max:"1"`
-	BetaMin       float64 `key:"beta_min" min:"0" max:"1"`
-	BetaMax       float64 `key:"beta_max" min:"0" max:"1"`
-	Unconstrained bool    `key:"unconstrained"`
-	RhoMin        float64 `key:"rho_min" min:"0"`
-	RhoMax        float64 `key:"rho_max" min:"0"`
+	// The fixed decay, or where ALiSE starts.
+	Beta float64 `key:"beta" min:"0" max:"1"`
+	// The learned decay's lower bound.
+	BetaMin float64 `key:"beta_min" min:"0" max:"1"`
+	// Its upper bound.
+	BetaMax float64 `key:"beta_max" min:"0" max:"1"`
+	// Also learn a factor rho on each observation.
+	Unconstrained bool `key:"unconstrained"`
+	// Rho's lower bound.
+	RhoMin float64 `key:"rho_min" min:"0"`
+	// Its upper bound.
+	RhoMax float64 `key:"rho_max" min:"0"`
 	Adaptation
 }
 

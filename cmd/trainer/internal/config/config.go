@@ -9,7 +9,8 @@
 //	resume:"free"       it may differ from the checkpoint that a run continues from
 //
 // An embedded struct adds its keys to the section that holds it. A nil pointer means "not set".
-// A list also takes a single value. docs/config.md describes every key, and a test keeps it complete.
+// A list also takes a single value. A field's comment is its entry in docs/config.md,
+// which manual_test.go generates.
 package config
 
 // Version is the version of the file format.
@@ -17,6 +18,7 @@ const Version = 1
 
 // Config is everything that a run needs.
 type Config struct {
+	// The format of the file.
 	Version   int       `key:"version" min:"1" max:"1" resume:"free"`
 	Model     Model     `key:"model"`
 	Loss      Loss      `key:"loss"`
@@ -41,28 +43,42 @@ type Path string
 
 // Run says how long a run lasts and what it leaves behind.
 type Run struct {
-	Dir               Path          `key:"dir"`
-	Epochs            int           `key:"epochs" min:"1" max:"1e9" resume:"free"`
-	MaxSteps          int64         `key:"max_steps" min:"0" resume:"free"`
-	Seed              uint64        `key:"seed" min:"0"`
-	CheckpointEvery   int64         `key:"checkpoint_every" min:"0" resume:"free"`
-	CheckpointSeconds float64       `key:"checkpoint_seconds" min:"0" max:"1e9" resume:"free"`
-	KeepCheckpoints   int           `key:"keep_checkpoints" min:"1" resume:"free"`
-	EarlyStopping     EarlyStopping `key:"early_stopping"`
+	// The run folder. By default `runs/NAME`, for `NAME.yaml`.
+	Dir Path `key:"dir"`
+	// Passes over the data.
+	Epochs int `key:"epochs" min:"1" max:"1e9" resume:"free"`
+	// Above 0, stop at this step. A schedule still spans `run.epochs`.
+	MaxSteps int64 `key:"max_steps" min:"0" resume:"free"`
+	// Drives the split, shuffling, dropout, and new heads and adapters.
+	Seed uint64 `key:"seed" min:"0"`
+	// Above 0, save a checkpoint every so many steps.
+	CheckpointEvery int64 `key:"checkpoint_every" min:"0" resume:"free"`
+	// Above 0, save one this long after the last. If unset, a stream with large checkpoints waits longer.
+	CheckpointSeconds float64 `key:"checkpoint_seconds" min:"0" max:"1e9" resume:"free"`
+	// How many to keep. Falling back from a damaged one needs 2.
+	KeepCheckpoints int           `key:"keep_checkpoints" min:"1" resume:"free"`
+	EarlyStopping   EarlyStopping `key:"early_stopping"`
 }
 
 // EarlyStopping ends a run whose validation score no longer improves, and keeps the best model.
 type EarlyStopping struct {
-	Patience int     `key:"patience" min:"0" resume:"free"`
-	Metric   string  `key:"metric"`
+	// Above 0, stop after so many epochs without a better validation score, and export the best epoch.
+	Patience int `key:"patience" min:"0" resume:"free"`
+	// That score.
+	Metric string `key:"metric"`
+	// How much better counts as better.
 	MinDelta float64 `key:"min_delta" min:"0" resume:"free"`
 }
 
 // Runtime chooses the ONNX Runtime library and where it computes.
 type Runtime struct {
-	Library         Path              `key:"library"`
-	Threads         int               `key:"threads" min:"0" max:"1024"`
-	Provider        string            `key:"provider"`
+	// The ONNX Runtime library, or its folder.
+	Library Path `key:"library"`
+	// Threads for ONNX Runtime and the optimizer. By default `GOMAXPROCS`, which follows a container's limit.
+	Threads int `key:"threads" min:"0" max:"1024"`
+	// An execution provider, such as `cuda`. By default `cpu`.
+	Provider string `key:"provider"`
+	// Pairs that go to the provider as they are.
 	ProviderOptions map[string]string `key:"provider_options"`
 }
 

@@ -9,49 +9,83 @@ import (
 
 // Data says where the examples are and how to read them. [data.Options] explains most fields.
 type Data struct {
-	Train           Path    `key:"train"`
-	Validation      Path    `key:"validation"`
+	// The file or folder to learn from. In a stream, `"-"` is standard input.
+	Train Path `key:"train"`
+	// Held-out data, scored after each epoch. In a stream, the trusted rows.
+	Validation Path `key:"validation"`
+	// Or the share of `data.train` to hold out.
 	ValidationSplit float64 `key:"validation_split" min:"0" max:"0.99"`
-	Standardize     bool    `key:"standardize"`
-	BatchSize       int     `key:"batch_size" min:"1"`
-	Shuffle         bool    `key:"shuffle"`
+	// Scale float inputs and regression targets to mean 0 and deviation 1.
+	Standardize bool `key:"standardize"`
+	// Rows in a batch. A smaller last batch trains too.
+	BatchSize int `key:"batch_size" min:"1"`
+	// Draw a new order for each epoch.
+	Shuffle bool `key:"shuffle"`
 
-	Target      []string            `key:"target"`
-	Columns     []string            `key:"columns"`
-	Drop        []string            `key:"drop"`
-	Inputs      map[string][]string `key:"inputs"`
-	Categorical []string            `key:"categorical"`
-	Classes     []string            `key:"classes"`
-	Time        string              `key:"time"`
-	ID          string              `key:"id"`
-	Weight      string              `key:"weight"`
-	Window      int                 `key:"window" min:"0"`
-	Horizon     int                 `key:"horizon" min:"0"`
-	Series      string              `key:"series"`
-	Hash        []string            `key:"hash"`
-	Text        []string            `key:"text"`
-	MaxTokens   int                 `key:"max_tokens" min:"0"`
+	// The target's columns, or its tensor in an array file. By default `target`.
+	Target []string `key:"target"`
+	// The input columns, in order. By default all the others.
+	Columns []string `key:"columns"`
+	// Columns to leave out.
+	Drop []string `key:"drop"`
+	// Pairs of a model input and its columns or tensor.
+	Inputs map[string][]string `key:"inputs"`
+	// Columns of categories that look like numbers.
+	Categorical []string `key:"categorical"`
+	// The labels, in the order of the model's outputs.
+	Classes []string `key:"classes"`
+	// The column of timestamps.
+	Time string `key:"time"`
+	// The column that names a row, for late labels.
+	ID string `key:"id"`
+	// The column of row weights.
+	Weight string `key:"weight"`
+	// For forecasts: the input is the last so many rows, the target's own past included.
+	Window int `key:"window" min:"0"`
+	// How many rows ahead a forecast's target lies. By default 1.
+	Horizon int `key:"horizon" min:"0"`
+	// The column that tells several series apart.
+	Series string `key:"series"`
+	// Columns of ids to hash.
+	Hash []string `key:"hash"`
+	// The column of text, or the two of a pair.
+	Text []string `key:"text"`
+	// Where a text is cut. By default at the model's or tokenizer's limit, or 512.
+	MaxTokens int `key:"max_tokens" min:"0"`
 
-	Separator string   `key:"separator" resume:"free"`
-	Decimal   string   `key:"decimal" resume:"free"`
-	Encoding  string   `key:"encoding" resume:"free"`
-	Header    *bool    `key:"header" resume:"free"`
-	SkipRows  int      `key:"skip_rows" min:"0" resume:"free"`
-	Missing   *string  `key:"missing" choices:"error,skip,fill" resume:"free"`
-	Fill      *float64 `key:"fill"`
+	// One character, `tab` or `space`. By default it is detected.
+	Separator string `key:"separator" resume:"free"`
+	// `.` or `,`. By default it is detected.
+	Decimal string `key:"decimal" resume:"free"`
+	// The encoding of a table that is not UTF-8 and has no byte-order mark, such as `windows-1252`.
+	Encoding string `key:"encoding" resume:"free"`
+	// Whether the first row names the columns. By default it is detected.
+	Header *bool `key:"header" resume:"free"`
+	// Lines above the table in `data.train`.
+	SkipRows int `key:"skip_rows" min:"0" resume:"free"`
+	// What a missing value does: `error`, `skip` its row, or `fill` it in. By default as in training, or else `error`.
+	Missing *string `key:"missing" choices:"error,skip,fill" resume:"free"`
+	// The value to fill in. By default the column's mean.
+	Fill *float64 `key:"fill"`
 
 	Image Image `key:"image"`
 
-	MemoryMB      int `key:"memory_mb" min:"1"`
+	// Larger data stays on disk.
+	MemoryMB int `key:"memory_mb" min:"1"`
+	// Rows mixed at once when reading from disk. By default what fits in memory.
 	ShuffleBuffer int `key:"shuffle_buffer" min:"0"`
 }
 
 // Image says how pictures become tensors.
 type Image struct {
-	Size    []int     `key:"size" min:"1"`
-	Mean    []float64 `key:"mean"`
-	Std     []float64 `key:"std"`
-	Augment []string  `key:"augment"`
+	// Height and width, where the model leaves them open.
+	Size []int `key:"size" min:"1"`
+	// Subtracted from pixels on a scale of 0 to 1: one value, or one for each channel.
+	Mean []float64 `key:"mean"`
+	// The divisor after that.
+	Std []float64 `key:"std"`
+	// Random changes to the training pictures: any of `crop`, `flip` and `color`.
+	Augment []string `key:"augment"`
 }
 
 func defaultData() Data {
@@ -83,36 +117,4 @@ func (d Data) validate() error {
 		return errors.New("data.validation and data.validation_split are both set: keep one")
 	}
 	return d.Options().Validate()
-}
-
-// Stream holds the settings that only "trainer stream" reads.
-type Stream struct {
-	Predictions  Path     `key:"predictions"`
-	BatchSize    int      `key:"batch_size" min:"1"`
-	Window       int      `key:"window" min:"1" resume:"free"`
-	Warmup       int      `key:"warmup" min:"0"`
-	Replay       int      `key:"replay" min:"0"`
-	ReplayData   Path     `key:"replay_data"`
-	LabelDelay   int      `key:"label_delay" min:"0"`
-	NewClasses   int      `key:"new_classes" min:"0" max:"10000" resume:"free"`
-	MaxWaiting   int      `key:"max_waiting" min:"1" max:"1e7" resume:"free"`
-	MaxWaitHours float64  `key:"max_wait_hours" min:"0.001" max:"1e6" resume:"free"`
-	MaxBadRows   int64    `key:"max_bad_rows" min:"-1" resume:"free"`
-	OutlierRatio float64  `key:"outlier_ratio" min:"0" resume:"free"`
-	TimeUnit     *float64 `key:"time_unit" min:"0"`
-	ReportEvery  int64    `key:"report_every" min:"1" resume:"free"`
-}
-
-func defaultStream() Stream {
-	return Stream{
-		BatchSize: 1, Window: 1000, Warmup: 30, MaxWaiting: 100_000, MaxWaitHours: 168,
-		MaxBadRows: 100, OutlierRatio: 1e6, ReportEvery: 1000,
-	}
-}
-
-func (s Stream) validate() error {
-	if s.TimeUnit != nil && *s.TimeUnit == 0 {
-		return errors.New("stream.time_unit must be above 0")
-	}
-	return nil
 }

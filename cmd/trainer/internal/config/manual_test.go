@@ -1,68 +1,96 @@
 package config
 
 import (
-	"os"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"path/filepath"
 	"reflect"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onnxtrain/onnxtrain/internal/manualtest"
 )
 
-const manualPath = "../../../../docs/config.md"
+const page = "docs/config.md"
 
-func readManual(t *testing.T) string {
-	t.Helper()
-	text, err := os.ReadFile(manualPath)
-	if err != nil {
-		t.Fatal(err)
+func TestManualListsEveryKey(t *testing.T) {
+	comments := map[string]string{}
+	addComments(comments, declaredStructs(t), "Config", "")
+	var text strings.Builder
+	section := ""
+	for _, f := range Default().schema() {
+		if comments[f.key] == "" {
+			t.Errorf("%s needs a comment, which becomes its entry in %s", f.key, page)
+		}
+		if name, _, nested := strings.Cut(f.key, "."); nested && name != section {
+			section = name
+			fmt.Fprintf(&text, "\n## %s\n\n", section)
+		} else if !nested {
+			text.WriteString("\n")
+		}
+		fmt.Fprintf(&text, "- `%s`%s: %s%s\n", f.key, shownDefault(f), comments[f.key], otherChoices(f, comments[f.key]))
 	}
-	return string(text)
+	manualtest.Generated(t, page, text.String())
 }
 
-// manualRow matches "| `key` | default | meaning |". A default in backticks is a value, and any
-// other describes one that is worked out.
-var manualRow = regexp.MustCompile("(?m)^\\| `([a-z0-9_.]+)` \\| (.*?) ?\\| (.*)\\|$")
+// shownDefault leaves out a default that means "off" or "not set".
+func shownDefault(f field) string {
+	if f.value.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf(" (`%s`)", strings.ReplaceAll(fmt.Sprint(f.value), " ", ", "))
+}
 
-func TestTheManualHasEveryKeyWithItsDefaultAndChoices(t *testing.T) {
-	rows := map[string][]string{}
-	for _, row := range manualRow.FindAllStringSubmatch(readManual(t), -1) {
-		rows[row[1]] = row
+// otherChoices lists a key's choices, unless its comment explains them all.
+func otherChoices(f field, comment string) string {
+	if !slices.ContainsFunc(f.choices(), func(choice string) bool { return !strings.Contains(comment, "`"+choice+"`") }) {
+		return ""
 	}
-	for i, f := range Default().schema() {
-		row, ok := rows[f.key]
-		if delete(rows, f.key); !ok {
-			t.Errorf("%s has no row for %s", manualPath, f.key)
-			continue
+	return " One of `" + strings.Join(f.choices(), "`, `") + "`."
+}
+
+func declaredStructs(t *testing.T) map[string]*ast.StructType {
+	structs := map[string]*ast.StructType{}
+	paths, _ := filepath.Glob("*.go")
+	for _, path := range paths {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+		if err != nil {
+			t.Fatal(err)
 		}
-		stated := Default()
-		stated.schema()[i].value.SetZero()
-		if value, isValue := strings.CutPrefix(row[2], "`"); isValue {
-			if err := stated.Adopt(Snapshot{f.key: strings.TrimSuffix(value, "`")}, ""); err != nil {
-				t.Error(err)
-			}
-		}
-		if got := stated.schema()[i].value; !reflect.DeepEqual(got.Interface(), f.value.Interface()) {
-			t.Errorf("%s gives %s the default %q, want %v", manualPath, f.key, row[2], f.value)
-		}
-		for _, choice := range f.choices() {
-			if !strings.Contains(row[0], "`"+choice+"`") {
-				t.Errorf("%s does not list %s under %s", manualPath, choice, f.key)
+		for node := range ast.Preorder(file) {
+			if spec, ok := node.(*ast.TypeSpec); ok {
+				structs[spec.Name.Name], _ = spec.Type.(*ast.StructType)
 			}
 		}
 	}
-	for key := range rows {
-		t.Errorf("%s describes %s, which is not a key", manualPath, key)
+	return structs
+}
+
+// addComments records the comment of each key in the named struct, and in the sections within it.
+func addComments(comments map[string]string, structs map[string]*ast.StructType, name, prefix string) {
+	for _, declared := range structs[name].Fields.List {
+		key := prefix // An embedded struct has no tag, and adds its keys to this section.
+		if declared.Tag != nil {
+			key = join(prefix, reflect.StructTag(strings.Trim(declared.Tag.Value, "`")).Get("key"))
+		}
+		if inner := types.ExprString(declared.Type); structs[inner] != nil {
+			addComments(comments, structs, inner, key)
+		} else {
+			comments[key] = strings.Join(strings.Fields(declared.Doc.Text()), " ")
+		}
 	}
 }
 
-func TestTheManualsExamplesLoad(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readManual(t), -1)
-	if len(examples) == 0 {
-		t.Fatal("found no examples")
-	}
-	for _, example := range examples {
-		if _, err := load(example[1], "model.path=m.onnx"); err != nil {
-			t.Errorf("%v in:\n%s", err, example[1])
+func TestManualsExamplesLoad(t *testing.T) {
+	for _, page := range []string{page, "docs/data.md", "docs/fine-tuning.md", "docs/forecasting.md"} {
+		for _, example := range manualtest.Examples(t, page, "yaml") {
+			if _, err := load(example, "model.path=m.onnx"); err != nil {
+				t.Errorf("%s: %v in:\n%s", page, err, example)
+			}
 		}
 	}
 }

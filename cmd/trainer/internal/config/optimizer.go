@@ -14,19 +14,31 @@ import (
 // Optimizer says how gradients become updates. It may hold the settings of several optimizers, so
 // that changing Name alone is enough to try another.
 type Optimizer struct {
-	Name         string   `key:"name" choices:"alise,vekf,full_ekf,multiscale,adamw,sgd"`
+	// The optimizer.
+	Name string `key:"name" choices:"alise,vekf,full_ekf,multiscale,adamw,sgd"`
+	// If unset, `alise` learns it, `sgd` takes 0.01 and the others 0.001. The Kalman filters have none.
 	LearningRate *float64 `key:"learning_rate" min:"0"`
-	WeightDecay  float64  `key:"weight_decay" min:"0"`
-	Momentum     float64  `key:"momentum" min:"0" max:"1"`
-	Nesterov     bool     `key:"nesterov"`
-	Beta1        float64  `key:"beta1" min:"0" max:"1"`
-	Beta2        float64  `key:"beta2" min:"0" max:"1"`
-	Epsilon      float64  `key:"epsilon" min:"0"`
+	// For `alise`, `adamw` and `sgd`.
+	WeightDecay float64 `key:"weight_decay" min:"0"`
+	// For `sgd`.
+	Momentum float64 `key:"momentum" min:"0" max:"1"`
+	// For `sgd`.
+	Nesterov bool `key:"nesterov"`
+	// For `alise` and `adamw`.
+	Beta1 float64 `key:"beta1" min:"0" max:"1"`
+	// For `adamw`, and where `alise` starts.
+	Beta2 float64 `key:"beta2" min:"0" max:"1"`
+	// For `alise` and `adamw`.
+	Epsilon float64 `key:"epsilon" min:"0"`
 
-	ClipNorm   float64  `key:"clip_norm" min:"0"`
+	// Above 0, the largest norm of the whole gradient.
+	ClipNorm float64 `key:"clip_norm" min:"0"`
+	// Batches in one step of `trainer train`.
 	Accumulate int      `key:"accumulate" min:"1"`
 	Schedule   Schedule `key:"schedule"`
-	Groups     []Group  `key:"groups"`
+	// Weights with settings of their own. Each item has `match`, and any of `name`, `learning_rate` and `weight_decay`.
+	// The first match wins.
+	Groups []Group `key:"groups"`
 
 	ALiSE      ALiSE      `key:"alise"`
 	VEKF       VEKF       `key:"vekf"`

@@ -9,11 +9,18 @@ import (
 
 // Schedule scales the learning rate as the run goes on. Lengths count updates.
 type Schedule struct {
-	Kind   string  `key:"kind" choices:"constant,cosine,linear,step"`
-	Warmup int64   `key:"warmup_steps" min:"0"`
-	Steps  int64   `key:"steps" min:"0"`
-	Floor  float64 `key:"floor" min:"0" max:"1"`
-	Every  int64   `key:"every" min:"0"`
+	// It scales the learning rate, or a Kalman filter's weight of each batch.
+	Kind string `key:"kind" choices:"constant,cosine,linear,step"`
+	// Steps over which the rate first rises.
+	Warmup int64 `key:"warmup_steps" min:"0"`
+	// The length of `cosine` or `linear`, warm-up included. By default all of `run.epochs`, or a stream's
+	// `run.max_steps`.
+	Steps int64 `key:"steps" min:"0"`
+	// The share of the rate at which those two end.
+	Floor float64 `key:"floor" min:"0" max:"1"`
+	// Steps between two cuts of `step`.
+	Every int64 `key:"every" min:"0"`
+	// What each cut multiplies the rate by.
 	Factor float64 `key:"factor" min:"0" max:"1"`
 }
 

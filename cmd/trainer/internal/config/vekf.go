@@ -7,34 +7,49 @@ import (
 
 // VEKF sets up [vekf.Variational]. What is not set comes from the preset.
 type VEKF struct {
+	// Starting values for the next keys.
 	Preset string `key:"preset" choices:"default,transformer,pretrained,frozen_anchor,stationary"`
-	Adapt  bool   `key:"adapt"`
+	// Learn the variances and the noise. `false` keeps them at their starting values.
+	Adapt bool `key:"adapt"`
 	Prior
-	MinFanIn        *float64  `key:"min_fan_in" min:"0"`
-	Rule            vekf.Rule `key:"rule" choices:"marginal,precision,undamped"`
-	Fisher          string    `key:"fisher" choices:"gradient,sampled,exact"`
-	SharedVariances bool      `key:"shared_variances"`
+	// Smaller fan-ins count as this one.
+	MinFanIn *float64 `key:"min_fan_in" min:"0"`
+	// How a batch changes the variances.
+	Rule vekf.Rule `key:"rule" choices:"marginal,precision,undamped"`
+	// The Fisher diagonal: the squared `gradient`, `sampled` (one more backward pass) or `exact` (one for each output of
+	// each row).
+	Fisher string `key:"fisher" choices:"gradient,sampled,exact"`
+	// One set of variances for each tensor, which halves the state.
+	SharedVariances bool `key:"shared_variances"`
 }
 
 // Prior is what both Kalman filters assume about the weights and the targets.
 type Prior struct {
-	Timescales     *[]float64 `key:"timescales" min:"0"`
-	StaticVariance *float64   `key:"static_variance" min:"0"`
-	DriftVariance  *float64   `key:"drift_variance" min:"0"`
-	NoiseVariance  *float64   `key:"noise_variance" min:"0"`
+	// The drift's timescales, in examples. By default 8, 64, 512, 4096 and 32768.
+	Timescales *[]float64 `key:"timescales" min:"0"`
+	// The variance of a weight's lasting part, times the fan-in. By default 8.
+	StaticVariance *float64 `key:"static_variance" min:"0"`
+	// The same for all its drifting parts together. By default 2.
+	DriftVariance *float64 `key:"drift_variance" min:"0"`
+	// The variance of a regression target's noise. By default 1.
+	NoiseVariance *float64 `key:"noise_variance" min:"0"`
 }
 
 // FullEKF sets up [vekf.Full].
 type FullEKF struct {
 	Prior
+	// A model whose covariance needs more, or more than 64 GiB, is refused.
 	MaxBytes int64 `key:"max_bytes" min:"1" resume:"free"`
 }
 
 // Multiscale sets up [vekf.FixedRate].
 type Multiscale struct {
+	// The drift's timescales. `optimizer.learning_rate` is the fastest one's rate.
 	Timescales []float64 `key:"timescales" min:"0"`
-	Exponent   float64   `key:"exponent"`
-	StaticRate float64   `key:"static_rate" min:"0"`
+	// Rates fall as the timescale to this power.
+	Exponent float64 `key:"exponent"`
+	// The lasting part's rate, as a share of the learning rate.
+	StaticRate float64 `key:"static_rate" min:"0"`
 }
 
 var presets = map[string]func() vekf.Variational{
