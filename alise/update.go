@@ -23,6 +23,9 @@ type adam struct {
 	// rates is nil unless the settings learn them. learning is off too after loading a run at a fixed rate.
 	rates    *rates
 	learning bool
+	// tables are updated apart from the splitter's pass, while skipping is set.
+	tables   []*table
+	skipping bool
 
 	splitter *kernel.Splitter
 	pass     kernel.Pass
@@ -52,7 +55,9 @@ func newAdam(a Adam, parameters []optimizer.Parameter) *adam {
 	if a.LearningRate == 0 && a.RateRule != "" {
 		o.rates, o.learning = newRates(a.RateRule, parameters, o.state), true
 		o.settings.LearningRate = defaultRate
+		o.tables = newTables(o)
 	}
+	o.chooseSkipping()
 	return o
 }
 
@@ -91,6 +96,7 @@ func (o *adam) Commit() {
 	}
 	o.second.begin(!o.fused)
 	sums := o.splitter.Run(o.pass)
+	o.updateTables(sums)
 	if o.fused {
 		o.second.adapt(sums)
 	}
@@ -156,6 +162,7 @@ func (o *adam) Load(state optimizer.State) error {
 		return fmt.Errorf("alise: %w", err)
 	}
 	o.learning = learning
+	o.chooseSkipping()
 	for _, d := range slices.Concat(o.first.decays, o.second.decays) {
 		d.project()
 	}

@@ -21,6 +21,9 @@ type Parameter struct {
 	Value []float32
 	// Gradient is the gradient of [Step.Loss], which is a mean.
 	Gradient []float32
+	// Rows, if not nil, marks an embedding table for a [Skipper]. It returns the indices into axis 0,
+	// each once, outside which the present Gradient is zero.
+	Rows func() []int64
 }
 
 // Method is an optimizer's settings, from which its running state is built.
@@ -32,7 +35,7 @@ type Method interface {
 // Optimizer updates weights from their gradients. It need not be safe for concurrent use.
 //
 // This interface will never gain a method. What a step knows travels in [Step], and further
-// abilities are interfaces of their own: [Clock], [Demander], [Grower] and [Reporter].
+// abilities are interfaces of their own: [Clock], [Demander], [Grower], [Reporter] and [Skipper].
 type Optimizer interface {
 	// Update takes one step. If it returns an error, nothing has changed.
 	Update(step Step) error

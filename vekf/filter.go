@@ -29,6 +29,8 @@ type filter struct {
 	// tuner is nil unless the settings adapt. tuning is off too after loading a run with fixed variances.
 	tuner  *tuner
 	tuning bool
+	// touched is nil unless the filter has tables whose rows it may skip. It then stands in for the beliefs while tuning.
+	touched *touchedRows
 }
 
 // These index the sums of a measure.
@@ -221,6 +223,7 @@ func (f *filter) Load(state optimizer.State) error {
 	tuning, err := f.load(state)
 	if err == nil {
 		f.tuning = tuning
+		f.chooseBeliefs(state)
 	}
 	return err
 }

@@ -1,6 +1,11 @@
 package vekf
 
-import "github.com/onnxtrain/onnxtrain/internal/kernel"
+import (
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
+	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
+)
 
 // slopeTable gathers each component's product of the gradient with its means. Every block of weights has
 // sums of its own, so that the total does not depend on which goroutine finishes first.
@@ -12,13 +17,20 @@ type slopeTable struct {
 }
 
 func newSlopeTable(l *learner) *slopeTable {
-	s, blocks := &slopeTable{sums: make([]float64, len(l.ladder))}, 0
-	for _, p := range l.parameters {
-		s.firstBlocks = append(s.firstBlocks, blocks)
-		blocks += (len(p.Value) + kernel.BlockSize - 1) / kernel.BlockSize
-	}
-	s.lanes = make([]kernel.Lanes, blocks*len(s.sums))
+	s := &slopeTable{sums: make([]float64, len(l.ladder))}
+	s.cut(contract.Sizes(l.parameters))
 	return s
+}
+
+// cut makes room for tensors of the given sizes.
+func (s *slopeTable) cut(sizes []int) {
+	blocks := 0
+	s.firstBlocks = s.firstBlocks[:0]
+	for _, size := range sizes {
+		s.firstBlocks = append(s.firstBlocks, blocks)
+		blocks += (size + kernel.BlockSize - 1) / kernel.BlockSize
+	}
+	s.lanes = slices.Grow(s.lanes[:0], blocks*len(s.sums))[:blocks*len(s.sums)]
 }
 
 // cleared returns the sums of the block that begins at start, set to 0.

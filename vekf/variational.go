@@ -150,5 +150,8 @@ func (v Variational) newFilter(parameters []optimizer.Parameter) (*filter, error
 	if v.Adapt {
 		f.tuner, f.tuning = newTuner(f), true
 	}
+	if f.touched = newTouchedRows(f); f.touched != nil {
+		f.chooseBeliefs(optimizer.State{})
+	}
 	return f, nil
 }

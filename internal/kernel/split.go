@@ -51,11 +51,12 @@ func NewSplitter(sizes ...int) *Splitter {
 		defer s.helpers.Done()
 		s.drain()
 	}
-	s.cut(sizes...)
+	s.Cut(sizes...)
 	return s
 }
 
-func (s *Splitter) cut(sizes ...int) {
+// Cut makes the splitter one for tensors of other sizes.
+func (s *Splitter) Cut(sizes ...int) {
 	s.blocks, s.totals, s.elements = s.blocks[:0], s.totals[:0], 0
 	for tensor, size := range sizes {
 		for start := 0; start < size; start += BlockSize {

@@ -114,7 +114,7 @@ var largeJobs = sync.Pool{New: func() any {
 func runLarge(o operands) float64 {
 	job := largeJobs.Get().(*largeJob)
 	job.operands = o
-	job.splitter.cut(len(o.x))
+	job.splitter.Cut(len(o.x))
 	sum := job.splitter.Run(job.pass)[0][0]
 	job.operands = operands{}
 	largeJobs.Put(job)

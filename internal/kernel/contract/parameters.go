@@ -27,6 +27,7 @@ type parameter = struct {
 	FanIn    float64
 	Value    []float32
 	Gradient []float32
+	Rows     func() []int64
 }
 
 // CheckParameters requires distinct names, and a value, gradient and shape of one size. A nil shape

@@ -1,0 +1,159 @@
+package vekf
+
+import (
+	"math"
+	"slices"
+
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
+	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
+	"github.com/onnxtrain/onnxtrain/optimizer"
+)
+
+// table is an embedding table whose rows stay as their last gradient left them.
+//
+// Without a gradient a mean only leaks, and a variance only follows its prior and relaxes to it. So a
+// row's present state follows from the time and the priors at its last gradient, which are its stamp.
+type table struct {
+	optimizer.Parameter
+	tensor, width int
+	ladder        ladder
+	// whole holds every row, each as of its stamp.
+	whole kernel.Kalman
+	// now is the present stamp: the time, and then each component's prior. It and stamps are saved.
+	now, stamps []float64
+	// gradient is the memory of the rows that are gathered.
+	gradient []float32
+}
+
+func tableState(kind string, p optimizer.Parameter) string {
+	return contract.Learned + "table/" + kind + "/" + p.Name
+}
+
+func newTable(f *filter, tensor int, whole kernel.Kalman) *table {
+	p := f.parameters[tensor]
+	t := &table{Parameter: p, tensor: tensor, width: len(p.Value) / p.Shape[0], ladder: f.ladder, whole: whole}
+	t.now = f.state.Scalars(tableState("now", p), 1+len(f.ladder))
+	t.stamps = f.state.Scalars(tableState("stamps", p), p.Shape[0]*len(t.now))
+	t.advance(f, 0)
+	for row := range p.Shape[0] {
+		copy(t.stamp(row), t.now)
+	}
+	return t
+}
+
+func (t *table) stamp(row int) []float64 { return t.stamps[row*len(t.now):][:len(t.now)] }
+
+// advance lets time pass, and notes the priors that the other tensors have followed.
+func (t *table) advance(f *filter, elapsed float64) {
+	// Nothing is left after so many timescales, and a longer gap would cost the clock its precision.
+	const forgotten = 50
+	if len(t.ladder) > 1 {
+		t.now[0] += min(elapsed, forgotten*t.ladder[1])
+	}
+	for i := range t.ladder {
+		t.now[1+i], _ = f.priorOf(t.tensor, i)
+	}
+}
+
+// kept returns the part of a row's component that has not leaked since its stamp.
+func (t *table) kept(row, component int) float32 {
+	const leastExponent = -30 // keeps the products clear of the subnormal numbers
+	exponent := min(t.stamp(row)[0]-t.now[0], 0) / t.ladder[component]
+	if exponent < leastExponent {
+		return 0
+	}
+	return float32(math.Exp(exponent))
+}
+
+// part returns one component of one row, from a tensor's means or variances.
+func (t *table) part(k *kernel.Kalman, vector []float32, component, row int) []float32 {
+	return vector[component*k.Stride+row*t.width:][:t.width]
+}
+
+func (t *table) ReadRow(row int, into []float32) {
+	into = into[:t.width]
+	copy(into, t.part(&t.whole, t.whole.Mean, 0, row))
+	for i := 1; i < len(t.ladder); i++ {
+		if kept := t.kept(row, i); kept > 0 {
+			for j, mean := range t.part(&t.whole, t.whole.Mean, i, row) {
+				into[j] += float32(kept * mean)
+			}
+		}
+	}
+}
+
+// gather makes k a tensor of the given rows alone, as they are now. It reuses the memory of k.
+func (t *table) gather(k *kernel.Kalman, rows []int64) {
+	size := len(rows) * t.width
+	k.Stride = kernel.RowStride(size)
+	k.Value, t.gradient = resized(k.Value, size), resized(t.gradient, size)
+	k.Mean, k.Variance = resized(k.Mean, len(t.ladder)*k.Stride), resized(k.Variance, len(t.ladder)*k.Stride)
+	k.Gradient = t.pick(t.gradient, t.Gradient, rows)
+	// Copying comes first and alone, so that the processor waits for many distant rows at once.
+	for i := range t.ladder {
+		t.pick(k.Mean[i*k.Stride:], t.whole.Mean[i*t.whole.Stride:], rows)
+		t.pick(k.Variance[i*k.Stride:], t.whole.Variance[i*t.whole.Stride:], rows)
+	}
+	for at, row := range rows {
+		t.catchUp(k, at, int(row))
+	}
+}
+
+// catchUp brings the copy of a row, which lies in k at the given place, from its stamp to now.
+func (t *table) catchUp(k *kernel.Kalman, at, row int) {
+	last, stamp := len(t.ladder)-1, t.stamp(row)
+	// The last component's variance is what the others leave of the total. The weights' place holds their new sum.
+	total, others := t.part(k, k.Variance, last, at), t.part(k, k.Value, 0, at)
+	clear(others)
+	for i := range t.ladder {
+		kept, prior := t.kept(row, i), t.now[1+i]
+		lasting := float64(kept) * float64(kept)
+		gain, relaxed := float32(lasting*change(stamp[1+i], prior)), float32((1-lasting)*prior)
+		means, variances := t.part(k, k.Mean, i, at), t.part(k, k.Variance, i, at)
+		for j, variance := range variances {
+			means[j] = kernel.Flush(kept * means[j])
+			others[j] += float32(gain*max(variance, 0)) + relaxed
+			if i < last {
+				total[j] -= variance
+				variances[j] = float32(gain*variance) + relaxed
+			}
+		}
+	}
+	copy(total, others)
+}
+
+// scatter stores rows that were gathered into k, and are now up to date.
+func (t *table) scatter(k *kernel.Kalman, rows []int64) {
+	for i := range t.ladder {
+		t.put(t.whole.Mean[i*t.whole.Stride:], k.Mean[i*k.Stride:], rows)
+		t.put(t.whole.Variance[i*t.whole.Stride:], k.Variance[i*k.Stride:], rows)
+	}
+	for _, row := range rows {
+		copy(t.stamp(int(row)), t.now)
+	}
+}
+
+// catchUpAll brings every row up to date, for work that takes the table as a whole.
+func (t *table) catchUpAll() {
+	var k kernel.Kalman
+	for row := range int64(t.Shape[0]) {
+		rows := []int64{row}
+		t.gather(&k, rows)
+		t.scatter(&k, rows)
+	}
+}
+
+func (t *table) pick(to, from []float32, rows []int64) []float32 {
+	for at, row := range rows {
+		copy(to[at*t.width:][:t.width], from[int(row)*t.width:])
+	}
+	return to
+}
+
+func (t *table) put(to, from []float32, rows []int64) {
+	for at, row := range rows {
+		copy(to[int(row)*t.width:][:t.width], from[at*t.width:])
+	}
+}
+
+func resized(x []float32, size int) []float32 { return slices.Grow(x[:0], size)[:size] }
