@@ -8,12 +8,26 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 )
 
-// targetPatterns falls back on the target that the model was trained for, if the table has it.
+// expectedTargets names the target before the data is seen: that of the options, or the one that the model was trained for.
+func (c *contract) expectedTargets() []string {
+	if earlier := c.task.Schema; len(c.options.Target) == 0 && earlier != nil && !earlier.Unnamed && len(earlier.Targets) > 0 {
+		return earlier.Targets
+	}
+	return c.options.targets()
+}
+
+// targetPatterns returns the expected target, unless the table shows another.
 func (f *fitter) targetPatterns() []string {
 	if earlier := f.task.Schema; len(f.options.Target) == 0 && earlier != nil && f.table.Named && !earlier.Unnamed {
-		if _, err := f.names.Pick(earlier.Targets); earlier.TargetInput != "" {
+		_, lacking := f.names.Pick(earlier.Targets)
+		// A stream's table lists the expected target even if no row has it.
+		renamed := (lacking != nil || f.streamed) && f.names.Find(Target) != absent && pick.New(earlier.Header).Find(Target) == absent
+		switch {
+		case earlier.TargetInput != "":
 			return []string{earlier.TargetInput}
-		} else if err == nil && len(earlier.Targets) > 0 {
+		case renamed:
+			return []string{Target}
+		case lacking == nil && len(earlier.Targets) > 0:
 			return earlier.Targets
 		}
 	}
@@ -29,8 +43,10 @@ func (f *fitter) targetPatterns() []string {
 	}
 	if lone := f.loneReading(); lone != nil {
 		return lone
+	} else if !f.table.Named {
+		return f.options.targets()
 	}
-	return f.options.targets()
+	return f.expectedTargets()
 }
 
 // likelyLabels returns the columns that may turn out to hold the labels.
@@ -59,7 +75,7 @@ func (f *fitter) chooseTargets() error {
 		f.schema.Targets = patterns
 		return nil
 	case err != nil && f.table.Named && len(f.options.Target) == 0:
-		return f.faultf("no column is called %q; set data.Options.Target to the one to predict, out of %s", Target, fault.List(f.table.Columns))
+		return f.faultf("no column is called %q; set data.Options.Target to the one to predict, out of %s", patterns[0], fault.List(f.table.Columns))
 	case err != nil && f.table.Named:
 		return f.faultf("data.Options.Target %w", err)
 	case err != nil:

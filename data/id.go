@@ -66,7 +66,7 @@ func (f *fitter) labelOnlyTest() func(cells []string) bool {
 		return func([]string) bool { return false }
 	}
 	inputs := pick.Without(pick.Range(0, len(f.table.Columns)), id)
-	for _, pattern := range slices.Concat(o.targets(), o.Drop, []string{o.Time, f.schema.Weight}) {
+	for _, pattern := range slices.Concat(f.expectedTargets(), o.Drop, []string{o.Time, f.schema.Weight}) {
 		columns, _ := names.Pick([]string{pattern}) // Choosing the columns reports a wrong name.
 		inputs = pick.Without(inputs, columns)
 	}

@@ -102,7 +102,13 @@ func (l *loader) open(ctx context.Context, source Source, task Task, schema *Sch
 		want.Settled, want.Optional, want.MinColumns = known.Header, known.Targets, len(known.columnNames())
 	} else if l.streamed {
 		if want.MinColumns = l.task.inputWidth(); l.task.Kind != graph.TargetNone && l.schema.Series == nil {
-			want.Optional = o.targets()
+			want.Optional = l.expectedTargets()
+		}
+		if columns := len(known.columnNames()); columns > 0 { // An export's categories take one column each.
+			want.MinColumns = min(want.MinColumns, columns)
+		}
+		if want.Gaps {
+			want.Usual = known.columnNames()
 		}
 	}
 	if l.content, err = open(ctx, source, want); err != nil {

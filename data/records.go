@@ -38,7 +38,8 @@ func (s recordSource[T]) Open(_ context.Context, want Want, content *Content) er
 	if rows.hold(func(m member) bool { return m.picture != nil || m.tensor != nil && !m.slice && len(want.Header) == 0 }) {
 		content.Arrays = rows.arrays()
 	} else {
-		content.Table = rows.layout().table(rows, want.Optional)
+		layout := rows.layout()
+		content.Table = layout.table(rows, want.Expected(layout.columns))
 	}
 	return nil
 }

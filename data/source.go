@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"image"
 	"io"
+	"slices"
 	"strconv"
 
+	"github.com/onnxtrain/onnxtrain/data/internal/pick"
 	"github.com/onnxtrain/onnxtrain/internal/fault"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -39,6 +41,8 @@ type Want struct {
 	// lack, and MinColumns is the least that a whole row has.
 	Settled, Optional []string
 	MinColumns        int
+	// Usual lists the inputs of an export that takes gaps. First rows that have some of them may lack the others.
+	Usual []string
 	// Verbatim names columns of text, whose cells keep their spaces. A list in one is a single cell of JSON.
 	Verbatim []string
 	// Lines names the only column that a language model reads, which a file of plain text can fill.
@@ -55,6 +59,14 @@ type Want struct {
 	OnlyPNGAndJPEG bool
 	// Scratch is the folder for temporary files.
 	Scratch string
+}
+
+// Expected returns the columns that a table of keys must list, beside those that its first rows show.
+func (w Want) Expected(shown []string) []string {
+	if len(pick.Among(w.Usual, shown)) == 0 {
+		return w.Optional
+	}
+	return slices.Concat(w.Usual, w.Optional)
 }
 
 // Content is an open source. It holds a table or arrays.

@@ -52,7 +52,7 @@ func openJSON(source *lines, sample []line, o Options) (*Reader, error) {
 		return nil, fault.Empty(source.file)
 	}
 	r := &Reader{Table: data.Table{Named: layout.named(), Nested: map[string]int{}}, File: source.file, Next: j.next}
-	j.table, layout = r, layout.settle(o.Want.Settled).expect(o.Want.Optional)
+	j.table, layout = r, layout.settle(o.Want.Settled).expect(o.Want.Expected(layout.names()))
 	names, start := layout.names(), 0
 	if len(names) > MaxColumns {
 		return nil, fault.File(source.file, "the rows hold more than the limit of %d values", MaxColumns)

@@ -47,7 +47,7 @@ func reachesData(sample []line, o Options) bool {
 		if !layout.named() {
 			return found >= max(o.Want.MinColumns, 1)
 		}
-		return len(o.Want.Settled) > 0 || len(layout.expect(o.Want.Optional).names()) >= o.Want.MinColumns+len(o.Want.Optional)
+		return len(o.Want.Settled) > 0 || len(layout.expect(o.Want.Expected(layout.names())).names()) >= o.Want.MinColumns+len(o.Want.Optional)
 	}
 	separator := chooseSeparator(sample, o)
 	rows := splitSample(sample, separator, true)
