@@ -2,7 +2,7 @@
 //
 //	go run . NAME [--quick] [--out DIR] [--data PATH]
 //
-// It prints the tables and claims, and writes NAME.json and NAME.png. docs/experiments.md discusses
+// It prints the tables and claims, and writes NAME.json and NAME.png. README.md discusses
 // the results.
 package main
 

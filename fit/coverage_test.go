@@ -62,7 +62,7 @@ func coverageStreams(t *testing.T) map[string][][]float64 {
 	return streams
 }
 
-// TestIntervalsCoverWholeStreams gives the figures of docs/classes-and-intervals.md.
+// TestIntervalsCoverWholeStreams gives the figures of docs/continual-learning.md.
 func TestIntervalsCoverWholeStreams(t *testing.T) {
 	if os.Getenv("ONNXTRAIN_COVERAGE") == "" {
 		t.Skip("set ONNXTRAIN_COVERAGE to measure intervals on whole streams")

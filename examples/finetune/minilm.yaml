@@ -1,4 +1,4 @@
-# LoRA on MiniLM, to tell six genres of the Brown corpus. docs/fine-tuning.md shows how to make the tables.
+# LoRA on MiniLM, to tell six genres of the Brown corpus. README.md shows how to make the tables.
 version: 1
 model:
   path: hf://Xenova/all-MiniLM-L6-v2

@@ -1,4 +1,4 @@
-# LoRA on ResNet-18 with no Go code. docs/fine-tuning.md shows how to make the model and the images.
+# LoRA on ResNet-18 with no Go code. README.md shows how to make the model and the images.
 version: 1
 model:
   path: runs/resnet18.onnx

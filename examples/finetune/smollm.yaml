@@ -1,4 +1,4 @@
-# SmolLM2-135M in int4 learns to reply in JSON. docs/fine-tuning.md says how to build the model.
+# SmolLM2-135M in int4 learns to reply in JSON. README.md says how to build the model.
 version: 1
 
 model:

@@ -1,4 +1,4 @@
-// Minimal is the README's example: it trains on the digits, and exports trained.onnx. Run it in the checkout's root.
+// Minimal is the first example of docs/embedding.md: it trains on the digits, and exports trained.onnx. Run it in the checkout's root.
 package main
 
 import (

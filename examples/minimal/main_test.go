@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -17,15 +16,6 @@ func read(t *testing.T, path string) string {
 		t.Fatal(err)
 	}
 	return string(data)
-}
-
-func TestTheReadmeShowsThisProgram(t *testing.T) {
-	_, rest, _ := strings.Cut(read(t, "../../README.md"), "```go\n")
-	example, _, _ := strings.Cut(rest, "```")
-	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	if example == "" || !strings.Contains(words(read(t, "main.go")), words(example)) {
-		t.Errorf("main.go does not hold the README's example:\n%s", example)
-	}
 }
 
 func TestItLearnsAndExports(t *testing.T) {

@@ -86,7 +86,7 @@ func addComments(comments map[string]string, structs map[string]*ast.StructType,
 }
 
 func TestManualsExamplesLoad(t *testing.T) {
-	for _, page := range []string{page, "docs/data.md", "docs/fine-tuning.md", "docs/forecasting.md"} {
+	for _, page := range []string{page, "docs/data.md", "docs/fine-tuning.md", "docs/forecasting.md", "docs/exporting.md", "docs/tutorial.md"} {
 		for _, example := range manualtest.Examples(t, page, "yaml") {
 			if _, err := load(example, "model.path=m.onnx"); err != nil {
 				t.Errorf("%s: %v in:\n%s", page, err, example)
