@@ -116,7 +116,7 @@ func (r Request) check(all []weights.Weight) error {
 
 func (r Request) forCompiler() compile.Request {
 	return compile.Request{
-		Pass: compile.Pass(r.Pass), Parameters: r.Parameters, Output: r.Loss.Output, Example: r.Example,
+		Pass: compile.Pass(r.Pass), Parameters: r.Parameters, Tables: r.Tables, Output: r.Loss.Output, Example: r.Example,
 		NoDropout: r.NoDropout, BatchNorm: autodiff.BatchNormMode(r.BatchNorm), Tracked: r.Tracked, CustomOps: r.CustomOps, Embed: r.Embed,
 		Loss: loss.Settings{
 			Kind: string(r.Loss.Kind), ClassAxis: r.Loss.ClassAxis, ClassWeights: r.Loss.ClassWeights,

@@ -41,7 +41,9 @@ type Request struct {
 	Pass Pass
 	// Parameters names the trained weights, as [Model.Select] returns them.
 	Parameters []string
-	Loss       Loss
+	// Tables names those of them whose rows the caller looks up, which [Model.Tables] must allow.
+	Tables []string
+	Loss   Loss
 	// Example is a batch like those that will follow. It settles the form of the target, and the
 	// dimensions that the model leaves open.
 	Example map[string]*tensor.Tensor

@@ -45,7 +45,7 @@ func (t *Trainer) apply(ctx context.Context) (Result, error) {
 	sum.settle(t.weights)
 	result := Result{
 		Loss: sum.mean(sum.loss), Terms: sum.terms, Examples: sum.examples,
-		GradientNorm: math.Sqrt(kernel.SumSquares(t.weights.gradients)), Warmup: t.scaler.warmingUp(),
+		GradientNorm: t.weights.gradientNorm(), Warmup: t.scaler.warmingUp(),
 	}
 	if err := t.checkFinite(result); err != nil {
 		return Result{}, err
@@ -96,7 +96,7 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 	if limit := t.config.ClipNorm; limit > 0 && step.GradientNorm > limit {
 		// The Kalman filters set the gradient against the loss, so both shrink.
 		factor := limit / step.GradientNorm
-		kernel.Scale(t.weights.gradients, float32(factor))
+		t.weights.scaleGradient(float32(factor))
 		step.Loss *= factor
 		step.GradientNorm = limit
 	}

@@ -22,35 +22,42 @@ type arena struct {
 	gradients []float32
 	list      []weight // never changes, so predictions read it beside a step
 	written   []writtenRows
+	// tables holds the places in list of the tables. They lie last in the buffers, after dense other values.
+	tables []int
+	dense  int
 }
 
 type weight struct {
-	name   string
-	shape  []int
-	offset int
-	size   int
-}
-
-// writtenRows says where a weight's gradient may be other than zero, and so what needs clearing.
-type writtenRows struct {
-	only bool // if false, anywhere
-	rows []int64
+	name    string
+	shape   []int
+	offset  int
+	size    int
+	isTable bool
 }
 
 func (w *weight) in(flat []float32) []float32 { return flat[w.offset:][:w.size:w.size] }
 
-func newArena(model *graph.Model, names []string) (*arena, error) {
+func newArena(model *graph.Model, request graph.Request) (*arena, error) {
+	names := request.Parameters
 	a := &arena{list: make([]weight, len(names)), written: make([]writtenRows, len(names))}
 	start := make([]*tensor.Tensor, len(names))
 	total := 0
+	place := func(w *weight) { w.offset, total = total, total+(w.size+lineFloats-1)/lineFloats*lineFloats }
 	for i, name := range names {
 		value, err := model.Value(name)
 		if err != nil {
 			return nil, err
 		}
 		start[i] = value
-		a.list[i] = weight{name: name, shape: value.Shape(), offset: total, size: value.Len()}
-		total += (value.Len() + lineFloats - 1) / lineFloats * lineFloats
+		if a.list[i] = (weight{name: name, shape: value.Shape(), size: value.Len(), isTable: slices.Contains(request.Tables, name)}); a.list[i].isTable {
+			a.tables = append(a.tables, i)
+		} else {
+			place(&a.list[i])
+		}
+	}
+	a.dense = total
+	for _, i := range a.tables {
+		place(&a.list[i])
 	}
 	a.values, a.gradients = alignedFloats(total), alignedFloats(total)
 	for i := range a.list {
@@ -70,6 +77,9 @@ func (a *arena) parameters(fanIn []float64) []optimizer.Parameter {
 	for i, w := range a.list {
 		parameters[i] = optimizer.Parameter{
 			Name: w.name, Shape: w.shape, FanIn: fanIn[i], Value: w.in(a.values), Gradient: w.in(a.gradients),
+		}
+		if w.isTable {
+			parameters[i].Rows = func() []int64 { return a.touched(i) }
 		}
 	}
 	return parameters
@@ -117,58 +127,17 @@ func (a *arena) fill(flat []float32, tensors map[string]*tensor.Tensor) {
 	}
 }
 
-// markDense records that any element of the gradients may have been written.
-func (a *arena) markDense() {
-	for i := range a.written {
-		a.written[i].only = false
-	}
-}
-
-// clearGradient zeroes a gradient that the graph does not write as a whole.
-func (a *arena) clearGradient(i int) {
-	w, written := &a.list[i], &a.written[i]
-	gradient := w.in(a.gradients)
-	if written.only {
-		for _, row := range written.rows {
-			clear(w.row(gradient, row))
-		}
-	} else {
-		clear(gradient)
-	}
-	written.only, written.rows = true, written.rows[:0]
-}
-
-// addRows adds an embedding lookup's gradient, in order, so that repeated indices sum reproducibly.
-func (a *arena) addRows(i int, indices []int64, rows []float32) error {
-	w, written := &a.list[i], &a.written[i]
-	gradient := w.in(a.gradients)
-	for _, index := range indices {
-		if index < 0 || index >= int64(w.shape[0]) {
-			return invalidInput("index %d is outside the %d rows of %q", index, w.shape[0], w.name)
-		}
-		row := w.row(gradient, index)
-		for column, value := range rows[:len(row)] {
-			row[column] += value
-		}
-		rows = rows[len(row):]
-		if written.only {
-			written.rows = append(written.rows, index)
-		}
-	}
-	return nil
-}
-
 func (w *weight) row(table []float32, index int64) []float32 {
 	width := w.size / w.shape[0]
 	return table[int(index)*width:][:width]
 }
 
 // checkFinite keeps a diverged run from replacing a good file.
-func (a *arena) checkFinite() error {
-	if allFinite(a.values) {
+func (a *arena) checkFinite(values []float32) error {
+	if allFinite(values) {
 		return nil
 	}
-	return fmt.Errorf("%w: training has diverged, and %q holds NaN or infinity", optimizer.ErrNotFinite, a.largest(a.values))
+	return fmt.Errorf("%w: training has diverged, and %q holds NaN or infinity", optimizer.ErrNotFinite, a.largest(values))
 }
 
 // largest names the tensor with the greatest norm, or the first that is not finite.
@@ -188,11 +157,14 @@ func (a *arena) largest(flat []float32) string {
 
 const weightPrefix = "weight/"
 
-func (a *arena) save(s *snapshot) error {
-	for name, value := range a.tensors(a.values) {
+func (a *arena) save(s *snapshot) error { return a.put(s, a.values) }
+
+// put adds weights that are laid out like the arena.
+func (a *arena) put(s *snapshot, values []float32) error {
+	for name, value := range a.tensors(values) {
 		s.Tensors[weightPrefix+name] = value
 	}
-	return a.checkFinite()
+	return a.checkFinite(values)
 }
 
 func (a *arena) restore(s *snapshot) (func(), error) {

@@ -60,6 +60,7 @@ func newBackbone(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*B
 		Parameters: names, Loss: config.Loss, CustomOps: true, Unroll: state != nil,
 		NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked,
 	}}
+	b.plans.request.Tables = skippedTables(config.Optimizer, names, model.Tables(b.plans.request))
 	return b, nil
 }
 

@@ -76,7 +76,7 @@ func (t *Trainer) newLayout(added []string) (l layout, grown []graph.ClassWeight
 			return l, nil, invalidInput("the model cannot learn new classes: its last layer's weight %q is frozen", grown[0].Name)
 		}
 	}
-	if l.weights, err = newArena(l.model, names); err != nil {
+	if l.weights, err = newArena(l.model, t.plans.request); err != nil {
 		return l, nil, err
 	}
 	l.updater = &updater{method: t.updater.method, weights: l.weights, demands: t.updater.demands, schedule: t.updater.schedule}
@@ -115,10 +115,10 @@ func (t *Trainer) useLayout(l layout, changes ...func()) error {
 	defer t.visible.Unlock()
 	t.discard()
 	old := t.gradient
-	t.added, t.weights, t.updater, t.visible.live.values = l.added, l.weights, l.updater, l.weights.values
+	t.added, t.weights, t.updater, t.visible.live.values = l.added, l.weights, l.updater, l.weights.values[:l.weights.dense]
 	t.plans = &planCache{runtime: old.plans.runtime, model: l.model, request: old.plans.request, firstState: old.plans.firstState, warnings: old.plans.allWarnings()}
 	t.plans.request.Loss = t.config.Loss.WithClasses(len(l.added))
-	t.gradient = &differentiator{plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger}
+	t.gradient = &differentiator{plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger, visible: &t.visible}
 	for _, change := range changes {
 		change()
 	}

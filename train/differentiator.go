@@ -13,6 +13,7 @@ type differentiator struct {
 	statistics *statisticSet
 	updater    *updater
 	ledger     *ledger
+	visible    *gate
 
 	executors executorList
 	// unbinds keeps no executor beyond its pass, and so no memory pinned.
@@ -57,13 +58,17 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 		defer d.executors.close()
 	}
 	if d.updater.optimizer == nil {
-		if err := d.updater.start(p.fanIn()); err != nil {
+		if err := d.start(p); err != nil {
 			return Result{}, false, err
 		}
 	}
 	d.pending.vacate(d.weights)
 	total, err := p.each(batch, func(piece Batch, index int) (outcome, error) {
 		sum.vacate(d.weights)
+		piece, err := p.withRows(ctx, piece, d.updater)
+		if err != nil {
+			return outcome{}, err
+		}
 		e, err := d.executorFor(p, piece)
 		if err != nil {
 			return outcome{}, err
@@ -82,6 +87,13 @@ func (d *differentiator) differentiate(ctx context.Context, sum *accumulator, pa
 		return o, nil
 	})
 	return total.Result, p.TrainingDiffers, err
+}
+
+// start builds the optimizer, through which predictions read any tables.
+func (d *differentiator) start(p *plan) error {
+	d.visible.RWMutex.Lock()
+	defer d.visible.RWMutex.Unlock()
+	return d.updater.start(p.fanIn())
 }
 
 // dropoutSeed gives the passes that estimate a batch's Fisher information that batch's own masks,

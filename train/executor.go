@@ -24,7 +24,7 @@ type executor struct {
 	statistics []*statistic
 
 	inputs  map[string]*tensor.Tensor
-	batch   []*tensor.Tensor // in the order of plan.Inputs
+	batch   []*tensor.Tensor // in the order of plan.fed
 	seed    []int64
 	outputs map[string]*tensor.Tensor // nil where the runtime allocates
 	unsized []string                  // the outputs that are not in the arena
@@ -84,9 +84,9 @@ func newExecutor(p *plan, weights *arena, statistics *statisticSet, batch Batch)
 	if e.inputs, err = p.state(weights, weights.values, statistics); err != nil {
 		return nil, err
 	}
-	for _, input := range p.Inputs {
-		e.inputs[input.Name] = batch[input.Name].Clone()
-		e.batch = append(e.batch, e.inputs[input.Name])
+	for _, name := range p.fed {
+		e.inputs[name] = batch[name].Clone()
+		e.batch = append(e.batch, e.inputs[name])
 	}
 	if p.Seed != "" {
 		e.inputs[p.Seed] = tensor.Vector(e.seed...)
@@ -111,8 +111,8 @@ func newExecutor(p *plan, weights *arena, statistics *statisticSet, batch Batch)
 }
 
 func (e *executor) fits(batch Batch) bool {
-	for i, input := range e.plan.Inputs {
-		if !slices.Equal(e.batch[i].Shape(), batch[input.Name].Shape()) {
+	for i, name := range e.plan.fed {
+		if !slices.Equal(e.batch[i].Shape(), batch[name].Shape()) {
 			return false
 		}
 	}
@@ -148,8 +148,8 @@ func (e *executor) output(name string) *tensor.Tensor {
 
 // run leaves the batch's gradient in the arena.
 func (e *executor) run(ctx context.Context, batch Batch, seed uint64) error {
-	for i, input := range e.plan.Inputs {
-		if err := tensor.Copy(e.batch[i], batch[input.Name]); err != nil {
+	for i, name := range e.plan.fed {
+		if err := tensor.Copy(e.batch[i], batch[name]); err != nil {
 			return err
 		}
 	}

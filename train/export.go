@@ -44,7 +44,8 @@ func (t *Trainer) exportedState() (*graph.Model, map[string]*tensor.Tensor, []gr
 	if t.closed {
 		return nil, nil, nil, ErrClosed
 	}
-	if err := t.weights.checkFinite(); err != nil {
+	present, _ := t.updater.present()
+	if err := t.weights.checkFinite(present); err != nil {
 		return nil, nil, nil, err
 	}
 	return t.stamped(), t.values(), t.scaler.scalings(), nil
@@ -60,7 +61,7 @@ func (t *Trainer) stamped() *graph.Model {
 
 // values returns a copy of the trained weights and the statistics.
 func (t *Trainer) values() map[string]*tensor.Tensor {
-	values := t.weights.tensors(slices.Clone(t.weights.values))
+	values := t.updater.copyOfWeights()
 	for _, s := range t.statistics.all() {
 		values[s.name] = tensor.MustNew(slices.Clone(s.value), s.shape...)
 	}

@@ -23,6 +23,10 @@ type plan struct {
 	*graph.Program
 	pass    graph.Pass
 	session *onnxrt.Session
+	// index gives the indices of the program's lookups, and is nil without any.
+	index *onnxrt.Session
+	// fed names the inputs that a batch supplies, once it has the rows that it looks up.
+	fed []string
 	// batchNames are the names in the batch that it was compiled for.
 	batchNames []string
 	// holders counts the cache and the calls in progress. The last one to let go closes the plan.
@@ -44,6 +48,9 @@ func (p *plan) accepts(batch Batch) bool {
 func (p *plan) release() error {
 	if p.holders.Add(-1) > 0 {
 		return nil
+	}
+	if p.index != nil {
+		return errors.Join(p.session.Close(), p.index.Close())
 	}
 	return p.session.Close()
 }
@@ -137,7 +144,18 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	if p.session, err = c.runtime.Load(program.ONNX); err != nil {
 		return nil, err
 	}
-	program.ONNX = nil // the session has its own copy
+	if program.IndexONNX != nil {
+		if p.index, err = c.runtime.Load(program.IndexONNX); err != nil {
+			return nil, errors.Join(err, p.session.Close())
+		}
+	}
+	program.ONNX, program.IndexONNX = nil, nil // the sessions have their own copies
+	for _, input := range p.Inputs {
+		p.fed = append(p.fed, input.Name)
+	}
+	for _, lookup := range p.Lookups {
+		p.fed = append(p.fed, lookup.Input)
+	}
 	p.holders.Store(1)
 	c.warn(program.Warnings)
 	return p, nil
@@ -149,6 +167,9 @@ func (p *plan) state(weights *arena, values []float32, statistics *statisticSet)
 	state := make(map[string]*tensor.Tensor, len(p.Constants)+len(p.Parameters)+len(p.Statistics)+len(p.Inputs)+1)
 	maps.Copy(state, p.Constants)
 	for i, parameter := range p.Parameters {
+		if parameter.Input == "" {
+			continue
+		}
 		if err := addView(state, parameter.Input, weights.list[i].in(values), parameter.Shape); err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 // Any number of predictions may run beside each other and beside a step. Each sees the weights from
 // wholly before or wholly after an update, and every update that has returned. The first to meet an
 // update may wait for it. From then on each update publishes a copy of the weights, and none waits.
+// Large embedding tables are not copied, so with one a prediction waits for the optimizer's part of a step.
 func (t *Trainer) Predict(ctx context.Context, batch Batch) (map[string]*tensor.Tensor, error) {
 	result, err := t.borrowAndInfer(ctx, graph.PassPredict, withoutTarget(t.model, batch))
 	return result.Outputs, err
@@ -44,12 +45,14 @@ func (t *Trainer) borrowAndInfer(ctx context.Context, pass graph.Pass, batch Bat
 	if t.closed {
 		return Result{}, ErrClosed
 	}
-	v := t.visible.borrow()
+	v, releaseTables := t.visible.borrowFor(t.weights)
 	defer t.visible.giveBack(v)
-	return t.infer(ctx, v, pass, batch, (*scaler).forPrediction)
+	defer releaseTables()
+	return t.infer(ctx, v, pass, batch, (*scaler).forPrediction, releaseTables)
 }
 
-func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Batch, scale func(*scaler, Batch) (Batch, error)) (Result, error) {
+// infer calls releaseTables once it has read all that it needs of them.
+func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Batch, scale func(*scaler, Batch) (Batch, error), releaseTables func()) (Result, error) {
 	batch, err := scale(v.scaler, batch)
 	if err != nil {
 		return Result{}, err
@@ -65,8 +68,15 @@ func (t *Trainer) infer(ctx context.Context, v *view, pass graph.Pass, batch Bat
 		return Result{}, err
 	}
 	total, err := p.each(batch, func(piece Batch, _ int) (outcome, error) {
-		for _, input := range p.Inputs {
-			inputs[input.Name] = piece[input.Name]
+		piece, err := p.withRows(ctx, piece, t.updater)
+		if err != nil {
+			return outcome{}, err
+		}
+		if p.Chunk == 0 {
+			releaseTables()
+		}
+		for _, name := range p.fed {
+			inputs[name] = piece[name]
 		}
 		if p.Seed != "" {
 			inputs[p.Seed] = tensor.Vector[int64](0)

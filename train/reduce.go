@@ -23,6 +23,7 @@ func (d *differentiator) reduce(ctx context.Context, reducer Reducer) error {
 		message = append(append(message, float32(s.weight)), s.observed...)
 	}
 	sum.total = message[:size] // keeps the room for the next update
+	markDense(sum.written)
 	if err := reducer.Sum(ctx, message); err != nil {
 		return fmt.Errorf("train: summing the gradient over the group: %w", err)
 	}

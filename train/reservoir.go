@@ -26,7 +26,7 @@ func (t *Trainer) Remember(ctx context.Context, batch Batch) error {
 	t.discard()
 	defer t.discard()
 	// A bad example would spoil every later batch that drew it, so each must pass a forward run.
-	result, err := t.infer(ctx, t.visible.live, graph.PassEvaluate, batch, (*scaler).forPrediction)
+	result, err := t.infer(ctx, t.visible.live, graph.PassEvaluate, batch, (*scaler).forPrediction, func() {})
 	if err != nil {
 		return err
 	}

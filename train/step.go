@@ -115,7 +115,7 @@ func (t *Trainer) accumulate(ctx context.Context, pass graph.Pass, batch Batch) 
 	pending.batches++
 	pending.examples += result.Examples - replayed - weightless(batch[graph.RowWeights])
 	if t.config.Prequential && !summed && (trainingDiffers || replayed > 0) {
-		return t.infer(ctx, t.visible.live, graph.PassEvaluate, batch, (*scaler).forStep)
+		return t.infer(ctx, t.visible.live, graph.PassEvaluate, batch, (*scaler).forStep, func() {})
 	}
 	if replayed > 0 {
 		result = result.firstRows(result.Examples - replayed)

@@ -68,7 +68,7 @@ func (b *Backbone) trainer(shared bool) (_ *Trainer, err error) {
 		statistics: &statisticSet{model: model, config: config},
 		ledger:     &ledger{seed: config.Seed, notes: map[string]string{}},
 	}
-	if t.weights, err = newArena(model, b.plans.request.Parameters); err != nil {
+	if t.weights, err = newArena(model, b.plans.request); err != nil {
 		return nil, err
 	}
 	if t.scaler, err = newScaler(model, config); err != nil {
@@ -78,9 +78,9 @@ func (b *Backbone) trainer(shared bool) (_ *Trainer, err error) {
 		return nil, invalidConfig(err)
 	}
 	t.gradient = &differentiator{
-		plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger, unbinds: shared,
+		plans: t.plans, weights: t.weights, statistics: t.statistics, updater: t.updater, ledger: t.ledger, visible: &t.visible, unbinds: shared,
 	}
-	t.visible.live, t.visible.brief = &view{values: t.weights.values, statistics: t.statistics, scaler: t.scaler}, shared
+	t.visible.live, t.visible.brief = &view{values: t.weights.values[:t.weights.dense], statistics: t.statistics, scaler: t.scaler}, shared
 	return t, nil
 }
 

@@ -77,13 +77,11 @@ func newUpdater(config Config, weights *arena) (*updater, error) {
 	if u.method == nil || len(weights.list) == 0 {
 		return u, nil
 	}
-	standIns := make([]optimizer.Parameter, len(weights.list))
-	for i, w := range weights.list {
-		standIns[i] = optimizer.Parameter{
-			Name: w.name, Shape: []int{1}, FanIn: 1, Value: make([]float32, 1), Gradient: make([]float32, 1),
-		}
+	var names []string
+	for _, w := range weights.list {
+		names = append(names, w.name)
 	}
-	trial, err := u.method.New(standIns)
+	trial, err := u.method.New(standIns(names, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +89,17 @@ func newUpdater(config Config, weights *arena) (*updater, error) {
 		u.demands = demander.Demands()
 	}
 	return u, config.checkDemands(u.demands)
+}
+
+func standIns(names, tables []string) []optimizer.Parameter {
+	parameters := make([]optimizer.Parameter, len(names))
+	for i, name := range names {
+		parameters[i] = optimizer.Parameter{Name: name, Shape: []int{1}, FanIn: 1, Value: make([]float32, 1), Gradient: make([]float32, 1)}
+		if slices.Contains(tables, name) {
+			parameters[i].Rows = func() []int64 { return nil }
+		}
+	}
+	return parameters
 }
 
 func (u *updater) start(fanIn []float64) error {
@@ -113,6 +122,11 @@ type updaterFields struct {
 func (u *updater) save(s *snapshot) error {
 	if u.optimizer == nil {
 		return nil
+	}
+	if values, own := u.present(); !own { // The arena has saved tables that are out of date.
+		if err := u.weights.put(s, values); err != nil {
+			return err
+		}
 	}
 	fields := updaterFields{s.putState(optimizerPrefix, u.optimizer.Save()), map[string]float64{}}
 	for i, w := range u.weights.list {

@@ -9,7 +9,7 @@ import (
 
 // view is all that a prediction reads: the live state, or a published copy of it.
 type view struct {
-	values     []float32 // laid out like the arena
+	values     []float32 // laid out like the arena, without its tables
 	statistics *statisticSet
 	scaler     *scaler
 	// readers counts the predictions in progress. The gate's mu guards it.

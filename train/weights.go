@@ -12,7 +12,7 @@ import (
 func (t *Trainer) Weights() map[string]*tensor.Tensor {
 	t.visible.RLock()
 	defer t.visible.RUnlock()
-	return t.weights.tensors(slices.Clone(t.weights.values))
+	return t.updater.copyOfWeights()
 }
 
 // SetWeights replaces the given trained weights and discards any pending gradient. An optimizer
@@ -33,6 +33,9 @@ func (t *Trainer) SetWeights(weights map[string]*tensor.Tensor) error {
 	t.visible.Lock()
 	defer t.visible.Unlock()
 	t.discard()
+	if present, own := t.updater.present(); !own {
+		copy(t.weights.values, present)
+	}
 	t.weights.fill(t.weights.values, weights)
 	if _, ok := t.updater.optimizer.(optimizer.Clock); ok {
 		return t.updater.start(t.updater.fanIn)
@@ -66,7 +69,7 @@ func (t *Trainer) SetGradients(gradients map[string]*tensor.Tensor) error {
 	}
 	clear(t.weights.gradients)
 	t.weights.fill(t.weights.gradients, gradients)
-	t.weights.markDense()
+	markDense(t.weights.written)
 	sum := &t.gradient.pending
 	sum.folded, sum.latest, sum.batches = false, sum.terms, max(sum.batches, 1)
 	if sum.terms == 0 {

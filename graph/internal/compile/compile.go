@@ -102,6 +102,9 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 	if t.Pass.differentiates() {
 		in.noteLeanerBatches(f.fed)
 	}
+	if err := d.detachTables(f.g, t.Tables); err != nil {
+		return nil, err
+	}
 	return d.Program, d.encode(f.g, f.engine.Mode().CustomOps, t.Embed)
 }
 

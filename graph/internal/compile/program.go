@@ -22,6 +22,10 @@ type Program struct {
 	Constants map[string]*tensor.Tensor
 	// Parameters are the trained weights, in the order of [Request.Parameters].
 	Parameters []Parameter
+	// Lookups lists the readings of the request's tables. IndexONNX is the graph that gives their indices,
+	// from some of the Inputs.
+	Lookups   []Lookup
+	IndexONNX []byte
 	// Statistics are the running statistics that the graph reads or observes.
 	Statistics []Statistic
 	// Seed names the int64 [1] input that drives dropout. It is empty if nothing is random.
@@ -81,7 +85,7 @@ type Output struct {
 type Parameter struct {
 	// Name is the weight's name in the model.
 	Name string
-	// Input names the float32 input that takes the weight. It is empty if the graph never reads it.
+	// Input names the float32 input that takes the weight. It is empty if the graph never reads it whole.
 	Input string
 	// Shape is the shape of that input and of the dense gradient.
 	Shape []int

@@ -36,6 +36,7 @@ func (p Pass) differentiates() bool { return p != Predict && p != Evaluate }
 type Request struct {
 	Pass       Pass
 	Parameters []string
+	Tables     []string
 	Loss       loss.Settings
 	// Output is the output that the loss applies to, or that is the loss. It may be empty.
 	Output    string

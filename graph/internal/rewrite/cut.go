@@ -35,11 +35,7 @@ func CutPoint(model *onnxpb.ModelProto, name string) string {
 func BeforeLastLayer(model *onnxpb.ModelProto, output string) string {
 	graph := model.GetGraph()
 	x := newIndex(graph)
-	var inputs []string
-	for _, input := range onnxfile.Inputs(graph) {
-		inputs = append(inputs, input.Name)
-	}
-	data := x.downstream(inputs...)
+	data := x.downstream(inputNames(graph)...)
 	if zip := x.producer[output]; zip.GetOpType() == "ZipMap" && len(zip.Input) == 1 {
 		output = positiveClass(x, zip.Input[0])
 	}
