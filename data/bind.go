@@ -103,7 +103,7 @@ func (l *loader) newEncoder(labelled bool) (*encoder, error) {
 			return nil, l.faultf("%w", err)
 		}
 	}
-	if l.streamed && l.options.Time != "" && e.hasInputs() {
+	if l.streamed && l.options.Time != "" && e.hasInputs(len(t.Columns)) {
 		columns, err := l.pick("Time", []string{l.options.Time})
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -170,7 +171,12 @@ func (c *Codec) tableRow(rows flatRecords) (Row, error) {
 	if err != nil {
 		return Row{}, err
 	}
-	return e.row(layout.line(rows, 0, len(e.table.Columns)), batch)
+	line := layout.line(rows, 0, len(e.table.Columns))
+	if len(e.targets) > 0 && e.hasTarget(line) && !e.isLabelOnly(line) && !e.hasInputs(len(layout.columns)) {
+		// Filling every input in would learn from nothing, and lose a late label whose id has the wrong key.
+		return Row{}, fault.Row("", 0, "", "the record has a label, but none of the inputs, and no id under %s", fault.Quote(cmp.Or(e.options.ID, "data.Options.ID")))
+	}
+	return e.row(line, batch)
 }
 
 // bind returns an encoder for records of a layout. A column that they lack has missing values.

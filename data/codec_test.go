@@ -98,6 +98,19 @@ func TestBadRecordsAreRefused(t *testing.T) {
 	}
 }
 
+func TestALabelWithoutInputsOrIDIsNotFilledIn(t *testing.T) {
+	schema := must(data.NewCodec(export(t, linear(3, 3), animals, data.Options{}))).Schema()
+	label := schema.Labels[0]
+	codec := must(dense(graph.TargetClasses, 3, 3).Codec(schema, data.Options{Missing: data.MissingFill, Fill: new(0.0), ID: "order"}))
+	_, err := codec.Row(data.Record{"request": "A17", schema.Targets[0]: label})
+	wantFault(t, err, `no id under "order"`)
+	for _, good := range []data.Record{{"order": "A17", schema.Targets[0]: label}, {"n": nil, schema.Targets[0]: label}} {
+		if row, err := codec.Row(good); err != nil || !row.Labelled {
+			t.Errorf("%v gives %v, %v", good, row, err)
+		}
+	}
+}
+
 func TestALearnerStartsFromItsFirstRecord(t *testing.T) {
 	task, o := dense(graph.TargetClasses, 2, 3), data.Options{Target: []string{"kind"}, Time: "at"}
 	first := data.Record{"x10": 2, "x9": 1, "at": time.Unix(60, 0)}

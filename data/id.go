@@ -29,9 +29,9 @@ func (l *loader) bindID(b binding, inputs []string) (column int, err error) {
 	return columns[0], nil
 }
 
-// hasInputs reports whether the table has a column for any input.
-func (e *encoder) hasInputs() bool {
-	return slices.ContainsFunc(slices.Concat(e.slots...), func(s slot) bool { return s.column != absent })
+// hasInputs reports whether any of the table's first so many columns is an input.
+func (e *encoder) hasInputs(columns int) bool {
+	return slices.ContainsFunc(slices.Concat(e.slots...), func(s slot) bool { return s.column != absent && s.column < columns })
 }
 
 // isLabelOnly reports whether a line has an id and a label, and no inputs.
