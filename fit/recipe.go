@@ -38,6 +38,7 @@ type recipe struct {
 	ValidationSplit float64       `json:"validation_split,omitempty" setting:"Epochs.ValidationSplit"`
 	EarlyStopping   EarlyStopping `json:"early_stopping"`
 
+	MaxSteps   int64   `json:"max_steps,omitempty"`
 	Window     int     `json:"window,omitempty"`
 	NewClasses int     `json:"new_classes,omitempty"`
 	Warmup     int     `json:"warmup" setting:"Stream.Warmup"`
@@ -53,7 +54,7 @@ func (c *Config) recipe() *recipe {
 		Standardize: c.Standardize, ClipNorm: c.ClipNorm, NoDropout: c.NoDropout, Time: c.Data.Time, ID: c.Data.ID, Weight: c.Data.Weight,
 		Augment: c.Data.ImageAugment,
 		Epochs:  e.Count, Accumulate: e.Accumulate, InOrder: e.InOrder, ValidationSplit: e.ValidationSplit, EarlyStopping: e.EarlyStopping,
-		Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay, NewClasses: s.NewClasses,
+		MaxSteps: c.MaxSteps, Window: s.Window, Warmup: s.Warmup, Replay: s.Replay, TimeUnit: s.TimeUnit, LabelDelay: s.LabelDelay, NewClasses: s.NewClasses,
 	}
 }
 

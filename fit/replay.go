@@ -123,6 +123,7 @@ func catchUp(runtime *onnxrt.Runtime, model *graph.Model, config Config, earlier
 	}
 	config.Loss, config.Epochs, config.Observe = graph.Loss{}, Epochs{}, func(Event) {}
 	config.BatchSize, config.Exact, config.Settings, config.Data.Scratch = 0, false, nil, os.TempDir()
+	config.MaxSteps = earlier.Recipe.MaxSteps // The schedule spans it.
 	r := &run{config: config, runtime: runtime, model: model, header: header{Loop: byRows}}
 	var s stream
 	defer func() { err = errors.Join(err, s.close(), r.close()) }()

@@ -25,6 +25,21 @@ func TestAKilledPipeKeepsEveryRowThatItAnswered(t *testing.T) {
 	w.sameFiles("file/model.onnx", "run/model.onnx")
 }
 
+func TestAnExportRepeatsTheJournalUnderGroupsAndASchedule(t *testing.T) {
+	t.Parallel()
+	w := regression(t)
+	rows := w.lines("data.csv")
+	run := untuned + `stream.warmup=4 optimizer.schedule.kind=cosine run.max_steps=40 optimizer.groups={"match":"*bias","name":"sgd"} `
+	w.write("data.csv", strings.Join(rows[:21], ""))
+	w.streams(run + "run.dir=file")
+	p, pipe := w.feed(run)
+	p.answers(pipe, rows[0], rows[1:21])
+	w.check(p.command.Process.Kill())
+	p.ends(-1)
+	w.succeeds("export")
+	w.sameFiles("file/model.onnx", "run/model.onnx")
+}
+
 func TestLabelsJoinTheirRowsByID(t *testing.T) {
 	t.Parallel()
 	w := regression(t)

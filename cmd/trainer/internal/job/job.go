@@ -93,6 +93,18 @@ func (j *Job) loss(model *graph.Model) (graph.Loss, error) {
 	return loss.Build(), nil
 }
 
+// setUpdates sets what a checkpoint cannot hold, because it is code: the optimizer's groups, the
+// schedule and the estimator.
+func (j *Job) setUpdates(f *fit.Config, model *graph.Model) (err error) {
+	c := j.Config
+	if c.Optimizer.Schedule.Build(1) != nil {
+		f.Schedule = c.Optimizer.Schedule.Build
+	}
+	f.Estimator = c.Model.Estimator.Factory()
+	f.Optimizer, err = c.Optimizer.Method(j.groupSelector(model))
+	return usererr.Mark(err)
+}
+
 // learning is what train and stream hand to package fit.
 type learning struct {
 	runtime *onnxrt.Runtime
@@ -126,11 +138,8 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 	if commit := j.ModelFile.Name.Revision; commit != "" {
 		f.Settings[string(c.Model.Path)] = commit
 	}
-	if f.Optimizer, err = c.Optimizer.Method(j.groupSelector(l.model)); err != nil {
-		return l, usererr.Mark(err)
-	}
-	if c.Optimizer.Schedule.Build(1) != nil {
-		f.Schedule = c.Optimizer.Schedule.Build
+	if err := j.setUpdates(f, l.model); err != nil {
+		return l, err
 	}
 	if f.Train, f.Freeze = c.Model.Train, c.Model.Freeze; len(f.Train) == 0 && c.Model.Head.Outputs == 0 && c.Model.LoRA.Rank == 0 {
 		f.Train = trainable
@@ -139,7 +148,7 @@ func (j *Job) prepareLearning(ctx context.Context, streaming bool) (l learning, 
 		return l, fmt.Errorf("model.train and model.freeze: %w", err)
 	}
 	f.MaxSteps, f.Seed, f.Standardize, f.ClipNorm = c.Run.MaxSteps, c.Run.Seed, c.Data.Standardize, c.Optimizer.ClipNorm
-	f.NoDropout, f.BatchNorm, f.Estimator = !c.Model.Dropout, c.Model.BatchNormMode(), c.Model.Estimator.Factory()
+	f.NoDropout, f.BatchNorm = !c.Model.Dropout, c.Model.BatchNormMode()
 	f.Checkpoints = fit.Checkpoints{Every: c.Run.CheckpointEvery, Keep: c.Run.KeepCheckpoints}
 	if c.Given("run.checkpoint_seconds") {
 		f.Checkpoints.Interval = cmp.Or(time.Duration(c.Run.CheckpointSeconds*float64(time.Second)), -1)

@@ -22,20 +22,23 @@ import (
 // adopted starts the keys for which the checkpoint's value holds, whatever the config says now. A
 // run that was trained with --set flags can so be used without them.
 var adopted = []string{
-	"model.", "run.seed", "data.target", "data.columns", "data.drop", "data.inputs", "data.categorical", "data.classes",
+	"model.", "optimizer.", "run.seed", "data.target", "data.columns", "data.drop", "data.inputs", "data.categorical", "data.classes",
 	"data.time", "data.weight", "data.window", "data.horizon", "data.series", "data.id", "data.text", "data.hash", "data.max_tokens", "data.fill", "data.image.",
 }
 
 // load opens the run's result, or the model that stands in for the config. The runtime may be nil.
 func (j *Job) load(ctx context.Context, runtime *onnxrt.Runtime) (*fit.Predictor, error) {
-	model, journalled, err := j.startingModel(ctx)
+	model, run, err := j.startingModel(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if journalled && runtime == nil {
+	if run.Journalled && runtime == nil {
 		runtime, _ = j.Runtime() // Without one, loading warns of the rows that it leaves out.
 	}
 	reading, err := j.readingConfig(model)
+	if err == nil && run.Journalled && model != nil && run.Settings["optimizer.name"] != "" { // A Go program's run has no config to go by.
+		err = j.setUpdates(&reading, model)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -50,27 +53,27 @@ func (j *Job) load(ctx context.Context, runtime *onnxrt.Runtime) (*fit.Predictor
 }
 
 // startingModel returns the model that the run's checkpoints belong to. It returns nil where the
-// run's export must serve instead. Journalled says that rows have come since the last checkpoint.
-func (j *Job) startingModel(ctx context.Context) (model *graph.Model, journalled bool, err error) {
+// run's export must serve instead.
+func (j *Job) startingModel(ctx context.Context) (model *graph.Model, run fit.Stored, err error) {
 	c := j.Config
 	if !c.ModelOnly {
-		run, err := fit.Describe(string(c.Run.Dir))
+		stored, err := fit.Describe(string(c.Run.Dir))
 		if errors.Is(err, fit.ErrNoRun) {
-			return nil, false, nil
+			return nil, run, nil
 		}
 		if err == nil {
-			err = usererr.Mark(c.Adopt(run.Settings, adopted...))
+			err = usererr.Mark(c.Adopt(stored.Settings, adopted...))
 		}
 		if err != nil {
-			return nil, false, err
+			return nil, run, err
 		}
-		journalled = run.Journalled
+		run = *stored
 	}
 	model, _, err = j.OpenModel(ctx)
 	if errors.Is(err, errNoRuntime) && !c.ModelOnly {
-		return nil, false, nil
+		return nil, run, nil
 	}
-	return model, journalled, err
+	return model, run, err
 }
 
 // errNoRuntime is what a job that must not use ONNX Runtime meets when it attaches a head.
