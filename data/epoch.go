@@ -24,18 +24,23 @@ type Order struct {
 	// and gets nil where its share is empty. Ranks below 2 means one process.
 	Rank, Ranks int
 
+	// Skip, if not nil, is asked about each picture, by its input and its row's number. Where it says so,
+	// the picture's place in the batch is left as it is. See [Epoch.Numbers].
+	Skip func(input string, number int) bool
+
 	unpadded bool
 }
 
 // Epoch is one pass over a set.
 type Epoch struct {
-	set   *Set
-	order Order
-	total int
-	done  int
-	pass  *store.Pass
-	batch Batch
-	rows  int
+	set     *Set
+	order   Order
+	total   int
+	done    int
+	pass    *store.Pass
+	batch   Batch
+	rows    int
+	numbers []int
 }
 
 // Epoch starts a pass. The last batch may be smaller than the others.
@@ -71,6 +76,9 @@ func (s *Set) Batches(order Order) iter.Seq2[Batch, error] {
 // Rows returns the number of rows in the latest batch.
 func (e *Epoch) Rows() int { return e.rows }
 
+// Numbers returns a number for each of those rows, which is the same in every pass over the set.
+func (e *Epoch) Numbers() []int { return e.numbers }
+
 // Next returns the next batch, or io.EOF. The following call reuses its memory.
 func (e *Epoch) Next() (Batch, error) {
 	size := min(e.order.BatchSize, e.total-e.done)
@@ -82,12 +90,14 @@ func (e *Epoch) Next() (Batch, error) {
 	if err := e.resize(last - first); err != nil {
 		return nil, err
 	}
+	e.numbers = e.numbers[:0]
 	for at := 0; at < size; {
 		data, rows, err := e.pass.Take(size - at)
 		if err != nil {
 			return nil, err
 		}
 		if from, to := max(first, at), min(last, at+len(rows)); from < to {
+			e.numbers = e.pass.AppendNumbers(e.numbers, rows[from-at:to-at])
 			for i, f := range e.set.rows.Fields {
 				e.gather(f, from-first, e.done-size+from, data[i], rows[from-at:to-at])
 			}

@@ -104,6 +104,14 @@ func (o Options) augmentation() (pixels.Augmentation, error) {
 // them, and with the seed and the epoch it alone decides a row's augmentation. So ranks and resumed
 // runs agree, and a picture that is its own target changes alike on both sides.
 func (e *Epoch) gather(f *store.Field, first, place int, stored []byte, rows []int32) {
+	if e.order.Skip != nil && f.Expand != nil && (!e.order.Augment || f.Augment == nil) {
+		for i, row := range rows {
+			if !e.order.Skip(f.Name, e.numbers[first+i]) {
+				f.Gather(e.batch[f.Name], first+i, stored, row)
+			}
+		}
+		return
+	}
 	if !e.order.Augment || f.Augment == nil {
 		f.Gather(e.batch[f.Name], first, stored, rows...)
 		return

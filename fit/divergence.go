@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/train"
 )
@@ -20,8 +21,9 @@ var errExploded = errors.New("the loss has exploded")
 
 // measureStart builds the gradient graph, and on new data notes the loss that divergence is judged by.
 func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
-	rows := divideUp(e.run.config.BatchSize, max(e.shareOf(0).Ranks, 1))
-	if e.firstRows, err = e.sets.training.Example(rows); err != nil {
+	first := e.cache.pass(e.sets.training, data.Order{BatchSize: e.rowsPerRank()})
+	defer first.close()
+	if e.firstRows, err = first.next(ctx); err != nil {
 		return err
 	}
 	result, err := e.probe(ctx, e.firstRows)
@@ -38,6 +40,10 @@ func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
 	}
 	e.FirstLoss = result.Loss
 	return nil
+}
+
+func (e *epochs) rowsPerRank() int {
+	return divideUp(e.run.config.BatchSize, max(e.shareOf(0).Ranks, 1))
 }
 
 // probe runs a batch in training mode, and leaves no trace in the trainer.

@@ -58,6 +58,8 @@ type epochs struct {
 	run    *run
 	sets   sets
 	scorer *metric.Scorer
+	// cache is nil unless the model starts with a frozen part.
+	cache *frozenCache
 	// exchange is nil unless the run is data-parallel.
 	exchange *exchange
 
@@ -110,11 +112,11 @@ func (e *epochs) runEpoch(ctx context.Context) error {
 	order := e.shareOf(c.BatchSize)
 	order.Augment = true
 	order.Shuffle, order.Seed, order.Epoch, order.Start = !c.Epochs.InOrder && e.run.task.State == nil, c.Seed, e.Epoch, e.Batch
-	batches := e.sets.training.Epoch(order)
-	defer batches.Close()
+	batches := e.cache.pass(e.sets.training, order)
+	defer batches.close()
 	second := e.secondBatches()
 	if second != nil {
-		defer second.Close()
+		defer second.close()
 	}
 	// An interruption lets the step in hand finish, so that ranks stay in step.
 	steady := context.WithoutCancel(ctx)
@@ -158,22 +160,22 @@ func (e *epochs) shareOf(batchSize int) data.Order {
 
 // secondBatches deals the rows out again, independently, in one batch for each step. It returns
 // nil unless the optimizer wants a second gradient.
-func (e *epochs) secondBatches() *data.Epoch {
+func (e *epochs) secondBatches() *pass {
 	c := &e.run.config
 	if !e.run.trainer.Demands().SecondGradient {
 		return nil
 	}
-	return e.sets.training.Epoch(data.Order{
+	return e.cache.pass(e.sets.training, data.Order{
 		BatchSize: c.BatchSize * min(c.Epochs.Accumulate, e.batches),
 		Shuffle:   true, Augment: true, Seed: ^c.Seed, Epoch: e.Epoch, Start: e.Batch / c.Epochs.Accumulate,
 	})
 }
 
 // step learns from as many batches as the config accumulates.
-func (e *epochs) step(ctx context.Context, batches, second *data.Epoch) error {
+func (e *epochs) step(ctx context.Context, batches, second *pass) error {
 	trainer := e.run.trainer
 	if second != nil {
-		batch, err := second.Next()
+		batch, err := second.next(ctx)
 		if err == nil {
 			err = trainer.SecondGradient(ctx, batch)
 		}
@@ -185,7 +187,7 @@ func (e *epochs) step(ctx context.Context, batches, second *data.Epoch) error {
 	totals, state := metric.Totals{}, e.State
 	for range count {
 		var err error
-		if e.latestBatch, err = batches.Next(); err != nil {
+		if e.latestBatch, err = batches.next(ctx); err != nil {
 			return err
 		}
 		if e.latestBatch == nil { // This rank has no share of the batch.

@@ -43,6 +43,9 @@ func (e *epochs) start(ctx context.Context, model *graph.Model, source data.Sour
 			return err
 		}
 	}
+	if err := e.openCache(ctx); err != nil {
+		return err
+	}
 	if err := e.measureStart(ctx, e.Rows != rowsBefore); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package fit
 import (
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -64,7 +65,7 @@ func (p *Predictor) split() (held *split, trained string, err error) {
 func (p *Predictor) evaluate(ctx context.Context, set *data.Set) (Evaluation, error) {
 	p.swap.RLock()
 	defer p.swap.RUnlock()
-	scorer, err := evaluate(ctx, p.trainer, p.task, set, data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)})
+	scorer, err := evaluate(ctx, p.trainer, p.task, set.Batches(data.Order{BatchSize: inferenceBatch(p.hasOwnLoss, p.task, set, p.config.BatchSize)}))
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -75,9 +76,9 @@ func (p *Predictor) evaluate(ctx context.Context, set *data.Set) (Evaluation, er
 }
 
 // evaluate scores a trainer on the batches of one pass over a set.
-func evaluate(ctx context.Context, trainer *train.Trainer, task data.Task, set *data.Set, order data.Order) (*metric.Scorer, error) {
+func evaluate(ctx context.Context, trainer *train.Trainer, task data.Task, batches iter.Seq2[train.Batch, error]) (*metric.Scorer, error) {
 	scorer := metric.NewScorer(targetOf(task))
-	return scorer, eachResult(ctx, trainer, task, set.Batches(order), func(batch train.Batch, result train.Result) error {
+	return scorer, eachResult(ctx, trainer, task, batches, func(batch train.Batch, result train.Result) error {
 		scorer.Add(result.Against(batch[graph.Target]))
 		return nil
 	})

@@ -151,7 +151,7 @@ func (e *epochs) measureErrors(ctx context.Context) error {
 	r.errors = &metric.Errors{}
 	rows, order := 0, data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, r.config.BatchSize), Shuffle: r.task.State == nil}
 	predict := carrying(r.task, r.trainer.Predict)
-	for batch, err := range set.Batches(order) {
+	for batch, err := range e.cache.batches(ctx, set, order) {
 		var outputs train.Batch
 		if err == nil {
 			outputs, err = predict(ctx, batch)

@@ -54,7 +54,7 @@ func Train(ctx context.Context, runtime *onnxrt.Runtime, model *graph.Model, sou
 	if e.run, earlier, err = openRun(runtime, model, config, byEpochs, reducer); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, e.sets.close(), e.run.close()) }()
+	defer func() { err = errors.Join(err, e.cache.close(), e.sets.close(), e.run.close()) }()
 	if err := e.start(ctx, model, source, earlier); err != nil {
 		return nil, err
 	}

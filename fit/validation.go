@@ -36,7 +36,7 @@ func (e *epochs) validate(ctx context.Context) error {
 	if group != nil {
 		ctx = context.WithoutCancel(ctx) // Ranks can agree to stop only at a step.
 	}
-	scorer, err := evaluate(ctx, r.trainer, r.task, e.sets.validation, e.shareOf(e.validationBatch))
+	scorer, err := evaluate(ctx, r.trainer, r.task, e.cache.batches(ctx, e.sets.validation, e.shareOf(e.validationBatch)))
 	if err == nil && group != nil {
 		err = scorer.SumOver(ctx, group)
 	}

@@ -65,6 +65,8 @@ type planCache struct {
 	request graph.Request
 	// firstState is nil unless the model has a state.
 	firstState Batch
+	// rest is the model after its [FrozenPart], or nil.
+	rest atomic.Pointer[graph.Model]
 
 	// Each pass has its own lock, so that predictions go on while a gradient graph compiles.
 	predict, evaluate, gradient, cotangent planList
@@ -133,7 +135,7 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	}
 	request := c.request
 	request.Pass, request.Example = pass, batch
-	program, err := graph.Compile(ctx, c.runtime, c.model, request)
+	program, err := graph.Compile(ctx, c.runtime, c.modelFor(batch), request)
 	if err != nil {
 		return nil, err
 	}

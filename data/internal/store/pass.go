@@ -13,7 +13,9 @@ const blocksPerWindow = 1024
 type window struct {
 	data [][]byte // stored rows, by field
 	rows []int32  // indices into data, in the order of use
-	err  error
+	// starts holds the stored row at which each block of data begins.
+	starts []int
+	err    error
 }
 
 // Shuffle fixes the order of a pass.
@@ -83,6 +85,14 @@ func (p *Pass) Take(limit int) (data [][]byte, rows []int32, err error) {
 	return p.current.data, rows, nil
 }
 
+// AppendNumbers adds the places among the stored rows of some that [Pass.Take] has just returned.
+func (p *Pass) AppendNumbers(numbers []int, rows []int32) []int {
+	for _, row := range rows {
+		numbers = append(numbers, p.current.starts[int(row)/p.blockRows]+int(row)%p.blockRows)
+	}
+	return numbers
+}
+
 // advance moves to the next window, and starts to read the one after it into the spent memory.
 func (p *Pass) advance() {
 	spent := p.current
@@ -110,6 +120,7 @@ func (p *Pass) Close() {
 
 func (p *Pass) load(index int, into *window) *window {
 	starts := slices.Sorted(slices.Values(p.plan[index]))
+	into.starts = starts
 	into.rows = slices.Grow(into.rows[:0], p.size(index))
 	for block, start := range starts {
 		for row := start; row < p.blockEnd(start); row++ {
