@@ -104,10 +104,9 @@ func (e *Engine) lower(ctx context.Context, w *walk) bool {
 }
 
 func (e *Engine) speedUpFrozen(ctx context.Context, w *walk) {
-	for _, node := range w.nodes {
-		rule := e.table[node.Operator()].Frozen
-		if rule != nil && len(w.wanted(node)) == 0 && hasFacts(node) && node.Out(0).DType == tensor.Float32 {
-			call := e.newCall(ctx, node, w)
+	for _, node := range slices.Backward(w.nodes) {
+		call, rule := e.newCall(ctx, node, w), e.table[node.Operator()].Frozen
+		if len(w.wanted(node)) == 0 && !e.fuse(call) && rule != nil && hasFacts(node) && node.Out(0).DType == tensor.Float32 {
 			call.Replace(rule(call)...)
 		}
 	}
@@ -120,6 +119,9 @@ func (e *Engine) differentiate(ctx context.Context, w *walk, node *ir.Node) {
 		return
 	}
 	call := e.newCall(ctx, node, w)
+	if e.fuse(call) {
+		return
+	}
 	gradients := e.applyRule(call)
 	for i, input := range node.Reads() {
 		switch {

@@ -60,12 +60,13 @@ type Engine struct {
 	graph   *ir.Graph
 	mode    Mode
 
-	streams    int
-	rewritten  map[*ir.Node]bool
-	measured   map[*ir.Value]bool
-	blocked    map[*ir.Node]bool
-	pins       []pin
-	pinnedAxes []inputAxis
+	streams       int
+	mintedSymbols int
+	rewritten     map[*ir.Node]bool
+	measured      map[*ir.Value]bool
+	blocked       map[*ir.Node]bool
+	pins          []pin
+	pinnedAxes    []inputAxis
 	// observed holds the small integer values that the last probes saw.
 	observed map[*ir.Value][]int
 	// failure is the first error of the runtime within a rule.

@@ -88,7 +88,7 @@ func symbolsFrom(node *ir.Node) (known []string) {
 	switch node.Operator() {
 	case "Shape":
 		return ir.Between(node.In(0).Source().Symbols, node.Int("start", 0), node.Int("end", math.MaxInt))
-	case "Reshape", "Squeeze", "Unsqueeze":
+	case "Reshape", "Squeeze", "Unsqueeze", "Cast":
 		return symbols(node.In(0))
 	case "Concat":
 		for _, input := range node.Inputs {
@@ -149,17 +149,17 @@ func entriesFrom(node *ir.Node) []int {
 	return nil
 }
 
-// picked applies a Gather of one index or a plain Slice to a list. It is nil for any other.
+// picked applies a Gather or a plain Slice to a list. It is nil for any other.
 func picked[T any](node *ir.Node, all []T) []T {
 	at, known := node.In(1).ConstInts()
-	if !known || len(at) != 1 || len(all) == 0 {
+	if !known || len(all) == 0 {
 		return nil
 	}
 	if node.Op == "Gather" {
-		return all[(at[0]+len(all))%len(all):][:1]
+		return ir.Permuted(all, fromZero(at, len(all)))
 	}
 	end, known := node.In(2).ConstInts()
-	if step, _ := node.In(4).ConstFloat(); !known || node.In(4) != nil && step != 1 {
+	if step, _ := node.In(4).ConstFloat(); !known || len(at) != 1 || node.In(4) != nil && step != 1 {
 		return nil
 	}
 	return ir.Between(all, at[0], end[0])

@@ -24,6 +24,9 @@ type Operator struct {
 	// Frozen may return a faster form of the outputs, for a float32 node that the backward pass
 	// needs computed but does not go through.
 	Frozen Rule
+	// Fuse may return a form with custom operators that covers the node and some of those before it.
+	// It comes before Gradient and Frozen.
+	Fuse func(c *Call) *Fusion
 	// Settings lists float inputs that configure the operator, and so have no gradient.
 	Settings []int
 	// Flat marks an operator whose gradient is zero wherever it is defined.

@@ -45,6 +45,7 @@ func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
 			return err
 		}
 	}
+	e.proveSizes(roots)
 	for _, node := range ir.Sorted(roots...) {
 		if output := outputOf(node, 0); output != nil && output.Source() != output {
 			output.Facts = output.Source().Facts

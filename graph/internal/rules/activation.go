@@ -42,13 +42,13 @@ var activations = autodiff.Table{
 		gate := soft.Tanh()
 		return gate.Add(x.Mul(softplusSlope(x, soft)).Mul(one().Sub(gate.Square())))
 	}),
-	"Swish": gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1)) }),
-	"Gelu": gradient(func(c *call) *ir.Value {
+	"Swish": fusing(fuseSigmoidUnit, gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1)) })),
+	"Gelu": fusing(fuseSigmoidUnit, gradient(func(c *call) *ir.Value {
 		if c.Text("approximate", "none") == "tanh" {
 			return c.DY.Mul(tanhGeluSlope(c.X))
 		}
 		return gelu(c)
-	}),
+	})),
 
 	"Softmax": noted("A row that is all -inf has zero gradient if the model replaces its NaNs.", gradient(softmax)),
 	"LogSoftmax": gradient(func(c *call) *ir.Value {
@@ -57,8 +57,8 @@ var activations = autodiff.Table{
 
 	"com.microsoft.Gelu":      gradient(gelu),
 	"com.microsoft.BiasGelu":  biased(geluSlope),
-	"com.microsoft.FastGelu":  biased(tanhGeluSlope),
-	"com.microsoft.QuickGelu": gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1.702)) }),
+	"com.microsoft.FastGelu":  fusing(fuseSigmoidUnit, biased(tanhGeluSlope)),
+	"com.microsoft.QuickGelu": fusing(fuseSigmoidUnit, gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1.702)) })),
 }
 
 func relu(c *call) *ir.Value {
@@ -102,13 +102,21 @@ func swish(c *call, alpha float64) *ir.Value {
 	return c.DY.Mul(c.X.Sub(y).Scale(alpha).Plus(1).Div(divisor))
 }
 
-// fuseSwish finds x * sigmoid(x), which is how exporters spell SiLU.
 func fuseSwish(c *call) []*ir.Value {
-	for _, factors := range bothOrders(c.Node) {
+	x := swishFrom(c.Node)
+	if x == nil {
+		return nil
+	}
+	y := ir.Op("QuickGelu", x).With("alpha", 1.0)
+	y.Producer.Domain = "com.microsoft"
+	return list(y)
+}
+
+// swishFrom returns the x of which a Mul is x * sigmoid(x), as exporters spell SiLU, or nil.
+func swishFrom(product *ir.Node) *ir.Value {
+	for _, factors := range bothOrders(product) {
 		if gate := factors[1].From("Sigmoid"); gate != nil && gate.In(0).Source() == factors[0].Source() {
-			y := ir.Op("QuickGelu", factors[0]).With("alpha", 1.0)
-			y.Producer.Domain = "com.microsoft"
-			return list(y)
+			return factors[0]
 		}
 	}
 	return nil
@@ -120,10 +128,14 @@ func geluSlope(x *ir.Value) *ir.Value {
 	return ir.Op("Erf", scaled).Add(scaled.Mul(bell)).Plus(1).Scale(0.5)
 }
 
-// tanhGeluSlope writes the function as x*sigmoid(x*(a + b*x*x)).
+// The tanh form of Gelu is x * sigmoid(linear*x + cubic*x³).
+const (
+	tanhGeluLinear = 2 * math.Sqrt2 / math.SqrtPi
+	tanhGeluCubic  = 0.044715 * tanhGeluLinear
+)
+
 func tanhGeluSlope(x *ir.Value) *ir.Value {
-	const a = 2 * math.Sqrt2 / math.SqrtPi
-	const b = 0.044715 * a
+	const a, b = tanhGeluLinear, tanhGeluCubic
 	square := x.Square()
 	gate := x.Mul(square.Scale(b).Plus(a)).Sigmoid()
 	return gate.Mul(x.Mul(one().Sub(gate)).Mul(square.Scale(3 * b).Plus(a)).Plus(1))

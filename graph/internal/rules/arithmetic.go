@@ -13,12 +13,12 @@ const tiesShare = "Ties share the gradient evenly."
 // arithmetic holds the elementwise operators of several inputs.
 var arithmetic = autodiff.Table{
 	"Add": {
-		Rewrite: fuseLayerNorm, Broadcasts: true,
+		Rewrite: fuseLayerNorm, Fuse: custom.Rotary, Broadcasts: true,
 		Gradient: func(c *call) []*ir.Value { return list(c.DY, c.DY) },
 	},
 	"Sub": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY.Neg()) }),
 	"Mul": {
-		Lower: fuseActivation, Broadcasts: true,
+		Lower: fuseActivation, Fuse: fuseMul, Broadcasts: true,
 		Gradient: func(c *call) []*ir.Value { return list(c.DY.Mul(c.In(1)), c.DY.Mul(c.X)) },
 	},
 	"Div": broadcasting(func(c *call) []*ir.Value {

@@ -54,3 +54,14 @@ func squared(v *ir.Value) *ir.Value {
 	}
 	return unmatched
 }
+
+// inverted returns the x of which v is 1 / x.
+func inverted(v *ir.Value) *ir.Value {
+	if reciprocal := v.From("Reciprocal"); reciprocal != nil {
+		return reciprocal.In(0)
+	}
+	if quotient := v.From("Div"); quotient != nil && isNumber(quotient.In(0), 1) {
+		return quotient.In(1)
+	}
+	return unmatched
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 )
 
 // largestCofactorSize is the size up to which Det's gradient is made of determinants. That also
@@ -13,7 +14,7 @@ const largestCofactorSize = 8
 
 var products = autodiff.Table{
 	"Gemm":   {Gradient: gemm, Frozen: frozenGemm},
-	"MatMul": {Gradient: matMul, Rewrite: avoidTransposeTimesVector, Lower: lowerVectorProduct, Frozen: frozenMatMul},
+	"MatMul": {Gradient: matMul, Rewrite: avoidTransposeTimesVector, Lower: lowerVectorProduct, Frozen: frozenMatMul, Fuse: custom.Attention},
 	"Einsum": {Gradient: einsum},
 	"Det":    noted("Above 8 x 8, or at a dynamic size, the matrix must be invertible.", gradient(determinant)),
 

@@ -60,15 +60,68 @@ static void gelu(call *c, const attributes *a) {
   over_rows(c, x.size, 1, 0, gelu_rows, (tensor[]){x, output_like(c, 0, x), output_like(c, 1, x)});
 }
 
+typedef struct {
+  const float *x, *factor, *dy;
+  float *result, *d_factor;
+  float alpha, beta;
+} swish_job;
+
+// swish_and_slope takes both sigmoids from one exponential, so that neither loses its tail.
+INLINE vec swish_and_slope(const swish_job *j, vec x, vec *slope) {
+  vec cubic = x * j->beta * x, argument = x * (cubic + j->alpha);
+  vec tail = exp_negative((vec)((mask)argument | INT32_MIN)), large = 1.0f / (tail + 1.0f), small = tail * large;
+  vec gate = choose(argument < 0.0f, small, large);
+  *slope = mul_add(x * small * large, mul_add(cubic, splat(3), splat(j->alpha)), gate);
+  return x * gate;
+}
+
+static void swish_rows(const void *job, int64_t start, int64_t end, float *unused) {
+  const swish_job j = *(const swish_job *)job;
+  EACH_VECTOR(i, n, end - start) {
+    const int64_t at = start + i;
+    vec slope, y = swish_and_slope(&j, load(j.x + at, n), &slope),
+               factor = j.factor ? load(j.factor + at, n) : splat(1);
+    store(j.result + at, j.dy ? load(j.dy + at, n) * factor * slope : y * factor, n);
+    if (j.d_factor) store(j.d_factor + at, load(j.dy + at, n) * y, n);
+  }
+}
+
+static swish_job read_swish(call *c, const attributes *a, tensor x) {
+  const float *factor = call_input(c, 1).rank < 0 ? NULL : input_like(c, 1, x).data;
+  return (swish_job){x.data, factor, .result = output_like(c, 0, x).data, .alpha = a->alpha, .beta = a->beta};
+}
+
+// Swish(x, factor; alpha, beta) -> x * sigmoid(alpha * x + beta * x^3) * factor
+//
+// That is SiLU, the tanh form of Gelu, or with a factor the gated unit of either.
+static void swish(call *c, const attributes *a) {
+  tensor x = call_input(c, 0);
+  swish_job j = read_swish(c, a, x);
+  over_rows(c, x.size, 1, 0, swish_rows, &j);
+}
+
+// SwishGrad(x, factor, dy; alpha, beta) -> dx, and dFactor, which is empty if there is no factor
+static void swish_grad(call *c, const attributes *a) {
+  tensor x = call_input(c, 0);
+  swish_job j = read_swish(c, a, x);
+  j.dy = input_like(c, 2, x).data;
+  float *d_factor = output_like(c, 1, call_input(c, 1).rank < 0 ? (tensor){.rank = 1} : x).data;
+  j.d_factor = j.factor ? d_factor : NULL;
+  over_rows(c, x.size, 1, 0, swish_rows, &j);
+}
+
+// softmax_grad_row may write dx over dy.
+INLINE void softmax_grad_row(float *dx, const float *dy, const float *y, int64_t width) {
+  vec products = splat(0);
+  EACH_VECTOR(i, n, width) products = mul_add(load(dy + i, n), load(y + i, n), products);
+  float expected = sum_lanes(products);
+  EACH_VECTOR(i, n, width) store(dx + i, (load(dy + i, n) - expected) * load(y + i, n), n);
+}
+
 static void softmax_grad_rows(const void *job, int64_t start, int64_t end, float *unused) {
   const activation_job j = *(const activation_job *)job;
   for (int64_t at = start * j.width; at < end * j.width; at += j.width) {
-    vec products = splat(0);
-    EACH_VECTOR(i, n, j.width) products = mul_add(load(j.dy + at + i, n), load(j.forward + at + i, n), products);
-    float expected = sum_lanes(products);
-    EACH_VECTOR(i, n, j.width) {
-      store(j.dx + at + i, (load(j.dy + at + i, n) - expected) * load(j.forward + at + i, n), n);
-    }
+    softmax_grad_row(j.dx + at, j.dy + at, j.forward + at, j.width);
   }
 }
 

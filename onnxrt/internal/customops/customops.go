@@ -3,6 +3,7 @@
 package customops
 
 // #cgo CFLAGS: -O2 -fno-fast-math
+// #cgo LDFLAGS: -lm
 // #include "host.h"
 import "C"
 

@@ -154,6 +154,10 @@ static attributes read_attributes(ref api, ref info) {
       .left_order = {-1},
       .right_order = {-1},
       .result_order = {-1},
+      .query_order = {-1},
+      .key_order = {-1},
+      .value_order = {-1},
+      .group = 1,
       .strides = {1, 1},
       .dilations = {1, 1},
       .low = -INFINITY,
@@ -169,6 +173,19 @@ static attributes read_attributes(ref api, ref info) {
   SCALAR(KernelInfoGetAttribute_int64, over_batch);
   SCALAR(KernelInfoGetAttribute_float, low);
   SCALAR(KernelInfoGetAttribute_float, high);
+  SCALAR(KernelInfoGetAttribute_int64, group);
+  SCALAR(KernelInfoGetAttribute_int64, packed);
+  SCALAR(KernelInfoGetAttribute_int64, causal);
+  SCALAR(KernelInfoGetAttribute_int64, mask_replaces);
+  SCALAR(KernelInfoGetAttribute_int64, zeroes_nan);
+  SCALAR(KernelInfoGetAttribute_int64, backward);
+  SCALAR(KernelInfoGetAttribute_int64, centred);
+  SCALAR(KernelInfoGetAttribute_float, epsilon);
+  SCALAR(KernelInfoGetAttribute_float, alpha);
+  SCALAR(KernelInfoGetAttribute_float, beta);
+  LIST(query_order);
+  LIST(key_order);
+  LIST(value_order);
   LIST(left_order);
   LIST(right_order);
   LIST(result_order);

@@ -1,4 +1,4 @@
-// Normalisation: BatchNorm of each column over the rows, and LayerNorm of each row.
+// BatchNorm, which normalises each column over the rows.
 #pragma once
 
 #include "activation.h"
@@ -138,48 +138,4 @@ static void batch_norm_grad(call *c, const attributes *a) {
     j.offset[i] = a->over_batch ? d_bias[i] / sums.rows : 0;
   }
   over_rows(c, sums.rows, j.width, 0, batch_norm_grad_rows, &j);
-}
-
-typedef struct {
-  const float *x, *mean, *inverse, *scale, *dy;
-  float *dx;
-  int64_t width;
-} layer_norm_job;
-
-static void layer_norm_grad_rows(const void *job, int64_t start, int64_t end, float *sums) {
-  const layer_norm_job j = *(const layer_norm_job *)job;
-  for (int64_t row = start; row < end; row++) {
-    const float *x = j.x + row * j.width, *dy = j.dy + row * j.width, mean = j.mean[row], inverse = j.inverse[row];
-    vec total = splat(0), aligned = splat(0);
-    EACH_VECTOR(i, n, j.width) {
-      vec standard = (load(x + i, n) - mean) * inverse, given = load(dy + i, n), scaled = given * load(j.scale + i, n);
-      total += scaled;
-      aligned = mul_add(scaled, standard, aligned);
-      add_to(sums + i, given * standard, n);
-      add_to(sums + j.width + i, given, n);
-    }
-    vec offset = splat(sum_lanes(total) / j.width), slope = splat(sum_lanes(aligned) / j.width * inverse);
-    EACH_VECTOR(i, n, j.width) {
-      vec explained = mul_add(load(x + i, n) - mean, slope, offset);
-      store(j.dx + row * j.width + i, (load(dy + i, n) * load(j.scale + i, n) - explained) * inverse, n);
-    }
-  }
-}
-
-// LayerNormGrad(x, mean, 1/deviation, scale, dy) -> dx, dScale, dBias
-static void layer_norm_grad(call *c, const attributes *a) {
-  tensor x = call_input(c, 0);
-  int64_t rows = rows_of(x), width = width_of(x);
-  layer_norm_job j = {
-      x.data,
-      input_of_size(c, 1, rows),
-      input_of_size(c, 2, rows),
-      input_of_size(c, 3, width),
-      input_like(c, 4, x).data,
-      output_like(c, 0, x).data,
-      width,
-  };
-  row_pass sums = over_rows(c, rows, width, 2 * width, layer_norm_grad_rows, &j);
-  add_slices(&sums, 0, width, call_output(c, 1, 1, &width).data);
-  add_slices(&sums, width, width, call_output(c, 2, 1, &width).data);
 }

@@ -1,12 +1,15 @@
 // Images lie with their channels last: [batch, height, width, channels]. Each operator's comment
 // names its inputs and outputs.
 #include "activation.h"
+#include "attention.h"
 #include "conv.h"
 #include "depthwise.h"
 #include "linear.h"
 #include "matmul.h"
 #include "norm.h"
 #include "pool.h"
+#include "rotary.h"
+#include "rownorm.h"
 
 static const operator_entry operators[] = {
     {"Linear", "ffo", 1, linear},
@@ -28,10 +31,17 @@ static const operator_entry operators[] = {
     {"Moments", "f", 2, moments},
     {"BatchNorm", "fffff", 1, batch_norm},
     {"BatchNormGrad", "ffffff", 3, batch_norm_grad},
-    {"LayerNormGrad", "fffff", 3, layer_norm_grad},
+    {"RowNorm", "ffo", 1, row_norm},
+    {"RowNormGrad", "fff", 3, row_norm_grad},
+
+    {"Attention", "fffof", 1, attention},
+    {"AttentionGrad", "fffoff", 3, attention_grad},
+    {"Rotary", "fff", 1, rotary},
 
     {"ClampGrad", "ff", 1, clamp_grad},
     {"Gelu", "f", 2, gelu},
+    {"Swish", "fo", 1, swish},
+    {"SwishGrad", "fof", 2, swish_grad},
     {"SoftmaxGrad", "ff", 1, softmax_grad},
     {0},
 };

@@ -45,6 +45,13 @@ INLINE void clear_values(float *to, int64_t size) {
 
 INLINE vec choose(mask where, vec yes, vec no) { return (vec)(((mask)yes & where) | ((mask)no & ~where)); }
 INLINE vec only(mask where, vec v) { return (vec)((mask)v & where); }
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+
+INLINE float max_lanes(vec v) {
+  float largest = v[0];
+  UNROLLED for (int i = 1; i < LANES; i++) largest = v[i] > largest ? v[i] : largest;
+  return largest;
+}
 
 // exp_negative is for x <= 0. It gives 0 rather than a denormal, which would slow all that follows.
 INLINE vec exp_negative(vec x) {

@@ -8,6 +8,7 @@ package custom
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -63,6 +64,27 @@ func newNode(op string, inputs ...*ir.Value) *ir.Node {
 
 func from(v *ir.Value, op string) *ir.Node { return v.From(domain + "." + op) }
 
+// gradientNode returns the node of a forward node's gradient, which takes the same inputs and then dy.
+func gradientNode(forward *ir.Node, dy *ir.Value) *ir.Node {
+	backward := forward.Apply(append(slices.Clone(forward.Inputs), dy)...)
+	backward.Op += "Grad"
+	return backward
+}
+
+func setFlags(node *ir.Node, flags map[string]bool) *ir.Node {
+	for name, set := range flags {
+		if set {
+			node.With(name, 1)
+		}
+	}
+	return node
+}
+
+func isConstant(v *ir.Value, want float64) bool {
+	got, known := v.ConstFloat()
+	return known && got == want
+}
+
 // ColumnSum adds along all axes but the last.
 func ColumnSum(x *ir.Value) *ir.Value { return newNode("ColumnSum", x).Out(0) }
 
@@ -83,7 +105,32 @@ func ClampGrad(dy, y *ir.Value, low, high float64) *ir.Value {
 	return newNode("ClampGrad", dy, y).With("low", low).With("high", high).Out(0)
 }
 
-// LayerNormGrad returns the gradients of x, the scale and the bias, for a norm along the last axis.
-func LayerNormGrad(dy, x, mean, inverse, scale *ir.Value) []*ir.Value {
-	return newNode("LayerNormGrad", x, mean, inverse, scale, dy).Outs(3)
+// RowNorm fuses a LayerNorm of x along its last axis, or an RMSNorm if that is not centred. The bias
+// may be nil. It returns nil unless each parameter is a vector.
+func RowNorm(c *autodiff.Call, x, scale, bias *ir.Value, epsilon float64, centred bool) *autodiff.Fusion {
+	isVector := func(v *ir.Value) bool { return v == nil || v.Rank() == 1 && x.Rank() > 0 && v.SameDim(0, x, -1) }
+	if !Serves(c) || !isVector(scale) || !isVector(bias) || scale.DType != x.DType {
+		return nil
+	}
+	node := setFlags(newNode("RowNorm", x, scale, bias), map[string]bool{"centred": centred}).With("epsilon", epsilon)
+	return &autodiff.Fusion{Output: node.Out(0), Inputs: slices.Clone(node.Inputs), Gradients: func(dy *ir.Value) []*ir.Value {
+		return gradientNode(node.Apply(x, scale), dy).Outs(3)
+	}}
+}
+
+// Swish is X * sigmoid(Alpha*X + Beta*X³).
+type Swish struct {
+	X           *ir.Value
+	Alpha, Beta float64
+}
+
+// Times fuses the product of s with a factor in its shape, or s alone if the factor is nil.
+func (s Swish) Times(c *autodiff.Call, factor *ir.Value) *autodiff.Fusion {
+	if !Serves(c) {
+		return nil
+	}
+	node := newNode("Swish", s.X, factor).With("alpha", s.Alpha).With("beta", s.Beta)
+	return &autodiff.Fusion{Output: node.Out(0), Inputs: []*ir.Value{s.X, factor}, Gradients: func(dy *ir.Value) []*ir.Value {
+		return gradientNode(node, dy).Outs(2)
+	}}
 }

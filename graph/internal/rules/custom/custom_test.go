@@ -20,7 +20,7 @@ func TestLayersOfRows(t *testing.T) {
 	rounds(t, 12, func(b *bench) {
 		width := b.pick(5, 16, 100, 384)
 		y := ir.Op("LayerNormalization", b.normal(b.between(1, 8), b.between(1, 200), width), b.normal(width), b.normal(width))
-		b.agrees(ir.Op("Softmax", ir.Op("Gelu", y)), "LayerNormGrad", "Gelu", "SoftmaxGrad")
+		b.agrees(ir.Op("Softmax", ir.Op("Gelu", y)), "RowNormGrad", "Gelu", "SoftmaxGrad")
 	})
 }
 
@@ -52,6 +52,8 @@ func TestNaNSpreads(t *testing.T) {
 	for name, y := range map[string]*ir.Value{
 		"Gelu":      gelu,
 		"its slope": slope,
+		"Swish":     node("Swish", x).With("alpha", 1.0).Out(0),
+		"RowNorm":   node("RowNorm", x, unit).With("epsilon", 1.0).Out(0),
 		"ClampGrad": custom.ClampGrad(x, x, 0, 6),
 		"MaxPool":   node("MaxPool", x).With("kernel_shape", []int{1, 3}).Outs(2)[0],
 		"BatchNorm": node("BatchNorm", x, unit, unit, unit, unit).With("low", 0.0).With("high", 6.0).Out(0),
@@ -69,6 +71,7 @@ func TestMisfitsAreErrors(t *testing.T) {
 	windowed := func(op string, inputs ...*ir.Value) *ir.Node {
 		return node(op, inputs...).With("kernel_shape", []int{2, 2})
 	}
+	attention := func(inputs ...*ir.Value) *ir.Node { return node("Attention", append(inputs, ir.Float(1))...) }
 	for _, c := range []struct {
 		y    *ir.Value
 		want string
@@ -85,7 +88,21 @@ func TestMisfitsAreErrors(t *testing.T) {
 		{custom.MatMul(images, b.normal(2, 2)).With("result_order", []int{0, 1, 2, 9}), "order does not fit"},
 		{custom.ColumnSum(b.normal(1, 1, 1, 1, 1, 1, 1, 1, 1)), "too many dimensions"},
 		{custom.SoftmaxGrad(images, vector), "shapes differ"},
-		{custom.LayerNormGrad(images, images, vector, vector, vector)[0], "size does not fit"},
+		{node("RowNorm", images, vector).Out(0), "size does not fit"},
+		{attention(images, images, images, nil).With("packed", 1).Out(0), "three equal parts"},
+		{node("RowNormGrad", images, b.normal(2), vector).Outs(3)[0], "shapes differ"},
+		{node("Swish", images, vector).Out(0), "shapes differ"},
+		{attention(images, b.normal(1, 4, 4, 3), images, nil).Out(0), "inner sizes"},
+		{attention(images, images, b.normal(1, 4, 5, 2), nil).Out(0), "inner sizes"},
+		{attention(images, images, images, b.normal(4, 3)).Out(0), "mask does not fit"},
+		{attention(images, images, images, b.normal(3, 4, 4)).Out(0), "do not broadcast"},
+		{attention(b.normal(4, 2), images, images, nil).Out(0), "too few dimensions"},
+		{attention(images, images, images, nil).With("group", 2).Out(0), "do not broadcast"},
+		{attention(images, images, images, nil).With("group", 0).Out(0), "out of range"},
+		{attention(images, images, images, nil).With("key_order", []int{0, 1, 3, 2}).Out(0), "not a stack of heads"},
+		{node("AttentionGrad", images, images, images, nil, ir.Float(1), vector).Outs(3)[0], "shapes differ"},
+		{node("Rotary", images, images, b.normal(3, 2)).Out(0), "angles do not fit"},
+		{node("Rotary", b.normal(2, 3), images, images).Out(0), "odd size"},
 		{node("BatchNorm", images, vector, vector, vector, vector).Out(0), "size does not fit"},
 		{node("Conv", images, images).Out(0), "out of range"},
 		{windowed("Conv", images, b.normal(1, 2, 2, 2)).With("strides", []int{0, 1}).Out(0), "out of range"},

@@ -3,6 +3,7 @@ package custom_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ type bench struct {
 	*testing.T
 	random *rand.Rand
 	mode   autodiff.Mode
+	opset  int
 	inputs []*ir.Value
 }
 
@@ -60,6 +62,13 @@ func (b *bench) input(data *tensor.Tensor) *ir.Value {
 }
 
 func (b *bench) normal(shape ...int) *ir.Value { return b.input(b.noise(shape...)) }
+
+// open is normal for an input whose first two sizes are dynamic.
+func (b *bench) open(shape ...int) *ir.Value {
+	v := b.normal(shape...)
+	v.Shape[0], v.Shape[1] = tensor.Dynamic, tensor.Dynamic
+	return v
+}
 
 func (b *bench) examples() feeds {
 	examples := feeds{}
@@ -101,14 +110,14 @@ func (b *bench) run(g *ir.Graph, inputs feeds) feeds {
 }
 
 func (b *bench) graphOf(y *ir.Value) *ir.Graph {
-	return &ir.Graph{Inputs: b.inputs, Outputs: []ir.Output{{Name: "y", Value: y}}}
+	return &ir.Graph{Inputs: b.inputs, Outputs: []ir.Output{{Name: "y", Value: y}}, Opsets: map[string]int{"": b.opset}}
 }
 
 func (b *bench) evaluate(y *ir.Value) *tensor.Tensor { return b.run(b.graphOf(y), b.examples())["y"] }
 
 // derive differentiates y in every input.
 func (b *bench) derive(y *ir.Value, customOps bool) *ir.Graph {
-	model, err := gradcheck.Model(0, b.inputs, []*ir.Value{y})
+	model, err := gradcheck.Model(b.opset, b.inputs, []*ir.Value{y})
 	b.must(err)
 	mode := b.mode
 	mode.CustomOps, mode.AtEverySize = customOps, true
@@ -143,7 +152,7 @@ func (b *bench) agrees(y *ir.Value, operators ...string) map[string]int {
 	want, err := b.try(standard, 1, feedsOf(standard))
 	b.must(err)
 	for name := range want {
-		if err := gradcheck.Close(got[name], want[name], 2e-5); err != nil {
+		if err := closeOrBothNaN(got[name], want[name]); err != nil {
 			b.Errorf("%s: %v", name, err)
 		}
 	}
@@ -160,6 +169,15 @@ func (b *bench) agrees(y *ir.Value, operators ...string) map[string]int {
 		}
 	})
 	return uses
+}
+
+func closeOrBothNaN(got, want *tensor.Tensor) error {
+	for i, value := range want.Float32s() {
+		if i < got.Len() && math.IsNaN(float64(value)) && math.IsNaN(got.At(i)) {
+			got.Float32s()[i], want.Float32s()[i] = 0, 0
+		}
+	}
+	return gradcheck.Close(got, want, 2e-5)
 }
 
 func rounds(t *testing.T, count int, check func(b *bench)) {

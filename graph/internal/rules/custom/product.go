@@ -10,14 +10,7 @@ import (
 // Linear multiplies the rows of left, which are all its axes but the last, by a matrix. Either may
 // be transposed first.
 func Linear(left, right *ir.Value, transposeLeft, transposeRight bool) *ir.Value {
-	node := newNode("Linear", left, right)
-	if transposeLeft {
-		node.With("transpose_left", 1)
-	}
-	if transposeRight {
-		node.With("transpose_right", 1)
-	}
-	return node.Out(0)
+	return setFlags(newNode("Linear", left, right), map[string]bool{"transpose_left": transposeLeft, "transpose_right": transposeRight}).Out(0)
 }
 
 // MatMul is the standard operator, for factors of two or more dimensions.
@@ -37,7 +30,7 @@ func (s *simplifier) extendLinear(node *ir.Node) {
 			s.replace(node, linear, "LinearGelu", x, weight, bias)
 		case operator == "Add" && bias == nil && y.Known() && other.Rank() == 1 && other.SameDim(0, y, -1):
 			s.replace(node, linear, "Linear", x, weight, other)
-		case (operator == "Add" || operator == "Mul") && sameShape(y, other):
+		case (operator == "Add" || operator == "Mul") && SameShape(y, other):
 			s.replace(node, linear, "Linear"+operator, x, weight, bias, other)
 		default:
 			continue
@@ -46,7 +39,8 @@ func (s *simplifier) extendLinear(node *ir.Node) {
 	}
 }
 
-func sameShape(a, b *ir.Value) bool {
+// SameShape reports whether two values are certain to have the same shape.
+func SameShape(a, b *ir.Value) bool {
 	return a.Known() && b.Known() && a.Rank() == b.Rank() &&
 		!slices.ContainsFunc(ir.Span(0, a.Rank()), func(axis int) bool { return !a.SameDim(axis, b, axis) })
 }

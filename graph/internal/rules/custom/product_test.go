@@ -72,10 +72,10 @@ func TestStacksOfProductsThroughTransposesAndScalings(t *testing.T) {
 	})
 }
 
-func TestAttentionCopiesNothingToSplitItsHeads(t *testing.T) {
+func TestProductsCopyNothingToSplitHeads(t *testing.T) {
 	b := newBench(t, 0)
 	heads := func(order ...int) *ir.Value { return b.normal(2, 9, 12).ReshapeTo(0, 0, 3, 4).Transpose(order...) }
-	weights := ir.Op("Softmax", heads(0, 2, 1, 3).MatMul(heads(0, 2, 3, 1)).Div(ir.Float(2)))
+	weights := ir.Op("Sigmoid", heads(0, 2, 1, 3).MatMul(heads(0, 2, 3, 1)).Div(ir.Float(2)))
 	uses := b.agrees(weights.MatMul(heads(0, 2, 1, 3)).Transpose(0, 2, 1, 3).ReshapeTo(0, 0, -1), "MatMul")
 	if copies := uses["Transpose"] + uses["Div"]; copies > 1 {
 		t.Errorf("got %d copies, want at most the scaling of the scores' gradient", copies)

@@ -7,7 +7,10 @@ import (
 // Simplify saves passes over memory in a finished graph. It moves transposes on through elementwise
 // operators until they cancel, and has products take over the nodes around them.
 func Simplify(g *ir.Graph) {
+	shareSizes(g)
 	for _, node := range g.Nodes() {
+		mergeTransposes(node)
+		absorbIntoHeads(node)
 		sinkTranspose(node)
 		skipTransposeForShape(node)
 	}
@@ -16,6 +19,7 @@ func Simplify(g *ir.Graph) {
 		absorbIntoMatMul(node)
 		s.extendMatMul(node)
 		s.extendLinear(node)
+		s.extendAttention(node)
 	}
 }
 

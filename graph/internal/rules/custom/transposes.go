@@ -10,17 +10,18 @@ import (
 var elementwise = []string{
 	"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
 	"Exp", "Reciprocal", "Greater", "Less", "Equal", "And", "Cast", "Where", domain + ".ClampGrad", domain + ".Gelu",
+	domain + ".Swish", domain + ".SwishGrad",
+}
+
+func mergeTransposes(node *ir.Node) {
+	if node.Operator() == "Transpose" && node.Has("perm") && node.In(0).From("Transpose") != nil {
+		node.Out(0).Become(node.In(0).Transpose(node.Ints("perm")...))
+	}
 }
 
 // sinkTranspose applies a node to images before they get their channels first again.
 func sinkTranspose(node *ir.Node) {
-	if !slices.ContainsFunc(node.Inputs, hadChannelsLast) {
-		return
-	}
-	if node.Operator() == "Transpose" && node.Has("perm") {
-		node.Out(0).Become(node.In(0).Transpose(node.Ints("perm")...))
-	}
-	if !slices.Contains(elementwise, node.Operator()) {
+	if !slices.ContainsFunc(node.Inputs, hadChannelsLast) || !slices.Contains(elementwise, node.Operator()) {
 		return
 	}
 	inputs := slices.Clone(node.Inputs)

@@ -37,9 +37,15 @@ func softcap(c *call, scores *ir.Value) *ir.Value {
 	return scores
 }
 
-// notLater returns the matrix that lets each query see the keys up to its own position.
-func notLater(query, key, past *ir.Value) *ir.Value {
-	return ir.Iota(key.Dim(2)).LessOrEqual(ir.Iota(query.Dim(2)).Add(past).Unsqueeze(1))
+// later returns the matrix of the keys that come after each query, whose positions start at past. It
+// is spelt as PyTorch spells it, which is the form that the custom attention looks for.
+func later(query, key, past *ir.Value) *ir.Value {
+	ones := ir.Float(1).Expand(shape(query.Dim(2), key.Dim(2)))
+	return ir.Op("Trilu", ones, past.Scalar()).With("upper", 0).Equal(ir.Float(0))
+}
+
+func causalPenalty(query, key, past *ir.Value, amount float64) *ir.Value {
+	return later(query, key, past).Where(ir.Float(amount), ir.Float(0))
 }
 
 func penalty(allowed *ir.Value, amount float64) *ir.Value {
@@ -68,8 +74,12 @@ func lowerAttention(c *call) []*ir.Value {
 
 	scores := scaledScores(c, query, key)
 	capped := softcap(c, scores)
-	biased, weights := maskedSoftmax(capped, attentionBias(c, query, key, past))
+	bias := attentionBias(c, query, key, past)
+	biased, weights, sees := maskedSoftmax(capped, bias, c.In(3) != nil)
 	y := weights.MatMul(value)
+	if sees != nil {
+		y, weights = y.Mul(sees), weights.Mul(sees)
+	}
 	if c.X.Rank() == 3 {
 		y = joinHeads(y)
 	}
@@ -86,20 +96,24 @@ func attentionBias(c *call, query, key, past *ir.Value) *ir.Value {
 	if c.Int("is_causal", 0) == 0 {
 		return bias
 	}
-	causal := penalty(notLater(query, key, past), math.Inf(-1))
+	causal := causalPenalty(query, key, past, math.Inf(-1))
 	if bias == nil {
 		return causal
 	}
 	return bias.Add(causal)
 }
 
-// maskedSoftmax gives a query that may see no key weights of zero, where Softmax would give NaN.
-func maskedSoftmax(scores, bias *ir.Value) (biased, weights *ir.Value) {
-	if bias == nil {
-		return scores, ir.Op("Softmax", scores)
+// maskedSoftmax also returns, if the bias may hide every key from a query, a factor that is 0 for
+// such a query and else 1. Its weights are then numbers, where Softmax would give NaN.
+func maskedSoftmax(scores, bias *ir.Value, mayHideAll bool) (biased, weights, sees *ir.Value) {
+	if biased = scores; bias != nil {
+		biased = scores.Add(bias)
 	}
-	sees := bias.Reduce("ReduceMax", true, -1).Greater(ir.Float(math.Inf(-1)))
-	return scores.Add(bias), ir.Op("Softmax", scores.Add(sees.Where(bias, ir.Float(0)))).Mul(sees.Float())
+	if !mayHideAll {
+		return biased, ir.Op("Softmax", biased), nil
+	}
+	sees = bias.Reduce("ReduceMax", true, -1).Greater(ir.Float(math.Inf(-1)))
+	return biased, ir.Op("Softmax", scores.Add(sees.Where(bias, ir.Float(0)))), sees.Float()
 }
 
 func lowerRotary(c *call) []*ir.Value {
@@ -129,13 +143,15 @@ func rotate(c *call, cos, sin *ir.Value) *ir.Value {
 }
 
 // rotatePairs pairs neighbours on the last axis of x if they are interleaved, and else its halves.
+// Those are spelt as Llama's exports spell them, which is the form that the custom operator looks for.
 func rotatePairs(x, cos, sin *ir.Value, interleaved bool) *ir.Value {
-	layout, pairAxis := []int{0, 0, 0, 2, -1}, 3
-	if interleaved {
-		layout, pairAxis = []int{0, 0, 0, -1, 2}, 4
+	if !interleaved {
+		half, axis := cos.Dim(3), ir.Ints(3)
+		turned := ir.Concat(3, ir.Op("Slice", x, half, ir.Ints(math.MaxInt), axis).Neg(), ir.Op("Slice", x, ir.Ints(0), half, axis))
+		return x.Mul(ir.Concat(3, cos, cos)).Add(turned.Mul(ir.Concat(3, sin, sin)))
 	}
-	parts := x.ReshapeTo(layout...).Split(pairAxis, 1, 1)
-	cos, sin = cos.Unsqueeze(pairAxis), sin.Unsqueeze(pairAxis)
+	parts := x.ReshapeTo(0, 0, 0, -1, 2).Split(4, 1, 1)
+	cos, sin = cos.Unsqueeze(4), sin.Unsqueeze(4)
 	first, second := parts[0].Mul(cos).Sub(parts[1].Mul(sin)), parts[0].Mul(sin).Add(parts[1].Mul(cos))
-	return ir.Concat(pairAxis, first, second).ReshapeTo(0, 0, 0, -1)
+	return ir.Concat(4, first, second).ReshapeTo(0, 0, 0, -1)
 }

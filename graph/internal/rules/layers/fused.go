@@ -62,7 +62,7 @@ func attendFused(c *call, parts []*ir.Value, mask, bias *ir.Value) []*ir.Value {
 		scores = scores.Add(penalty(allowed, c.Float("mask_filter_value", -10000)))
 	}
 	if c.Int("unidirectional", 0) != 0 {
-		scores = scores.Add(penalty(notLater(query, key, ir.Ints(0)), -math.MaxFloat32))
+		scores = scores.Add(causalPenalty(query, key, ir.Ints(0), -math.MaxFloat32))
 	}
 	return []*ir.Value{joinHeads(ir.Op("Softmax", scores).MatMul(value))}
 }

@@ -37,7 +37,7 @@ func lowerGroupQueryAttention(c *call) []*ir.Value {
 	if bias := c.In(groupedBias); bias != nil {
 		scores = scores.Add(bias)
 	}
-	weights := softmaxWithSink(c, scores.Add(penalty(visibleKeys(c, query), -math.MaxFloat32)))
+	weights := softmaxWithSink(c, scores.Add(hiddenKeys(c, query, key).Where(ir.Float(-math.MaxFloat32), ir.Float(0))))
 	return []*ir.Value{joinHeads(weights.MatMul(repeatHeads(value, query))), key, value}
 }
 
@@ -47,8 +47,8 @@ func groupedHeads(c *call) (query, key, value *ir.Value) {
 	if c.In(1) != nil {
 		return splitHeads(c.X, heads), splitHeads(c.In(1), shared), splitHeads(c.In(2), shared)
 	}
-	parts := splitHeads(c.X, heads+2*shared).Split(1, heads, shared, shared)
-	return parts[0], parts[1], parts[2]
+	parts := c.X.ReshapeTo(0, 0, heads+2*shared, -1).Split(2, heads, shared, shared)
+	return parts[0].Transpose(0, 2, 1, 3), parts[1].Transpose(0, 2, 1, 3), parts[2].Transpose(0, 2, 1, 3)
 }
 
 // rotateHeads turns as many features of each head as the tables of angles have pairs for.
@@ -65,16 +65,16 @@ func rotateHeads(c *call, x *ir.Value) *ir.Value {
 	return ir.Concat(3, rotatePairs(x.Slice(3, 0, rotated), cos, sin, interleaved), x.Slice(3, rotated, math.MaxInt))
 }
 
-// visibleKeys returns which keys each query sees. A causal one never reaches the padding after it.
-func visibleKeys(c *call, query *ir.Value) *ir.Value {
+// hiddenKeys returns which keys each query does not see. A causal one never reaches the padding after it.
+func hiddenKeys(c *call, query, key *ir.Value) *ir.Value {
 	if c.Int("causal", 1) == 0 {
-		return ir.Iota(c.X.Dim(1)).LessOrEqual(c.In(groupedLastKey).Cast(tensor.Int64).ReshapeTo(-1, 1, 1, 1))
+		return ir.Iota(c.X.Dim(1)).Greater(c.In(groupedLastKey).Cast(tensor.Int64).ReshapeTo(-1, 1, 1, 1))
 	}
-	visible := notLater(query, query, ir.Ints(0))
+	hidden := later(query, key, ir.Ints(0))
 	if window := c.Int("local_window_size", -1); window > 0 {
-		return visible.And(notLater(query, query, ir.Ints(-window)).Not())
+		return hidden.Or(later(query, key, ir.Ints(-window)).Not())
 	}
-	return visible
+	return hidden
 }
 
 // softmaxWithSink lets one more score for each head take a share that no key gets.

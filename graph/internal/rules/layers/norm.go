@@ -37,9 +37,6 @@ func trailingAxes(c *call) []int { return ir.Span(c.X.Axis(c.Int("axis", -1)), c
 func layerNormGradient(c *call) []*ir.Value {
 	axes, scale := trailingAxes(c), c.In(1)
 	mean, inverse := c.Out(1), c.Out(2)
-	if fitsCustomLayerNorm(c, axes) {
-		return custom.LayerNormGrad(c.DY, c.X, mean, inverse, scale)
-	}
 	s := standardized{c.X.Sub(mean).Mul(inverse), inverse, axes, true}
 	dx := s.inputGradient(c.DY.Mul(alignedWith(c.X, scale, axes)))
 	count := c.X.Count(axes...).Float()
@@ -56,10 +53,12 @@ func layerNormGradient(c *call) []*ir.Value {
 	return gradients
 }
 
-// fitsCustomLayerNorm holds for the usual layer: along the last axis, with a vector for each parameter.
-func fitsCustomLayerNorm(c *call, axes []int) bool {
-	isVector := func(v *ir.Value) bool { return v == nil || v.Rank() == 1 && v.SameDim(0, c.X, -1) }
-	return custom.Serves(c) && len(axes) == 1 && isVector(c.In(1)) && isVector(c.In(2)) && !c.HasGrad(1) && !c.HasGrad(2)
+// fuseRowNorm serves the usual LayerNorm and RMSNorm, along the last axis.
+func fuseRowNorm(c *call) *autodiff.Fusion {
+	if len(trailingAxes(c)) != 1 {
+		return nil
+	}
+	return custom.RowNorm(c, c.X, c.In(1), c.In(2), c.Float("epsilon", 1e-5), c.Op == "LayerNormalization")
 }
 
 // flattensAxes reports whether a scale or a bias holds several normalised axes as one, which ONNX
