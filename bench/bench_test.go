@@ -28,12 +28,13 @@ func TestReportPairsRoundsAndSaysWhyAPeerFailed(t *testing.T) {
 		{name: ours, seconds: []float64{1e-3, 2e-3, 3e-3}},
 		{name: eager, seconds: []float64{4e-3, 4e-3, 4e-3}},
 		{name: tunedMalloc, seconds: []float64{2e-3, 2e-3, 2e-3}},
+		{name: peak, seconds: []float64{9e-4, 9e-4, 9e-4}},
 		{name: compiled, err: errors.New("no compiler")},
 		{name: goMLX, err: errors.New("no gradient for Conv")},
 	}}
 	var out strings.Builder
 	report(&out, 1, []result{r})
-	const want = "| MLP | 2 ms | 0.50 (0.25-0.75) | 1.00 (0.50-1.50), malloc |  | fails: no gradient for Conv |"
+	const want = "| MLP | 2 ms | 0.50 (0.25-0.75) | 1.00 (0.50-1.50), malloc |  | fails: no gradient for Conv | 0.45 (0.30-0.90) |"
 	if !strings.Contains(out.String(), want) || r.fault() != nil {
 		t.Errorf("got %s, %v", out.String(), r.fault())
 	}

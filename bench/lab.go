@@ -141,6 +141,8 @@ func (l *lab) commandLine(r row, contender string) (words, env []string) {
 		return []string{filepath.Join(l.scratch, "trainer"), "train", filepath.Join(l.scratch, "config.yaml"), "--json"}, nil
 	case contender == copyWhole || contender == copyPieces:
 		return []string{library, "copy", contender}, nil
+	case contender == peak:
+		return []string{library, "peak", fmt.Sprint(gigaflops[r.workload])}, nil
 	case r.workload == "":
 		return []string{library, "update", contender}, nil
 	}

@@ -57,8 +57,8 @@ func (l *lab) measure(ctx context.Context, r row, threads int) result {
 	}
 	for _, e := range measured.entries {
 		e.stop()
-		// The EKF takes other steps than Adam.
-		if e.err == nil && r.workload != "" && e.name != oursEKF {
+		// The EKF takes other steps than Adam, and the peak has no loss.
+		if e.err == nil && r.workload != "" && e.name != oursEKF && e.name != peak {
 			e.err = compareLosses(measured.entries[0].losses, e.losses)
 		}
 		log.Printf("  %-14s %s", e.name, e.summary())

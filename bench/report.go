@@ -14,7 +14,7 @@ type table struct {
 }
 
 var tables = []table{
-	stepTime:  {[]string{"Work", "Ours", "/ PyTorch eager", "/ PyTorch's best", "/ ORT Training", "/ GoMLX"}, stepLines},
+	stepTime:  {[]string{"Work", "Ours", "/ PyTorch eager", "/ PyTorch's best", "/ ORT Training", "/ GoMLX", "Share of peak arithmetic"}, stepLines},
 	startUp:   {[]string{"Start-up", "Ours", "/ PyTorch eager", "/ ORT Training", "/ GoMLX"}, startLines},
 	bandwidth: {[]string{"Work", "Ours", "Share of a plain copy's bytes per second"}, bandwidthLines},
 	modelSize: {[]string{"MLP at batch 32", "ALiSE-Adam", "AdamW", "EKF", "PyTorch eager"}, sizeLines},
@@ -46,7 +46,10 @@ func stepLines(r result) [][]string {
 	if us.measured() && best.measured() {
 		bestCell += ", " + best.name
 	}
-	return [][]string{{r.title, us.time(), ratio(us, r.fastest(eager)), bestCell, ratio(us, r.fastest(ortTraining)), ratio(us, r.fastest(goMLX))}}
+	return [][]string{{
+		r.title, us.time(), ratio(us, r.fastest(eager)), bestCell, ratio(us, r.fastest(ortTraining)), ratio(us, r.fastest(goMLX)),
+		ratio(r.fastest(peak), us),
+	}}
 }
 
 func startLines(r result) [][]string {

@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 // The contenders. Those in peerNames can be left out with -peers.
 const (
 	ours        = "alise"
@@ -8,6 +10,7 @@ const (
 	oursCommand = "trainer"
 	copyWhole   = "whole"
 	copyPieces  = "pieces"
+	peak        = "peak"
 
 	eager        = "eager"
 	tunedMalloc  = "malloc"
@@ -47,11 +50,17 @@ var (
 	optimizers    = []string{ours, oursAdamW, oursEKF, eager}
 )
 
+// gigaflops counts the arithmetic that a workload's matrix products need in a step. A layer of these
+// transformers has 3.62 in its weights' products and 0.20 in attention's. Their gradients take twice as
+// much, less the 0.91 that would give the gradient of a lone layer's input.
+var gigaflops = map[string]float64{"transformer": 10.57, "minilm": 68.85}
+
 var rows = []row{
 	{"tiny", "MLP 8-32-2, batch 1", stepTime, "tiny", dense},
 	{"command", "The same through `trainer train`", stepTime, "tiny", []string{oursCommand, eager}},
 	{"mlp", "MLP 784-512-512-10, batch 32", stepTime, "mlp", dense},
-	{"transformer", "Transformer layer, 8x128x384", stepTime, "transformer", dense},
+	{"transformer", "Transformer layer, 8x128x384", stepTime, "transformer", append(slices.Clone(dense), peak)},
+	{"minilm", "MiniLM-L6, every weight, 8x128", stepTime, "minilm", []string{ours, eager, tunedMalloc, compiled, peak}},
 	{"cnn", "Two-convolution CNN, 28x28, batch 64", stepTime, "cnn", convolutional},
 	{"resnet18", "ResNet-18, 224x224, batch 8", stepTime, "resnet18", convolutional},
 	{"mobilenetv2", "MobileNetV2, 224x224, batch 8", stepTime, "mobilenetv2", convolutional},

@@ -1,10 +1,12 @@
 """Writes one workload's files: prepare.py NAME FOLDER."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import onnx
 import torch
+from huggingface_hub import hf_hub_download
 from onnxscript import ir
 from onnxscript.optimizer import fold_constants
 from safetensors.torch import save_file
@@ -26,6 +28,10 @@ def prepare(name: str, folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     save_file(model.state_dict(), folder / "weights.safetensors")
+    if workload.published:
+        shutil.copyfile(hf_hub_download(workload.published, "onnx/model.onnx"), folder / "model.onnx")
+        save_file({**random_tokens(*inputs.shape[:3]), "targets": targets}, folder / "batches.safetensors")
+        return
     export_model(model, {"input": inputs[0]}, folder / "model.onnx")
     # The ONNX peers need an older opset, and BatchNorm's mode written in the file.
     torch.onnx.export(
@@ -42,6 +48,13 @@ def prepare(name: str, folder: Path) -> None:
     )
     simplify_for_peers(folder / "peer.onnx")
     save_file({"inputs": inputs, "targets": targets}, folder / "batches.safetensors")
+
+
+def random_tokens(batches: int, rows: int, length: int) -> dict[str, torch.Tensor]:
+    """Each row is masked from somewhere in its second half."""
+    ids = torch.randint(1000, 30000, (batches, rows, length))
+    mask = torch.arange(length) <= torch.randint(length // 2, length, (batches, rows, 1))
+    return {"input_ids": ids, "attention_mask": mask.long(), "token_type_ids": torch.zeros_like(ids)}
 
 
 def simplify_for_peers(path: Path) -> None:

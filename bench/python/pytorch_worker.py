@@ -15,7 +15,9 @@ def training_step(folder: Path, options: list[str]) -> Callable[[int], float]:
     model = workload.build().train()
     model.load_state_dict(load_file(folder / "weights.safetensors"))
     batches = load_file(folder / "batches.safetensors")
-    inputs, targets = list(batches["inputs"]), list(batches["targets"])
+    targets = list(batches.pop("targets"))
+    inputs = list(batches.pop("input_ids" if workload.published else "inputs"))
+    others = {name: stack[0] for name, stack in batches.items()}  # a text model has one batch
     if "channels_last" in options:
         model = model.to(memory_format=torch.channels_last)
         inputs = [x.to(memory_format=torch.channels_last) for x in inputs]
@@ -23,7 +25,7 @@ def training_step(folder: Path, options: list[str]) -> Callable[[int], float]:
     optimizer = torch.optim.Adam(model.parameters(), lr=LEARNING_RATE, fused=True)
 
     def forward(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return criterion(model(x), y)
+        return criterion(model(x, **others), y)
 
     loss_of = torch.compile(forward) if "compile" in options else forward
 

@@ -8,6 +8,7 @@ package worker
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -51,11 +52,19 @@ func Serve(step Step) error {
 }
 
 // Batch is one step's data.
-type Batch struct{ Input, Target *tensor.Tensor }
+type Batch struct {
+	Input, Target *tensor.Tensor
+	// Tokens takes the place of Input for a published text model, and holds its inputs by name.
+	Tokens map[string]*tensor.Tensor
+}
 
 // Named returns the batch as onnxtrain takes it.
 func (b Batch) Named() map[string]*tensor.Tensor {
-	return map[string]*tensor.Tensor{"input": b.Input, graph.Target: b.Target}
+	named := map[string]*tensor.Tensor{graph.Target: b.Target}
+	if maps.Copy(named, b.Tokens); b.Input != nil {
+		named["input"] = b.Input
+	}
+	return named
 }
 
 // Loss returns the loss that suits the target.
@@ -72,15 +81,17 @@ func Batches(folder string) ([]Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	inputs, targets := file.Tensors["inputs"], file.Tensors["targets"]
-	batches := make([]Batch, targets.Shape()[0])
+	batches := make([]Batch, file.Tensors["targets"].Shape()[0])
 	for i := range batches {
-		if batches[i].Input, err = element(inputs, i%inputs.Shape()[0]); err != nil {
-			return nil, err
+		named := map[string]*tensor.Tensor{}
+		for name, stack := range file.Tensors {
+			if named[name], err = element(stack, i%stack.Shape()[0]); err != nil {
+				return nil, err
+			}
 		}
-		if batches[i].Target, err = element(targets, i); err != nil {
-			return nil, err
-		}
+		batches[i] = Batch{Input: named["inputs"], Target: named["targets"], Tokens: named}
+		delete(named, "inputs")
+		delete(named, "targets")
 	}
 	return batches, nil
 }

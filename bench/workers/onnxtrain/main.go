@@ -3,6 +3,7 @@
 //	onnxtrain train OPTIMIZER FOLDER   whole steps on a workload
 //	onnxtrain update OPTIMIZER         the optimizer alone
 //	onnxtrain copy whole|pieces        a plain copy of as many bytes as the EKF's update must move
+//	onnxtrain peak GIGAFLOPS           that much arithmetic, in registers
 package main
 
 import (
@@ -40,6 +41,8 @@ func chooseStep(args []string) (worker.Step, error) {
 		return updateAlone(methodNamed(args[1]))
 	case len(args) == 2 && args[0] == "copy":
 		return plainCopy(args[1] == "pieces"), nil
+	case len(args) == 2 && args[0] == "peak":
+		return peakArithmetic(args[1])
 	}
 	return nil, fmt.Errorf("unknown arguments %q", args)
 }
