@@ -2,8 +2,8 @@ package serve
 
 import (
 	"net/http"
-	"runtime/debug"
 
+	"github.com/onnxtrain/onnxtrain/internal/version"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -18,19 +18,7 @@ func (h *handler) modelReady(*http.Request, []byte) (reply, error) {
 }
 
 func (h *handler) serverMetadata(*http.Request, []byte) (reply, error) {
-	return jsonReply(map[string]any{"name": "onnxtrain", "version": version(), "extensions": []string{"binary_tensor_data", "feedback"}})
-}
-
-// version returns that of this module, in whatever program links it.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == "github.com/onnxtrain/onnxtrain" && module.Version != "" {
-				return module.Version
-			}
-		}
-	}
-	return "(devel)"
+	return jsonReply(map[string]any{"name": "onnxtrain", "version": version.String(), "extensions": []string{"binary_tensor_data", "feedback"}})
 }
 
 func (h *handler) modelMetadata(*http.Request, []byte) (reply, error) {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/onnxtrain/onnxtrain/internal/report"
+	"github.com/onnxtrain/onnxtrain/internal/version"
 )
 
 // status has the fields that "trainer stream --json" ends with.
@@ -15,7 +16,7 @@ func (h *handler) status(*http.Request, []byte) (reply, error) {
 // page leaves out the config, which may tell of the machine: anyone who can predict can read this.
 func (h *handler) page(*http.Request, []byte) (reply, error) {
 	status, schema := h.learner.Status(), h.learner.Schema()
-	run := report.Run{Title: h.options.Name, Versions: map[string]string{"onnxtrain": version()}, Confusion: status.Confusion, Stream: &status}
+	run := report.Run{Title: h.options.Name, Versions: map[string]string{"onnxtrain": version.String()}, Confusion: status.Confusion, Stream: &status}
 	for class := 0; schema != nil && class < len(status.Confusion); class++ {
 		run.Labels = append(run.Labels, schema.Label(class))
 	}

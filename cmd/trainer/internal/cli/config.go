@@ -15,6 +15,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 	"github.com/onnxtrain/onnxtrain/hub"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
+	"github.com/onnxtrain/onnxtrain/internal/version"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
@@ -43,7 +44,7 @@ func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Config)
 // job returns the job for a config. It opens ONNX Runtime only if it needs it.
 func (a *app) job(ctx context.Context, cfg *config.Config) *job.Job {
 	return &job.Job{
-		Config: cfg, Console: a.console, Stdin: a.stdin, Stdout: a.stdout, Version: version(), JSON: a.json,
+		Config: cfg, Console: a.console, Stdin: a.stdin, Stdout: a.stdout, Version: version.String(), JSON: a.json,
 		Runtime: sync.OnceValues(func() (*onnxrt.Runtime, error) { return a.openRuntime(ctx, cfg.Runtime) }),
 	}
 }

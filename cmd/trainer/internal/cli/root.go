@@ -11,6 +11,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/console"
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/mpi"
+	"github.com/onnxtrain/onnxtrain/internal/version"
 )
 
 // app is what every command shares.
@@ -45,7 +46,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 To train your own model:     trainer init model.onnx --data my.csv && trainer train
 To try an example instead:   trainer init --example && trainer train`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
