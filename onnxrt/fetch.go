@@ -23,6 +23,7 @@ type fetched struct {
 	path   string
 	name   string // as published
 	sha256 string // what its source must have delivered, if that is known
+	local  bool   // the user's own file, which did not cross the network here
 }
 
 // client is a package manager that can save a package in a folder without running any of it.
@@ -57,7 +58,7 @@ func (in installer) fetch(ctx context.Context, work string) (fetched, error) {
 		return in.download(ctx, in.From, work)
 	case in.From != "":
 		file := strings.TrimPrefix(in.From, "file://")
-		return fetched{path: file, name: filepath.Base(file)}, nil
+		return fetched{path: file, name: filepath.Base(file), local: true}, nil
 	case in.build == build{}:
 		return fetched{}, fmt.Errorf("there is no official build of version %s for %s/%s: build 1.24 or later yourself, and set %s to it",
 			pinnedVersion, runtime.GOOS, runtime.GOARCH, libraryVariable)
@@ -72,7 +73,7 @@ func (in installer) fetch(ctx context.Context, work string) (fetched, error) {
 	return file, nil
 }
 
-// fetchOfficial goes to the release archive only if there is no client. A client that fails may be
+// fetchOfficial goes to PyPI itself only if there is no client. A client that fails may be
 // enforcing its owner's policy.
 func (in installer) fetchOfficial(ctx context.Context, work string) (fetched, error) {
 	dir := filepath.Join(work, "package")
@@ -92,7 +93,7 @@ func (in installer) fetchOfficial(ctx context.Context, work string) (fetched, er
 	if failures != nil {
 		return fetched{}, failures
 	}
-	file, err := in.download(ctx, in.build.release, work)
+	file, err := in.download(ctx, in.build.wheelFolder+in.build.wheelName(), work)
 	if err != nil {
 		return fetched{}, fmt.Errorf("there is neither pip nor npm, and %w", err)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
 
 // InstallConfig says where [Install] gets the library. The zero value asks the user's package client.
@@ -21,7 +23,8 @@ type InstallConfig struct {
 	// From is a file or an http(s) address that holds a wheel, the npm package, a release archive
 	// or the bare library. It replaces whatever is installed.
 	From string
-	// SHA256, if set, is the checksum in hexadecimal that the fetched file must have.
+	// SHA256, if set, is the checksum in hexadecimal that the fetched file must have. An address in
+	// From needs it, unless it holds the wheel or the npm package whose checksum is pinned.
 	SHA256 string
 	// Log receives a few lines of progress. It may be nil.
 	Log io.Writer
@@ -30,9 +33,9 @@ type InstallConfig struct {
 // Install puts ONNX Runtime and its licence in the user's cache folder, where [Open] finds it, and
 // returns the library's path. It does nothing if the library is there and From is empty.
 //
-// It fetches Microsoft's build with pip, or else npm, so their mirror settings apply, and checks a
-// pinned SHA-256. With neither client it takes Microsoft's release archive. Several processes may
-// call it at once.
+// It fetches Microsoft's build with pip, or else npm, so their mirror settings apply. With neither
+// client it downloads the same wheel from PyPI. Whatever it downloads must match a pinned SHA-256 or
+// the one in config. Several processes may call it at once.
 func Install(ctx context.Context, config InstallConfig) (path string, err error) {
 	dir, err := cacheDir()
 	if err == nil {
@@ -113,9 +116,13 @@ func (in installer) verify(file fetched) error {
 	switch {
 	case want != "" && got != want:
 		return fmt.Errorf("%s has the SHA-256 %s, not %s: it is damaged or is another build, and was not installed", file.name, got, want)
-	case want == "" && got != in.build.wheelSHA256 && got != in.build.npmSHA256:
-		in.logf("No checksum is pinned for %s, so it is not verified. Its SHA-256 is %s", file.name, got)
+	case want != "" || got == in.build.wheelSHA256 || got == in.build.npmSHA256:
+		return nil
+	case !file.local:
+		return fmt.Errorf("no checksum is pinned for %s, so it was not installed: give the SHA-256 that its publisher states, "+
+			"with --sha256 (in Go, InstallConfig.SHA256)", file.name)
 	}
+	in.logf("No checksum is pinned for %s, so it is not verified. Its SHA-256 is %s", file.name, got)
 	return nil
 }
 
@@ -125,7 +132,9 @@ func publish(staged, dir string) error {
 	if err != nil {
 		return err
 	}
-	move := func(name string) error { return os.Rename(filepath.Join(staged, name), filepath.Join(dir, name)) }
+	move := func(name string) error {
+		return atomicfile.System{}.Rename(filepath.Join(staged, name), filepath.Join(dir, name))
+	}
 	library := libraryName(runtime.GOOS)
 	for _, entry := range entries {
 		if entry.Name() == library {

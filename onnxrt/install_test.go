@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || windows
 
 package onnxrt
 
@@ -9,6 +9,7 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"debug/elf"
+	"debug/pe"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,8 +23,13 @@ import (
 	"testing"
 )
 
-// fakeLibrary is an ELF header and a tag by which a test knows it again.
+// fakeLibrary is a library's header, and a tag by which a test knows it again.
 func fakeLibrary(arch, tag string) string {
+	if runtime.GOOS == "windows" {
+		machine := map[string]uint16{"amd64": pe.IMAGE_FILE_MACHINE_AMD64, "arm64": pe.IMAGE_FILE_MACHINE_ARM64}[arch]
+		data, _ := binary.Append(nil, binary.LittleEndian, pe.FileHeader{Machine: machine})
+		return fmt.Sprintf("%-100s", data) + tag
+	}
 	header := elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1}
 	header.Machine = uint16(map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[arch])
 	data, _ := binary.Append(nil, binary.LittleEndian, header)
@@ -57,33 +63,39 @@ func tarred(files ...string) string {
 }
 
 var (
-	wheel = zipped("onnxruntime/LICENSE", "licence", "onnxruntime/capi/libonnxruntime.so.1.31.1", library("wheel"),
-		"onnxruntime/capi/libonnxruntime_providers_shared.so", "shared", "onnxruntime/capi/bindings.so", "unused")
-	npmPackage = tarred("package/bin/napi-v6/linux/here/libonnxruntime.so.1", library("npm"),
-		"package/bin/napi-v6/linux/elsewhere/libonnxruntime.so.1", library("other"))
-	release = tarred("onnxruntime/../../../LICENSE", "licence", "onnxruntime/lib/libonnxruntime.so.1.31.1", library("release"))
+	libraryFile  = libraryName(runtime.GOOS)
+	providerFile = strings.Replace(libraryFile, ".", "_providers_shared.", 1)
+
+	wheel = zipped("onnxruntime/LICENSE", "licence", "onnxruntime/capi/"+libraryFile+".1.31.1", library("wheel"),
+		"onnxruntime/capi/"+providerFile, "shared", "onnxruntime/capi/bindings.so", "unused")
+	npmPackage = tarred("package/bin/napi-v6/os/here/"+libraryFile+".1", library("npm"),
+		"package/bin/napi-v6/os/elsewhere/"+libraryFile+".1", library("other"))
+	release = tarred("onnxruntime/../../../LICENSE", "licence", "onnxruntime/lib/"+libraryFile+".1.31.1", library("release"))
 )
 
-// site is a machine with no package client, an empty cache and a local server of release archives.
+// site is a machine with no package client, an empty cache and a local server that stands for PyPI and a mirror.
 type site struct {
 	*testing.T
 	installer
-	bin, cache string
-	log        strings.Builder
+	bin, cache, server string
+	log                strings.Builder
 }
 
 func newSite(t *testing.T) *site {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/release.tgz" {
+		switch r.URL.Path {
+		case "/pypi/onnxruntime-" + pinnedVersion + "-cp312-cp312-here.whl", "/renamed":
+			fmt.Fprint(w, wheel)
+		case "/altered/onnxruntime-" + pinnedVersion + "-cp312-cp312-here.whl", "/release.tgz":
+			fmt.Fprint(w, release)
+		default:
 			http.NotFound(w, r)
-			return
 		}
-		fmt.Fprint(w, release)
 	}))
 	t.Cleanup(server.Close)
-	s := &site{T: t, bin: t.TempDir(), cache: filepath.Join(t.TempDir(), "cache")}
+	s := &site{T: t, bin: t.TempDir(), cache: filepath.Join(t.TempDir(), "cache"), server: server.URL}
 	s.installer.Log = &s.log
-	s.build = build{"here", digest(wheel), "linux/here", digest(npmPackage), server.URL + "/release.tgz"}
+	s.build = build{"here", digest(wheel), server.URL + "/pypi/", "os/here", digest(npmPackage)}
 	t.Setenv("PATH", s.bin)
 	return s
 }
@@ -100,14 +112,22 @@ func (s *site) write(dir, name, content string) string {
 
 // addClient installs a pip or npm that delivers the content, or fails if that is empty.
 func (s *site) addClient(name, content string) {
-	action := `echo "the mirror says no"; exit 1`
-	if content != "" {
-		action = `/bin/cp "` + s.write(s.TempDir(), "package", content) + `" "$2"`
-	}
-	s.write(s.bin, name, `#!/bin/sh
+	script, action := `#!/bin/sh
 [ "$1" = --version ] && exit 0
 while [ "$1" != --dest ] && [ "$1" != --pack-destination ]; do shift; done
-`+action)
+`, `/bin/cp "%s" "$2"`
+	if runtime.GOOS == "windows" {
+		name, script, action = name+".cmd", `@echo off
+if "%~1"=="--version" exit 0
+:next
+shift
+if not "%~1"=="--dest" if not "%~1"=="--pack-destination" goto next
+`, `copy /b "%s" "%%~2"`
+	}
+	if action = fmt.Sprintf(action, s.write(s.TempDir(), "package", content)); content == "" {
+		action = "echo the mirror says no\nexit 1"
+	}
+	s.write(s.bin, name, script+action+"\n")
 }
 
 func (s *site) wantInstalled(tag string) {
@@ -141,10 +161,10 @@ func TestInstallPrefersPipAndKeepsOnlyWhatIsNeeded(t *testing.T) {
 		t.Errorf("the log is %q", s.log.String())
 	}
 	entries, _ := os.ReadDir(s.cache)
-	if got := fmt.Sprint(entries); got != "[- LICENSE - libonnxruntime.so - libonnxruntime_providers_shared.so]" {
+	if got := fmt.Sprint(entries); got != "[- LICENSE - "+libraryFile+" - "+providerFile+"]" {
 		t.Errorf("the cache holds %s", got)
 	}
-	s.write(s.cache, "libonnxruntime.so", "damaged")
+	s.write(s.cache, libraryFile, "damaged")
 	s.wantInstalled("wheel")
 }
 
@@ -162,16 +182,35 @@ func TestInstallRefusesAWrongChecksum(t *testing.T) {
 	s.wantFailure("SHA-256", digest(wheel))
 	s.From = s.write(t.TempDir(), "onnxruntime-node-"+pinnedVersion+".tgz", release)
 	s.wantFailure("SHA-256", digest(npmPackage))
-	s.From, s.SHA256 = s.build.release, "00"
+	s.From, s.SHA256 = s.server+"/release.tgz", "00"
 	s.wantFailure("SHA-256", digest(release))
 	if entries, _ := os.ReadDir(s.cache); len(entries) > 0 {
 		t.Errorf("the cache holds %v", entries)
 	}
 }
 
-func TestInstallWithNoClientTakesTheReleaseAndSaysThatItIsUnverified(t *testing.T) {
+func TestInstallWithNoClientDownloadsThePinnedWheel(t *testing.T) {
 	s := newSite(t)
 	s.write(s.bin, "python3", "#!/bin/sh\nexit 1") // a Python without pip
+	s.build.wheelFolder = s.server + "/altered/"
+	s.wantFailure("SHA-256", digest(wheel))
+	s.build.wheelFolder = s.server + "/pypi/"
+	s.wantInstalled("wheel")
+}
+
+func TestInstallRefusesADownloadThatNoChecksumCovers(t *testing.T) {
+	s := newSite(t)
+	s.From = s.server + "/renamed"
+	s.wantInstalled("wheel")
+	s.From = s.server + "/release.tgz"
+	s.wantFailure("no checksum is pinned for release.tgz", "--sha256")
+	s.From = ""
+	s.wantInstalled("wheel")
+}
+
+func TestInstallTakesTheUsersOwnFileAndSaysThatItIsUnverified(t *testing.T) {
+	s := newSite(t)
+	s.From = s.write(t.TempDir(), "release.tgz", release)
 	s.wantInstalled("release")
 	if !strings.Contains(s.log.String(), "not verified") || !strings.Contains(s.log.String(), digest(release)) {
 		t.Errorf("the log is %q", s.log.String())
@@ -187,20 +226,21 @@ func TestInstallFrom(t *testing.T) {
 		s.From = s.write(t.TempDir(), "file", content)
 		s.wantInstalled(tag)
 	}
-	s.From = s.build.release + "?signature=secret"
+	s.From, s.SHA256 = s.server+"/release.tgz?signature=secret", strings.ToUpper(digest(release))
 	s.wantInstalled("release")
+	s.SHA256 = ""
 
 	otherArch := map[bool]string{true: "arm64", false: "amd64"}[runtime.GOARCH == "amd64"]
 	for want, content := range map[string]string{
 		"not a shared library":   "<html>",
-		"holds no ONNX Runtime":  zipped("onnxruntime.dll", "for Windows"),
+		"holds no ONNX Runtime":  zipped("libonnxruntime.dylib", "for macOS"),
 		"built for " + otherArch: fakeLibrary(otherArch, ""),
 		"unexpected EOF":         release[:len(release)-4],
 	} {
 		s.From = s.write(t.TempDir(), "file", content)
 		s.wantFailure(want)
 	}
-	s.From = s.build.release + ".absent?signature=secret"
+	s.From = s.server + "/release.absent?signature=secret"
 	if _, err := s.install(t.Context(), s.cache); err == nil || !strings.HasSuffix(err.Error(), ".absent failed: 404 Not Found") {
 		t.Errorf("got %v", err)
 	}

@@ -92,7 +92,13 @@ func readMachO(file *os.File) (libraryHeader, error) {
 	if err != nil {
 		return libraryHeader{}, err
 	}
-	return libraryHeader{arch: map[macho.Cpu]string{macho.CpuAmd64: "amd64", macho.CpuArm64: "arm64"}[parsed.Cpu]}, nil
+	header := libraryHeader{arch: map[macho.Cpu]string{macho.CpuAmd64: "amd64", macho.CpuArm64: "arm64"}[parsed.Cpu]}
+	for _, command := range parsed.Loads {
+		if segment, ok := command.(*macho.Segment); ok {
+			header.end = max(header.end, segment.Offset+segment.Filesz)
+		}
+	}
+	return header, nil
 }
 
 func readPE(file *os.File) (libraryHeader, error) {
@@ -101,5 +107,9 @@ func readPE(file *os.File) (libraryHeader, error) {
 		return libraryHeader{}, err
 	}
 	machines := map[uint16]string{pe.IMAGE_FILE_MACHINE_AMD64: "amd64", pe.IMAGE_FILE_MACHINE_ARM64: "arm64"}
-	return libraryHeader{arch: machines[parsed.Machine]}, nil
+	header := libraryHeader{arch: machines[parsed.Machine]}
+	for _, section := range parsed.Sections {
+		header.end = max(header.end, uint64(section.Offset)+uint64(section.Size))
+	}
+	return header, nil
 }

@@ -18,6 +18,10 @@ const libraryVariable = "ONNXRUNTIME_LIB"
 // loading guards onnxruntime_go's global state.
 var loading sync.Mutex
 
+// dependencyError says that the system lacks what every build of the library needs, so that
+// installing another would not help.
+type dependencyError struct{ error }
+
 // findLibrary returns the process's library, loading it if need be. A library that the user names
 // is the only one tried.
 func findLibrary(named string) (*native.Library, error) {
@@ -41,6 +45,9 @@ func findLibrary(named string) (*native.Library, error) {
 
 func loadNamed(path, origin string) (*native.Library, error) {
 	library, err := load(resolve(path))
+	if errors.As(err, new(dependencyError)) {
+		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, path, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s, %s: %w\nName ONNX Runtime 1.24 or later, or name nothing and run `trainer runtime install`",
 			ErrUnavailable, origin, path, err)
@@ -61,6 +68,9 @@ func search() (*native.Library, error) {
 		if err == nil {
 			return library, nil
 		}
+		if errors.As(err, new(dependencyError)) {
+			return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, path, err)
+		}
 		tried = append(tried, path+": "+err.Error())
 	}
 	return nil, fmt.Errorf("%w. Tried:\n  %s\nRun `trainer runtime install` (in Go, onnxrt.Install), or set %s to ONNX Runtime 1.24 or later",
@@ -76,7 +86,11 @@ func load(path string) (*native.Library, error) {
 			return nil, err
 		}
 	}
-	return native.Load(path)
+	library, err := native.Load(path)
+	if err != nil {
+		return nil, explainDependencies(path, err)
+	}
+	return library, nil
 }
 
 // resolve turns what a user names into the path of a file. A bare name that is not in the working
@@ -110,9 +124,14 @@ func systemPaths() []string {
 		paths = append(paths, filepath.Join(dir, name), filepath.Join(dir, "lib", name))
 	}
 	switch runtime.GOOS {
-	case "windows":
-		return append(paths, name)
-	case "darwin": // its loader would look up a bare name in the working folder too
+	case "windows": // its loader would look up a bare name in the working folder too
+		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+			if _, err := os.Stat(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+				paths = append(paths, filepath.Join(dir, name))
+			}
+		}
+		return paths
+	case "darwin": // likewise
 		return append(paths, "/opt/homebrew/lib/"+name, "/usr/local/lib/"+name)
 	default:
 		return append(paths, name+".1", name, "/usr/local/lib/"+name)

@@ -74,7 +74,7 @@ func compile(t *testing.T, source string) string {
 	return path
 }
 
-func TestAWrongLibraryIsExplainedAndAnotherMayFollow(t *testing.T) {
+func TestALibraryThatIsOldOrForeignIsExplained(t *testing.T) {
 	if !inFreshProcess(t) {
 		return
 	}
@@ -85,6 +85,13 @@ func TestAWrongLibraryIsExplainedAndAnotherMayFollow(t *testing.T) {
 		void *OrtGetApiBase(void) { return base; }`
 	wantUnavailable(t, onnxrt.Config{Library: compile(t, oldRuntime)}, "too old", "1.24", "trainer runtime install")
 	wantUnavailable(t, onnxrt.Config{Library: compile(t, "int other;")}, "not ONNX Runtime")
+	wantWorking(t, onnxrt.Config{Library: realLibrary})
+}
+
+func TestAWrongFileIsExplainedAndAnotherMayFollow(t *testing.T) {
+	if !inFreshProcess(t) {
+		return
+	}
 	wantUnavailable(t, onnxrt.Config{Library: "doc.go"}, "doc.go", "not a shared library")
 
 	content, err := os.ReadFile(realLibrary)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"syscall"
 	"unsafe"
 
 	ort "github.com/yalue/onnxruntime_go"
@@ -67,6 +68,9 @@ func explainLoadFailure(err error, path string) error {
 		return errors.New("too old: version 1.24 is the least, and a newer onnxruntime_go in go.mod raises that")
 	case strings.Contains(message, "OrtGetApiBase"):
 		return errors.New("a shared library, but not ONNX Runtime")
+	}
+	if code, ok := errors.AsType[syscall.Errno](err); ok { // from Windows
+		return code
 	}
 	if _, cause, found := strings.Cut(message, path+`": `); found {
 		return errors.New(strings.TrimPrefix(cause, path+": "))

@@ -71,8 +71,8 @@ func (a *app) runtimeInstallCommand() *cobra.Command {
 		Short: "Put ONNX Runtime in the user's cache folder",
 		Long: `Put ONNX Runtime in the user's cache folder.
 
-It takes Microsoft's build through pip or npm, so their mirror settings apply, or else from
-Microsoft's release archive. Other commands do the same on first need.`,
+It takes Microsoft's build through pip or npm, so their mirror settings apply, or else straight
+from PyPI, and checks a pinned SHA-256. Other commands do the same on first need.`,
 		Example: "  trainer runtime install --from onnxruntime-linux-aarch64-1.31.1.tgz",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -84,7 +84,7 @@ Microsoft's release archive. Other commands do the same on first need.`,
 		},
 	}
 	command.Flags().StringVar(&settings.From, "from", "", "a `FILE` or URL: a wheel, the npm package, a release archive or the bare library")
-	command.Flags().StringVar(&settings.SHA256, "sha256", "", "the `CHECKSUM` that the file must have")
+	command.Flags().StringVar(&settings.SHA256, "sha256", "", "the `CHECKSUM` that the file must have; a URL needs one, unless it holds a pinned package")
 	return command
 }
 
