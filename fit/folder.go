@@ -8,6 +8,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 	"github.com/onnxtrain/onnxtrain/internal/runlog"
 	"github.com/onnxtrain/onnxtrain/internal/usererr"
 	"github.com/onnxtrain/onnxtrain/train"
@@ -88,7 +89,7 @@ func (f folder) move(names []string, to string) (moved int, err error) {
 		return 0, err
 	}
 	for i, name := range names {
-		if err := os.Rename(f.path(name), filepath.Join(to, name)); err != nil {
+		if err := (atomicfile.System{}).Rename(f.path(name), filepath.Join(to, name)); err != nil {
 			_ = os.Remove(to) // Succeeds only while it is empty.
 			return i, err
 		}

@@ -75,7 +75,7 @@ func (f folder) snapshot(path string) error {
 		if spaced := (state.serial-1)%(1<<max(bits.Len64(age)-1, 0)) == 0; spaced && (kept < 2 || kept < maxSnapshots && bytes+state.bytes <= maxSnapshotBytes) {
 			kept, bytes = kept+1, bytes+state.bytes
 		} else {
-			err = errors.Join(err, os.Remove(state.Path))
+			err = errors.Join(err, atomicfile.System{}.Remove(state.Path))
 		}
 	}
 	return err

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
 
 const (
@@ -54,9 +56,9 @@ func (s *snapshot) download(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(link) // a link may have outlived its blob
-	if os.Symlink(target, link) != nil {
-		return os.Rename(stored, link) // as Python does where there are no links: on FAT, and often on Windows
+	_ = os.Remove(link)                                   // a link may have outlived its blob
+	if os.Symlink(target, link) != nil || !exists(link) { // Wine reports success and makes no link
+		return atomicfile.System{}.Rename(stored, link) // as Python does where there are no links: on FAT, and often on Windows
 	}
 	return nil
 }
@@ -85,7 +87,7 @@ func (t *transfer) saveAs(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	return atomicfile.System{}.Rename(partial, path)
 }
 
 func (t *transfer) fill(ctx context.Context, partial string) (err error) {

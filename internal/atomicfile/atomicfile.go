@@ -34,6 +34,15 @@ func WritePrivate(path string, write func(io.Writer) error) error {
 	return WriteOn(System{}, path, Private, write)
 }
 
+// Open opens for reading a file that a writer may be renaming or removing at this moment.
+func Open(path string) (file *os.File, err error) {
+	err = patiently(func() error {
+		file, err = os.Open(path)
+		return err
+	})
+	return file, err
+}
+
 // WriteOn is [Write] on a disk of the caller's choice, with the mode [Shared] or [Private].
 func WriteOn(disk Disk, path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if err := writeOn(disk, path, mode, write); err != nil {
@@ -75,7 +84,7 @@ func replace(disk Disk, path string, mode fs.FileMode, old fs.FileInfo, write fu
 	err = fill(file, func(w io.Writer) error {
 		err := write(w)
 		if err == nil && old != nil {
-			_ = file.Chmod(keptMode(temporary, old, mode)) // FAT, common on memory cards, has no permissions to keep
+			_ = keepPermissions(file, temporary, path, old, mode) // FAT, common on memory cards, has no permissions to keep
 		}
 		return err
 	})
@@ -87,16 +96,6 @@ func replace(disk Disk, path string, mode fs.FileMode, old fs.FileInfo, write fu
 		return err
 	}
 	return disk.SyncDir(dir)
-}
-
-// keptMode lets nobody at the new file who was kept from the old one, or whom mode keeps out.
-func keptMode(temporary string, old fs.FileInfo, mode fs.FileMode) fs.FileMode {
-	const group, others, execute = 0o070, 0o007, 0o111
-	kept := old.Mode().Perm() & (mode | execute)
-	if !keepGroup(temporary, old) {
-		kept &^= group &^ (kept & others << 3)
-	}
-	return kept
 }
 
 func fill(file File, write func(io.Writer) error) error {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package atomicfile
 
 import (
@@ -9,28 +7,23 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
+	"time"
 )
 
 // Failures of the disk itself are tested through package checkpoint.
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 func text(content string) func(io.Writer) error {
 	return func(w io.Writer) error {
 		_, err := io.WriteString(w, content)
 		return err
-	}
-}
-
-func TestReplacesThroughALinkAndKeepsPermissions(t *testing.T) {
-	dir := t.TempDir()
-	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
-	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o600), os.Symlink("file", link), Write(link, text("new"))); err != nil {
-		t.Fatal(err)
-	}
-	content, _ := os.ReadFile(file)
-	if info, err := os.Stat(file); err != nil || info.Mode() != 0o600 || string(content) != "new" {
-		t.Errorf("got %q, %v, %v", content, info.Mode(), err)
 	}
 }
 
@@ -52,53 +45,12 @@ func TestAFailedWriteLeavesOnlyTheOldFile(t *testing.T) {
 func TestErrorsNameThePathThatWasAskedFor(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "absent", "file")
-	if err := Write(path, text("")); !errors.Is(err, fs.ErrNotExist) || err.Error() != "writing "+path+": no such file or directory" {
+	_, cause := os.Open(path)
+	if err := Write(path, text("")); !errors.Is(err, fs.ErrNotExist) || err.Error() != "writing "+path+": "+errors.Unwrap(cause).Error() {
 		t.Errorf("in a missing folder: %v", err)
 	}
 	if err := Write(dir, text("")); err == nil || !strings.Contains(err.Error(), "is a folder") {
 		t.Errorf("over a folder: %v", err)
-	}
-}
-
-func TestAPipeIsWrittenInPlace(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "pipe")
-	if err := syscall.Mkfifo(path, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer reader.Close()
-	if err := Write(path, text("through")); err != nil {
-		t.Fatal(err)
-	}
-	if got, err := io.ReadAll(reader); string(got) != "through" {
-		t.Errorf("got %q, %v", got, err)
-	}
-}
-
-func TestNoFileIsEverMoreReadableThanAsked(t *testing.T) {
-	for _, test := range []struct{ old, mode, want fs.FileMode }{
-		{0, Private, 0o600}, {0o644, Private, 0o600}, {0o400, Private, 0o400}, {0o640, Shared, 0o640}, {0o755, Shared, 0o755},
-	} {
-		dir := t.TempDir()
-		path := filepath.Join(dir, "file")
-		if test.old != 0 {
-			if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Chmod(path, test.old)); err != nil {
-				t.Fatal(err)
-			}
-		}
-		err := WriteOn(System{}, path, test.mode, func(io.Writer) error {
-			partial, _ := filepath.Glob(filepath.Join(dir, ".partial-*"))
-			if info, _ := os.Stat(partial[0]); info.Mode() != 0o600 {
-				t.Errorf("%+v: it was %v while being written", test, info.Mode())
-			}
-			return nil
-		})
-		if info, _ := os.Stat(path); err != nil || info.Mode() != test.want {
-			t.Errorf("%+v: got %v, %v", test, info.Mode(), err)
-		}
 	}
 }
 
@@ -107,7 +59,9 @@ func TestAWriteClearsOnlyWhatKilledWritersLeft(t *testing.T) {
 	left, users := filepath.Join(dir, ".partial-"+strings.Repeat("A", 26)), filepath.Join(dir, ".partial-notes")
 	// The inner write sweeps the folder while the outer one is alive.
 	err := Write(filepath.Join(dir, "outer"), func(io.Writer) error {
-		return errors.Join(os.WriteFile(left, nil, 0o600), os.WriteFile(users, nil, 0o600), Write(filepath.Join(dir, "inner"), text("")))
+		check(t, errors.Join(os.WriteFile(left, nil, 0o600), os.WriteFile(users, nil, 0o600)))
+		check(t, os.Chtimes(left, time.Time{}, time.Now().Add(-time.Hour))) // Windows goes by age.
+		return Write(filepath.Join(dir, "inner"), text(""))
 	})
 	entries, _ := os.ReadDir(dir)
 	if _, missing := os.Stat(left); err != nil || missing == nil || len(entries) != 3 {

@@ -1,12 +1,9 @@
 package atomicfile
 
 import (
-	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
-	"syscall"
 )
 
 // Disk is every operation that changes the file system, so that tests can make each one fail.
@@ -30,29 +27,16 @@ type File interface {
 type System struct{}
 
 // Create implements [Disk].
-func (System) Create(path string, mode fs.FileMode) (File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+func (System) Create(path string, mode fs.FileMode) (File, error) { return create(path, mode) }
+
+// Rename implements [Disk]. On Windows it waits a few seconds for programs that have either file open.
+func (System) Rename(from, to string) error {
+	return patiently(func() error { return os.Rename(from, to) })
 }
 
-// Rename implements [Disk].
-func (System) Rename(from, to string) error { return os.Rename(from, to) }
+// Remove implements [Disk]. On Windows a file that another program has open stays, and that is no
+// error: whoever clears the folder finds it again the next time.
+func (System) Remove(path string) error { return remove(path) }
 
-// Remove implements [Disk].
-func (System) Remove(path string) error { return os.Remove(path) }
-
-// SyncDir implements [Disk]. It does nothing where folders cannot be synced: on Windows, and on
-// some network file systems.
-func (System) SyncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	if err := folder.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}
+// SyncDir implements [Disk]. It does nothing where folders cannot be synced, as on some network file systems.
+func (System) SyncDir(dir string) error { return syncDir(dir) }

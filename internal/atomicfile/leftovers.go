@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-const temporaryPrefix = ".partial-"
+const temporaryPrefix, scratchPrefix = ".partial-", ".data-"
 
 // temporaryName is strict, because Write also works in folders that hold the user's own files.
 var temporaryName = regexp.MustCompile(`^\.partial-[A-Z2-7]{26,}$`)
@@ -31,6 +31,10 @@ func createTemporary(disk Disk, dir string, mode fs.FileMode) (path string, file
 		_ = file.Close()
 	}
 }
+
+// Scratch makes a file in dir that only its owner can read. It goes when it is closed or the process
+// ends, so a killed run leaves nothing behind.
+func Scratch(dir string) (*os.File, error) { return scratch(dir) }
 
 // RemoveLeftovers deletes the temporary files that killed writers left in a folder of our own.
 // Those of living writers stay.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -23,7 +24,7 @@ type Reader struct {
 
 // Open reads and checks a file's header. A pipe is read into memory.
 func Open(path string) (*Reader, error) {
-	file, err := os.Open(path)
+	file, err := atomicfile.Open(path)
 	if err != nil {
 		return nil, err
 	}

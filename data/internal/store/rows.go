@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+
+	"github.com/onnxtrain/onnxtrain/internal/atomicfile"
 )
 
 // Limits on what is stored.
@@ -140,31 +143,16 @@ func (r *Rows) Close() (err error) {
 	return err
 }
 
-// Scratch is a temporary file that only its owner can read, and that goes when it is closed.
-type Scratch struct {
-	*os.File
-	unlinked bool
-}
-
-// NewScratch makes a temporary file in a folder, or for "" in the system's.
-func NewScratch(folder string) (*Scratch, error) {
+// NewScratch makes a temporary file in a folder, or for "" in the system's. It goes when it is closed.
+func NewScratch(folder string) (*os.File, error) {
 	if folder != "" {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return nil, fmt.Errorf("making a folder for temporary data: %w", err)
 		}
 	}
-	file, err := os.CreateTemp(folder, ".data-*")
+	file, err := atomicfile.Scratch(cmp.Or(folder, os.TempDir()))
 	if err != nil {
 		return nil, fmt.Errorf("making a file for temporary data: %w", err)
 	}
-	// Where the system allows it the name goes at once, so that a killed run leaves nothing behind.
-	return &Scratch{File: file, unlinked: os.Remove(file.Name()) == nil}, nil
-}
-
-// Close closes and removes the file.
-func (s *Scratch) Close() error {
-	if s.unlinked {
-		return s.File.Close()
-	}
-	return errors.Join(s.File.Close(), os.Remove(s.Name()))
+	return file, nil
 }
