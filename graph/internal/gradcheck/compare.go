@@ -39,9 +39,9 @@ type checker struct {
 	smooth *onnxrt.Session
 }
 
-func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
+func check(t *testing.T, seen *memory, d *Draw, outputs []*ir.Value) error {
 	runtime := orttest.Runtime(t)
-	reference, g, err := derive(t.Context(), runtime, d, outputs)
+	reference, g, err := derive(t.Context(), seen, d, outputs)
 	if err != nil {
 		return err
 	}
@@ -53,9 +53,10 @@ func check(t *testing.T, d *Draw, outputs []*ir.Value) error {
 		}
 	}
 	derived, _, err := ir.Encode(g, 0)
-	if err != nil {
+	if err != nil || seen.checked[string(derived)] {
 		return err
 	}
+	seen.checked[string(derived)] = true
 	c := &checker{ctx: t.Context(), runtime: runtime, draw: d, graph: g, outputs: len(outputs)}
 	if c.reference, err = runtime.Load(reference); err != nil {
 		return fmt.Errorf("the model: %w", err)

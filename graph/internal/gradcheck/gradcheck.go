@@ -51,27 +51,27 @@ func Run(t *testing.T, draw Case) { run(t, draw, "") }
 
 // run checks the standard forms, and those with custom operators where the runtime has them.
 func run(t *testing.T, draw Case, operator string) {
-	runRounds(t, draw, operator, false)
+	modes := []bool{false}
 	if custom.Available(t.Context(), orttest.Runtime(t)) {
-		runRounds(t, draw, operator, true)
+		modes = append(modes, true)
 	}
-}
-
-func runRounds(t *testing.T, draw Case, operator string, customOps bool) {
 	name := fnv.New64a()
 	name.Write([]byte(t.Name()))
 	for round := range *rounds {
-		d := &Draw{random: rand.New(rand.NewPCG(name.Sum64(), uint64(round))), round: round}
-		outputs := []*ir.Value{draw(d)}
-		outputs = append(outputs, d.further...)
-		d.Mode.CustomOps, d.Mode.AtEverySize = customOps, true
-		used := operator == ""
-		ir.Walk(outputs, func(node *ir.Node) { used = used || node.Operator() == operator })
-		if !used {
-			t.Fatalf("round %d does not use %s", round, operator)
-		}
-		if err := check(t, d, outputs); err != nil {
-			t.Fatalf("round %d, custom operators %v: %v\n%s", round, customOps, err, describe(d, outputs))
+		seen := newMemory(orttest.Runtime(t))
+		for _, customOps := range modes {
+			d := &Draw{random: rand.New(rand.NewPCG(name.Sum64(), uint64(round))), round: round}
+			outputs := []*ir.Value{draw(d)}
+			outputs = append(outputs, d.further...)
+			d.Mode.CustomOps, d.Mode.AtEverySize = customOps, true
+			used := operator == ""
+			ir.Walk(outputs, func(node *ir.Node) { used = used || node.Operator() == operator })
+			if !used {
+				t.Fatalf("round %d does not use %s", round, operator)
+			}
+			if err := check(t, seen, d, outputs); err != nil {
+				t.Fatalf("round %d, custom operators %v: %v\n%s", round, customOps, err, describe(d, outputs))
+			}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 
 // TestFindsMissingGradient uses a staircase so fine that finite differences see a slope, though
@@ -14,7 +15,7 @@ func TestFindsMissingGradient(t *testing.T) {
 	d := &Draw{random: rand.New(rand.NewPCG(1, 2))}
 	x := d.Weight(d.Batch(), 3)
 	y := x.Add(ir.Op("Round", x.Scale(1e6)).Scale(0.02 / 1e6))
-	if err := check(t, d, []*ir.Value{y}); err == nil || !strings.Contains(err.Error(), "finite differences give") {
+	if err := check(t, newMemory(orttest.Runtime(t)), d, []*ir.Value{y}); err == nil || !strings.Contains(err.Error(), "finite differences give") {
 		t.Errorf("got %v, want a mismatch", err)
 	}
 }
