@@ -5,7 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,41 +21,26 @@ import (
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 )
 
-// These tests run the real binary, which is built once.
-var (
-	binary     string
-	repository string
-	buildTags  string
-)
+// These tests run the command in processes of its own. The test binary serves as the command when
+// this variable is set, which saves linking a second one.
+const beTheCommand = "ONNXTRAIN_TEST_COMMAND"
+
+var binary, repository string
 
 // patience bounds every wait, so that a hang fails its own test. No test comes near it.
 const patience = 3 * time.Minute
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "trainer-test-")
-	if err == nil {
-		repository, err = filepath.Abs("../..")
+	if os.Getenv(beTheCommand) != "" {
+		main()
 	}
-	if err == nil {
-		binary = filepath.Join(dir, "trainer.exe")
-		err = build(binary)
+	var err, rootErr error
+	binary, err = os.Executable()
+	repository, rootErr = filepath.Abs("../..")
+	if err := errors.Join(err, rootErr, os.Setenv(beTheCommand, "1")); err != nil {
+		log.Fatal(err)
 	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	} else {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.RemoveAll(dir)
-	os.Exit(code)
-}
-
-func build(path string) error {
-	command := exec.Command("go", "build", "-buildvcs=false", "-tags", buildTags, "-ldflags", "-s -w", "-o", path, ".")
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("building trainer: %w\n%s", err, output)
-	}
-	return nil
+	m.Run()
 }
 
 // workspace is a user's folder, in which the binary runs.
@@ -64,6 +50,7 @@ type workspace struct {
 	env []string
 	// launcher comes before the binary on the command line.
 	launcher []string
+	stdin    io.Reader
 }
 
 func newWorkspace(t *testing.T) *workspace {
@@ -153,13 +140,14 @@ func (w *workspace) launch(args []string) *process {
 	ctx, cancel := context.WithTimeout(w.Context(), patience)
 	p := &process{w: w, command: exec.CommandContext(ctx, args[0], args[1:]...)}
 	p.command.Dir, p.command.Env = w.dir, append(os.Environ(), w.env...)
-	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
+	p.command.Stdin, p.command.Stdout, p.command.Stderr = w.stdin, &p.stdout, &p.stderr
+	p.command.SysProcAttr = processAttributes()
 	// A launcher passes this on to its ranks, which it could not do with a kill.
 	p.command.Cancel = func() error {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			w.Errorf("%v did not end by itself", args)
 		}
-		return p.command.Process.Signal(syscall.SIGTERM)
+		return p.signal(syscall.SIGTERM)
 	}
 	p.command.WaitDelay = 10 * time.Second
 	w.check(p.command.Start())
@@ -180,7 +168,7 @@ func (p *process) until(what string, condition func() bool) {
 	}
 }
 
-// exitCode waits for the end. It is -1 for a process that was killed.
+// exitCode waits for the end.
 func (p *process) exitCode() int {
 	p.w.Helper()
 	if err := p.command.Wait(); !errors.As(err, new(*exec.ExitError)) {

@@ -1,5 +1,3 @@
-//go:build unix
-
 package main
 
 import (
@@ -19,7 +17,7 @@ func TestAKilledPipeKeepsEveryRowThatItAnswered(t *testing.T) {
 		p, pipe := w.feed(run)
 		p.answers(pipe, rows[0], rows[start:start+10])
 		w.check(p.command.Process.Kill())
-		p.ends(-1)
+		p.ends(killed)
 	}
 	w.succeeds("export")
 	w.sameFiles("file/model.onnx", "run/model.onnx")

@@ -13,8 +13,6 @@ import (
 	"testing"
 )
 
-func init() { buildTags = "mpi" }
-
 // mpirun keeps the ranks on shared memory, and its own messages on loopback.
 var mpirun = strings.Fields("mpirun --allow-run-as-root --oversubscribe --bind-to none " +
 	"--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 1")

@@ -1,5 +1,3 @@
-//go:build unix
-
 package main
 
 import (
@@ -75,7 +73,7 @@ func (s server) labels() int64 {
 
 func (s server) stop() job.Summary {
 	s.w.Helper()
-	s.w.check(s.command.Process.Signal(syscall.SIGTERM))
+	s.w.check(s.signal(syscall.SIGTERM))
 	return s.ends(0).summary()
 }
 

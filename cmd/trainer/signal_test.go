@@ -1,5 +1,3 @@
-//go:build unix
-
 package main
 
 import (
@@ -20,13 +18,13 @@ func TestASignalSavesAndTheRunContinues(t *testing.T) {
 	// Under nohup, the runs would otherwise inherit an ignored SIGHUP.
 	_, restore := signal.NotifyContext(t.Context(), syscall.SIGHUP)
 	defer restore()
-	for _, sent := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, sent := range stopSignals {
 		w := randomized(t)
 		p := w.start(endless + " --json run.checkpoint_every=7")
 		p.untilItSaves()
-		w.check(p.command.Process.Signal(sent))
+		w.check(p.signal(sent))
 		time.Sleep(time.Millisecond)
-		_ = p.command.Process.Signal(sent) // As timeout(1) does. The process may be gone already.
+		_ = p.signal(sent) // As timeout(1) does. The process may be gone already.
 		stopped := p.ends(130, "saved ", "interrupted").summary()
 		if !stopped.Interrupted || w.savedStep() != stopped.Steps {
 			t.Errorf("%v: got %+v, and a checkpoint of step %d", sent, stopped, w.savedStep())
@@ -74,7 +72,7 @@ func TestFiftyKillsLoseNothing(t *testing.T) {
 		time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
 		acknowledged := w.savedStep()
 		w.check(p.command.Process.Kill())
-		p.ends(-1)
+		p.ends(killed)
 		w.latest("run")
 		if step := w.savedStep(); step < acknowledged {
 			t.Fatalf("kill %d: step %d was saved, and only step %d is left", kill, acknowledged, step)
@@ -98,6 +96,6 @@ func TestASecondProcessIsRefusedButMayRead(t *testing.T) {
 	w.succeeds("eval")
 	w.succeeds("export --out early.onnx")
 	w.check(first.command.Process.Kill())
-	first.ends(-1)
+	first.ends(killed)
 	w.succeeds("train run.epochs=1 --fresh")
 }

@@ -1,5 +1,3 @@
-//go:build unix
-
 package main
 
 import (
@@ -8,19 +6,6 @@ import (
 	"syscall"
 	"testing"
 )
-
-// feed starts a stream on a named pipe, and returns the pipe's other end.
-func (w *workspace) feed(line string) (*process, *os.File) {
-	w.Helper()
-	if len(w.glob("pipe")) == 0 {
-		w.check(syscall.Mkfifo(w.path("pipe"), 0o600))
-	}
-	p := w.start(line + " data.train=pipe stream.predictions=-")
-	pipe, err := os.OpenFile(w.path("pipe"), os.O_RDWR, 0) // which does not wait for a reader
-	w.check(err)
-	w.Cleanup(func() { pipe.Close() })
-	return p, pipe
-}
 
 // answers writes each row only once the one before has its prediction.
 func (p *process) answers(pipe *os.File, header string, rows []string) {
@@ -41,12 +26,12 @@ func TestAPipeIsAnsweredRowByRowAndASignalLosesNothing(t *testing.T) {
 
 	p, pipe := w.feed(run)
 	p.answers(pipe, rows[0], rows[1:11]) // two rows still wait for their batch
-	w.check(p.command.Process.Signal(syscall.SIGTERM))
+	w.check(p.signal(syscall.SIGTERM))
 	p.ends(130, "10 read")
 
 	p, pipe = w.feed(run)
 	p.answers(pipe, rows[0], rows[11:21])
-	w.check(p.command.Process.Signal(syscall.SIGINT))
+	w.check(p.signal(syscall.SIGINT))
 	p.ends(130, "continuing from", "20 read")
 	w.sameFiles("file/model.onnx", "run/model.onnx")
 }
@@ -55,6 +40,6 @@ func TestASignalEndsTheWaitForAFirstRow(t *testing.T) {
 	w := regression(t)
 	p, _ := w.feed("stream")
 	p.until("the run's folder", func() bool { return len(w.glob("run/metrics.jsonl")) > 0 })
-	w.check(p.command.Process.Signal(syscall.SIGINT))
+	w.check(p.signal(syscall.SIGINT))
 	p.ends(130)
 }
