@@ -12,7 +12,7 @@ trap 'rm -rf "$work"' EXIT
 stage=$work/$name
 mkdir -p "$stage/lib" "$stage/licenses"
 
-go build -trimpath -ldflags "-s -w -X github.com/onnxtrain/onnxtrain/internal/version.release=$version" \
+GOFLAGS="-trimpath $(go env GOFLAGS)" go build -ldflags "-s -w -X github.com/onnxtrain/onnxtrain/internal/version.release=$version" \
 	-o "$stage/" ./cmd/trainer
 
 # trainer looks for the library in lib/ beside itself. The folder also holds the library's licence.
