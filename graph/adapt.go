@@ -56,7 +56,7 @@ func (m *Model) WithHead(ctx context.Context, rt Runtime, head Head) (*Model, er
 	}
 	backbone := m.running()
 	if slices.ContainsFunc(m.Outputs(), func(output tensor.Spec) bool { return output.Name == value.Name }) {
-		backbone = rewrite.WithoutCache(rewrite.SeparateStatistics(m.proto)) // classical operators stay, as in the hashes of stored runs
+		backbone = rewrite.WithoutCache(rewrite.SeparateStatistics(m.proto())) // classical operators stay, as in the hashes of stored runs
 	}
 	proto, names, err := rewrite.AddHead(backbone, rewrite.Head{
 		Value: value, Pool: string(head.Pool), Mask: head.Mask, Outputs: head.Outputs, Seed: head.Seed,

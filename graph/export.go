@@ -27,12 +27,12 @@ func (m *Model) ForInference(values map[string]*tensor.Tensor) (*Model, error) {
 	if trained, err = trained.Merged(); err != nil {
 		return nil, err
 	}
-	export, err := rewrite.FloorPools(rewrite.Inference(trained.proto))
+	export, err := rewrite.FloorPools(rewrite.Inference(trained.outline))
 	if err != nil {
 		return nil, blame.Input("%w", err)
 	}
 	fusion.Guard(export)
-	trained = trained.with(export)
+	trained = trained.withChanges(export, trained.changes)
 	trained.head = nil // It is no longer new, so the labels that the model is given count.
 	return trained, nil
 }

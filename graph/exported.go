@@ -91,8 +91,8 @@ func FromGradientGraph(joint *Model, values map[string]*tensor.Tensor, names Gra
 			exported.shared = append(exported.shared, name)
 		}
 	}
-	end := cmp.Or(rewrite.Prediction(full.proto, exported.loss, exported.target), exported.loss)
-	forward, err := rewrite.Forward(full.proto, end, exported.target)
+	end := cmp.Or(rewrite.Prediction(full.proto(), exported.loss, exported.target), exported.loss)
+	forward, err := rewrite.Forward(full.proto(), end, exported.target)
 	if err != nil {
 		return nil, blame.Model(err)
 	}
@@ -180,7 +180,7 @@ func (g *gradientGraph) bind(m *Model) (*onnxpb.ModelProto, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bound.proto, nil
+	return bound.proto(), nil
 }
 
 func (g *gradientGraph) verdict(w weights.Weight) (weights.Verdict, string) {

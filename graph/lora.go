@@ -104,13 +104,13 @@ func (m *Model) Merged() (*Model, error) {
 	if len(m.adapters) == 0 {
 		return m, nil
 	}
-	proto, err := rewrite.Merge(m.proto, m.adapters)
+	proto, changes, err := rewrite.Merge(m.proto(), m.adapters)
 	if err != nil {
 		return nil, blame.Input("%w", err)
 	}
 	merged := *m
 	merged.adapters, merged.aliases = nil, nil
-	return merged.with(proto), nil
+	return merged.withChanges(proto, changes), nil
 }
 
 func (m *Model) isAdapter(name string) bool {

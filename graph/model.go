@@ -20,8 +20,11 @@ import (
 // Model is an ONNX model with its weights in memory. It never changes, so it is safe for concurrent
 // use. The methods that edit it return a new Model that shares whatever they leave alone.
 type Model struct {
-	// proto is the model as it was read or edited, and as it is saved.
-	proto *onnxpb.ModelProto
+	// proto is the model as it was read or edited, and as it is saved. It is outline after the changes,
+	// which merge adapters. Whatever needs no weights reads the outline, and so spares a copy of them.
+	proto   func() *onnxpb.ModelProto
+	outline *onnxpb.ModelProto
+	changes onnxfile.Changes
 	// head names the weights of a new head.
 	head     []string
 	adapters []rewrite.Adapter
@@ -75,13 +78,16 @@ func opened(name string, proto *onnxpb.ModelProto, err error) (*Model, error) {
 }
 
 // with returns a copy of m around another graph.
-func (m Model) with(proto *onnxpb.ModelProto) *Model {
-	m.proto = proto
-	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(rewrite.ExposeCoefficients(proto)) })
+func (m Model) with(proto *onnxpb.ModelProto) *Model { return m.withChanges(proto, nil) }
+
+func (m Model) withChanges(outline *onnxpb.ModelProto, changes onnxfile.Changes) *Model {
+	m.outline, m.changes = outline, changes
+	m.proto = sync.OnceValue(func() *onnxpb.ModelProto { return changes.Apply(outline) })
+	m.working = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.SeparateStatistics(rewrite.ExposeCoefficients(m.proto())) })
 	m.running = sync.OnceValue(func() *onnxpb.ModelProto { return rewrite.WithoutCache(m.working()) })
 	m.slots = sync.OnceValue(func() map[string]onnxfile.Slot { return onnxfile.SlotsByName(m.working()) })
 	m.survey = sync.OnceValues(func() (*weights.Survey, error) { return weights.Take(m.working(), operators()) })
-	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(proto) })
+	m.hash = sync.OnceValue(func() string { return onnxfile.Hash(m.proto()) })
 	m.treatments = sync.OnceValue(m.findTreatments)
 	return &m
 }
@@ -95,24 +101,24 @@ func (m *Model) Outputs() []tensor.Spec { return onnxfile.Outputs(m.running().Ge
 
 // IsClassical reports whether the model keeps coefficients in the attributes of a LinearClassifier or
 // LinearRegressor, as scikit-learn's exports do. They train as the weights "linear.weight" and "linear.bias".
-func (m *Model) IsClassical() bool { return rewrite.ExposeCoefficients(m.proto) != m.proto }
+func (m *Model) IsClassical() bool { return rewrite.ExposeCoefficients(m.outline) != m.outline }
 
 // HasBatchNorm reports whether the model has a BatchNormalization, which an exporter may have folded away.
-func (m *Model) HasBatchNorm() bool { return len(rewrite.NormStatistics(m.proto)) > 0 }
+func (m *Model) HasBatchNorm() bool { return len(rewrite.NormStatistics(m.outline)) > 0 }
 
 // Metadata returns a copy of the model's metadata.
-func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.proto.GetMetadataProps()) }
+func (m *Model) Metadata() map[string]string { return onnxfile.Entries(m.outline.GetMetadataProps()) }
 
 // WithMetadata returns the model with one entry of its metadata set.
 func (m *Model) WithMetadata(key, value string) *Model {
-	proto := onnxfile.Clone(m.proto)
+	proto := onnxfile.Clone(m.outline)
 	at := slices.IndexFunc(proto.MetadataProps, func(entry *onnxpb.StringStringEntryProto) bool { return entry.GetKey() == key })
 	if at < 0 {
 		proto.MetadataProps = append(proto.MetadataProps, onnxfile.Entry(key, value))
 	} else {
 		proto.MetadataProps[at] = onnxfile.Entry(key, value)
 	}
-	return m.with(proto)
+	return m.withChanges(proto, m.changes)
 }
 
 // Hash identifies the graph and its weights, as 64 hexadecimal digits. Metadata does not count.
@@ -120,7 +126,7 @@ func (m *Model) Hash() string { return m.hash() }
 
 // Bytes returns the model as one ONNX file. It fails above 2 GB.
 func (m *Model) Bytes() ([]byte, error) {
-	data, err := onnxfile.Marshal(m.proto)
+	data, err := onnxfile.Marshal(m.proto())
 	if err != nil {
 		return nil, fmt.Errorf("graph: %w", err)
 	}
@@ -133,7 +139,7 @@ func (m *Model) Save(path string) error {
 	if path == "" {
 		return errors.New("graph: saving a model needs a path")
 	}
-	if err := onnxfile.Save(m.proto, path, onnxfile.MaxFileBytes); err != nil {
+	if err := onnxfile.Save(m.outline, m.changes, path, onnxfile.MaxFileBytes); err != nil {
 		return fmt.Errorf("graph: saving the model: %w", err)
 	}
 	return nil

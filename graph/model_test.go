@@ -130,13 +130,32 @@ func TestLargeModelsAreSavedWithExternalData(t *testing.T) {
 	path := filepath.Join(folder, "large.onnx")
 	for _, rows := range []int{300, 301} {
 		s := linear(dyn).weight("first", rows, 3).weight("second", 257).output("z")
-		must(0, onnxfile.Save(s.ModelProto, path, 1000))
+		must(0, onnxfile.Save(s.ModelProto, nil, path, 1000))
 		if size := must(os.Stat(path)).Size(); size > 1000 || must(graph.Open(path)).Hash() != s.model().Hash() {
 			t.Errorf("the model of %d bytes does not read back", size)
 		}
 		if files := must(os.ReadDir(folder)); len(files) != 2 {
 			t.Errorf("the folder holds %v", files)
 		}
+	}
+}
+
+func TestSavingMergesAdaptersAsItWrites(t *testing.T) {
+	base := linear(dyn).weight("wide", 4, 300).nodes("y = MatMul z wide").output("y").model()
+	adapted := must(base.WithLoRA(graph.LoRA{Rank: 2, Alpha: 3}))
+	trained := batch{"w.lora_B": noise(2, 4), "wide.lora_B": noise(2, 300)}
+	export, path := must(adapted.ForInference(trained)).WithMetadata("note", "kept"), filepath.Join(t.TempDir(), "model.onnx")
+	must(0, export.Save(path))
+	if !bytes.Equal(must(os.ReadFile(path)), must(export.Bytes())) {
+		t.Error("the file differs from the model's bytes")
+	}
+	b := batch{"x": noise(2, 3)}
+	near(t, "export", stock(t, must(graph.Open(path)), b)["y"].Float32s(), predict(t, must(adapted.WithValues(trained)), b)["y"])
+
+	stored, changes := protoOf(base), onnxfile.Changes{"wide": func(data []byte) { data[0]++ }, "w": func(data []byte) { data[1]++ }}
+	must(0, onnxfile.Save(stored, changes, path, 1000))
+	if saved := must(graph.Open(path)).Hash(); saved != onnxfile.Hash(changes.Apply(stored)) || saved == base.Hash() || onnxfile.Hash(stored) != base.Hash() {
+		t.Error("external data must have the changes, and the model that was saved must not")
 	}
 }
 

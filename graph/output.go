@@ -43,7 +43,7 @@ func (m *Model) Labels(output string) []string {
 	if !ok {
 		return nil
 	}
-	if found := labels.InGraph(m.proto, spec); found != nil {
+	if found := labels.InGraph(m.outline, spec); found != nil {
 		return found
 	}
 	return labels.InMetadata(m.Metadata(), spec)

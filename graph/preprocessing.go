@@ -65,7 +65,7 @@ func (m *Model) findTreatments() map[string][]preprocess.Treatment {
 	if err != nil {
 		return nil
 	}
-	g, err := weights.Read(m.proto)
+	g, err := weights.Read(m.proto())
 	if err != nil {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (m *Model) WithScaling(scalings ...Scaling) (*Model, error) {
 	if len(scalings) == 0 {
 		return m, nil
 	}
-	proto := m.proto
+	proto := m.proto()
 	for _, s := range scalings {
 		var err error
 		if proto, err = rewrite.Scale(proto, rewrite.Scaling(s)); err != nil {
@@ -39,4 +39,4 @@ func (m *Model) WithScaling(scalings ...Scaling) (*Model, error) {
 
 // Standardizes reports whether an input or an output has the scaling of [Model.WithScaling] built
 // in. Under a new head the inputs keep theirs, and the head's output has none.
-func (m *Model) Standardizes(name string) bool { return rewrite.IsScaled(m.proto, name) }
+func (m *Model) Standardizes(name string) bool { return rewrite.IsScaled(m.outline, name) }

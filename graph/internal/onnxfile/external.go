@@ -2,6 +2,7 @@ package onnxfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -105,8 +106,12 @@ func readExtents(file fs.File, parts map[extent][]*onnxpb.TensorProto) error {
 		}
 		reader = bytes.NewReader(data)
 	}
-	for part, owners := range parts {
-		data := make([]byte, part.length)
+	memory := map[extent][]byte{}
+	for part := range parts {
+		memory[part] = newWeights(int(part.length))
+	}
+	for _, part := range slices.SortedFunc(maps.Keys(parts), func(a, b extent) int { return cmp.Compare(a.offset, b.offset) }) {
+		data, owners := memory[part], parts[part]
 		if _, err := io.ReadFull(io.NewSectionReader(reader, part.offset, part.length), data); err != nil {
 			return err
 		}

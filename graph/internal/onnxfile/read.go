@@ -96,7 +96,7 @@ func readFile(file fs.File, err error) ([]byte, error) {
 		return nil, errors.New("it is a device, not an ONNX file")
 	}
 	// The size is only a hint, as a pipe reports none.
-	buffer := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	buffer := bytes.NewBuffer(newWeights(int(info.Size()) + bytes.MinRead)[:0])
 	if _, err := buffer.ReadFrom(io.LimitReader(file, MaxFileBytes+1)); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -11,10 +13,11 @@ import (
 
 // Merge adds each adapter to its weight, and removes the nodes that [AddLoRA] made. That of a
 // quantised weight stays as it is, since rounding the sum would lose most of what it has learned.
-func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, error) {
+// The sums of float32 initializers are left to the changes, as together they are as large as the model.
+func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, onnxfile.Changes, error) {
 	e := edit(model)
 	x, slots := newIndex(e.graph), onnxfile.SlotsByName(e.model)
-	added := map[string]bool{}
+	added, changes := map[string]bool{}, onnxfile.Changes{}
 	for _, adapter := range adapters {
 		if _, ok := slots[adapter.A]; !ok {
 			continue // a later cut dropped the layer
@@ -22,11 +25,9 @@ func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, er
 		if !tensor.DType(slots[adapter.Weight].Tensor.GetDataType()).IsFloat() {
 			continue
 		}
-		merged, err := adapter.merged(slots)
-		if err != nil {
-			return nil, fmt.Errorf("merging the adapter of %q: %w", adapter.Weight, err)
+		if err := adapter.merge(slots, changes); err != nil {
+			return nil, nil, fmt.Errorf("merging the adapter of %q: %w", adapter.Weight, err)
 		}
-		slots[adapter.Weight].Set(merged)
 		for _, base := range adapter.bases {
 			if node := x.producer[base]; node != nil {
 				sum := x.readers[base][0]
@@ -38,37 +39,75 @@ func Merge(model *onnxpb.ModelProto, adapters []Adapter) (*onnxpb.ModelProto, er
 		}
 	}
 	e.remove(func(name string) bool { return added[name] })
-	return e.finish()
+	merged, err := e.finish()
+	return merged, changes, err
 }
 
-func (a Adapter) merged(slots map[string]onnxfile.Slot) (*tensor.Tensor, error) {
+func (a Adapter) merge(slots map[string]onnxfile.Slot, changes onnxfile.Changes) error {
 	var values [3]*tensor.Tensor
 	for i, name := range []string{a.Weight, a.A, a.B} {
 		var err error
 		if values[i], err = onnxfile.Decode(slots[name].Tensor); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	weight, left, right := values[0], values[1], values[2]
+	slot, weight, down, up := slots[a.Weight], values[0], values[1], values[2]
+	if weight.Len() == 0 {
+		return nil
+	}
+	if weight.DType() == tensor.Float32 && slot.Node == nil && slot.Graph == slots[a.A].Graph {
+		slot.Set(weight) // as raw data
+		changes[slot.Local] = func(data []byte) {
+			sum, _ := tensor.FromBytes(tensor.Float32, data, len(data)/tensor.Float32.Size()) // the shape is the data's own
+			a.addProduct(sum.Float32s(), down, up)
+		}
+		return nil
+	}
+	sum := slices.Clone(weight.Float32s())
+	a.addProduct(sum, down, up)
+	merged, err := tensor.MustNew(sum, weight.Shape()...).Convert(weight.DType())
+	if err == nil {
+		slot.Set(merged)
+	}
+	return err
+}
+
+// addProduct adds the scaled product of the factors to a weight's values. It sums in float64.
+func (a Adapter) addProduct(sum []float32, down, up *tensor.Tensor) {
+	left, right := rowsOf(down), rowsOf(up)
 	if a.convolution {
 		left, right = right, left
+	} else if a.outputsFirst {
+		left, right = transposed(right), transposed(left)
 	}
-	rows, rank := left.Shape()[0], left.Shape()[1]
-	columns := right.Len() / rank
-	rowStride, columnStride := columns, 1
-	if a.outputsFirst && !a.convolution {
-		rowStride, columnStride = 1, rows
-	}
-
-	sum, leftValues, rightValues := slices.Clone(weight.Float32s()), left.Float32s(), right.Float32s()
-	for row := range rows {
-		for column := range columns {
-			product := 0.0
-			for k := range rank {
-				product += float64(leftValues[row*rank+k]) * float64(rightValues[k*columns+column])
-			}
-			sum[row*rowStride+column*columnStride] += float32(a.scale * product)
+	product := make([]float64, len(right[0]))
+	for row, factors := range left {
+		clear(product)
+		for k, factor := range factors {
+			floats.AddScaled(product, factor, right[k])
+		}
+		values := sum[row*len(product):][:len(product)]
+		for column, term := range product {
+			values[column] += float32(a.scale * term)
 		}
 	}
-	return tensor.MustNew(sum, weight.Shape()...).Convert(weight.DType())
+}
+
+// rowsOf cuts a tensor along its first axis.
+func rowsOf(t *tensor.Tensor) [][]float64 {
+	values := make([]float64, t.Len())
+	for i, value := range t.Float32s() {
+		values[i] = float64(value)
+	}
+	return slices.Collect(slices.Chunk(values, t.Len()/t.Shape()[0]))
+}
+
+func transposed(rows [][]float64) [][]float64 {
+	columns := make([][]float64, len(rows[0]))
+	for _, row := range rows {
+		for i, value := range row {
+			columns[i] = append(columns[i], value)
+		}
+	}
+	return columns
 }

@@ -113,10 +113,11 @@ func byUse(c candidate) (Verdict, string) {
 	if u, ok := c.find(use.isSetting); ok && !isKernel {
 		return Constant, "a setting of " + u.op()
 	}
-	switch values := c.data.Float32s(); {
-	case !allFinite(values) && len(values) == 1:
+	values := c.data.Float32s()
+	switch finite := allFinite(values); {
+	case !finite && len(values) == 1:
 		return Constant, "a scalar constant"
-	case !allFinite(values):
+	case !finite:
 		return Constant, "a mask: it holds infinities"
 	case looksLikeMask(values) && (!isKernel || !parameterName.MatchString(c.name)):
 		return Constant, "a guess: a mask, as it holds only zeros and ones or large negative numbers"

@@ -33,13 +33,14 @@ func looksLikeMask(values []float32) bool {
 	return varied
 }
 
+// allFinite has no branch for each value, since it reads a whole model.
 func allFinite(values []float32) bool {
+	const exponent, carryOne, carried = 0x7f800000, 0x00800000, 0x80000000
+	var carries uint32
 	for _, v := range values {
-		if v-v != 0 {
-			return false
-		}
+		carries |= math.Float32bits(v)&exponent + carryOne
 	}
-	return true
+	return carries&carried == 0
 }
 
 // looksSinusoidal reports whether a table holds sines and cosines of positions: its rows all have

@@ -50,6 +50,7 @@ func (f ModelFiles) Open() (model *graph.Model, trainable []string, err error) {
 			}
 		}
 	}
+	limitGarbage()
 	if f.Gradient.Path == "" {
 		return model, trainable, nil
 	}
