@@ -118,7 +118,7 @@ func (p *Predictor) findRun(runtime *onnxrt.Runtime) (err error) {
 
 func (p *Predictor) build(runtime *onnxrt.Runtime) (err error) {
 	if p.run == nil {
-		p.trainer, err = train.New(runtime, p.model, train.Config{Loss: p.task.Loss, Tracked: p.config.Tracked})
+		p.trainer, err = train.New(runtime, p.model, train.Config{Loss: p.task.Loss, Tracked: p.config.Tracked, NoLogits: true})
 		return err
 	}
 	if p.trainer, err = readOnlyTrainer(runtime, p.model, p.task, p.run.header, p.run.checkpoint); err != nil {
@@ -148,6 +148,7 @@ func (p *Predictor) freeze() error {
 func readOnlyTrainer(runtime *onnxrt.Runtime, model *graph.Model, task data.Task, run header, checkpoint *train.Checkpoint) (*train.Trainer, error) {
 	config := train.Config{
 		Loss: task.Loss, Train: checkpoint.Weights, BatchNorm: checkpoint.BatchNorm, Tracked: checkpoint.Tracked, Standardize: checkpoint.Standardize,
+		NoLogits: true,
 	}
 	if config.Standardize.Fixed = run.Loop == byEpochs; run.Loop == byRows && config.Standardize.Target {
 		config.Standardize.Warmup = run.Recipe.Warmup

@@ -139,6 +139,7 @@ func (r *run) trainingConfig() train.Config {
 	training := train.Config{
 		Loss: r.task.Loss, Optimizer: c.Optimizer, Train: c.Train, Freeze: c.Freeze, ClipNorm: c.ClipNorm, Seed: c.Seed,
 		NoDropout: c.NoDropout, BatchNorm: c.BatchNorm, Tracked: c.Tracked, Estimator: c.Estimator, ReuseOutputs: true,
+		NoLogits: !streaming, // A stream answers from them.
 	}
 	if streaming {
 		training.Prequential, training.ManualClock, training.Replay = true, c.Data.Time != "", c.Stream.Replay
@@ -224,7 +225,7 @@ func (r *run) seconds() float64 { return r.header.Seconds + time.Since(r.started
 
 // settleClassAxis keeps the axis that a step's target has settled, for reading answers.
 func (r *run) settleClassAxis(result train.Result) {
-	if r.task.Kind == graph.TargetClasses && r.task.Loss.ClassAxis == nil && result.Scores != nil {
+	if r.task.Kind == graph.TargetClasses && r.task.Loss.ClassAxis == nil && (result.Scores != nil || result.Best != nil) {
 		r.task.Loss.ClassAxis = new(result.ClassAxis)
 	}
 }

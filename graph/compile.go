@@ -118,6 +118,7 @@ func (r Request) forCompiler() compile.Request {
 	return compile.Request{
 		Pass: compile.Pass(r.Pass), Parameters: r.Parameters, Tables: r.Tables, Output: r.Loss.Output, Example: r.Example,
 		NoDropout: r.NoDropout, BatchNorm: autodiff.BatchNormMode(r.BatchNorm), Tracked: r.Tracked, CustomOps: r.CustomOps, Embed: r.Embed,
+		NoLogits: r.NoLogits,
 		Loss: loss.Settings{
 			Kind: string(r.Loss.Kind), ClassAxis: r.Loss.ClassAxis, ClassWeights: r.Loss.ClassWeights,
 			LabelSmoothing: r.Loss.LabelSmoothing, IgnoreLabel: r.Loss.IgnoreLabel, Delta: r.Loss.Delta,

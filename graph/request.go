@@ -61,6 +61,9 @@ type Request struct {
 	// CustomOps lets a gradient program use the faster operators that package onnxrt adds to ONNX
 	// Runtime, where the runtime has them. Such a program loads nowhere else.
 	CustomOps bool
+	// NoLogits lets a pass with [LossNextToken] leave out the logits of a large vocabulary, which it then
+	// computes a slice at a time. The program has Best in their place.
+	NoLogits bool
 	// Embed keeps large frozen weights inside the graph, where the runtime can repack and fuse them,
 	// at the price of its own copy. Tables that are only looked up stay among the program's Constants.
 	Embed bool

@@ -38,6 +38,8 @@ type Batch struct {
 	// Scores holds the logits, or a regression's predictions. If it is nil or does not fit the
 	// target, only the loss counts.
 	Scores *tensor.Tensor
+	// Best may stand for Scores, with the likeliest class for each label. It gives only the accuracy.
+	Best *tensor.Tensor
 	// ClassAxis is the axis of Scores that runs over the classes, counted from 0.
 	ClassAxis int
 	// Target holds class numbers, or a value for each score. Of one-hot or soft labels, the likeliest counts.

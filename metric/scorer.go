@@ -35,6 +35,8 @@ func NewScorer(target Target) *Scorer { return &Scorer{target: target} }
 func (s *Scorer) Add(batch Batch) Totals {
 	totals := Totals{Examples: float64(batch.Examples), Loss: batch.Loss * batch.Terms, Terms: batch.Terms}
 	switch {
+	case batch.Best != nil:
+		s.addBest(&totals, batch)
 	case s.target.Kind == graph.TargetClasses:
 		s.addClasses(&totals, batch)
 	case batch.Scores == nil || batch.Target == nil || batch.Target.Len() != batch.Scores.Len():
@@ -74,6 +76,18 @@ func (s *Scorer) addClasses(totals *Totals, batch Batch) {
 		if labels.Classes == 2 {
 			first := labels.First(position)
 			s.state.Rankings[0][label].add(scores[first+labels.Stride]-scores[first], &s.work)
+		}
+	}
+}
+
+func (s *Scorer) addBest(totals *Totals, batch Batch) {
+	if batch.Target == nil || batch.Target.Len() != batch.Best.Len() {
+		return
+	}
+	for position := range batch.Target.Len() {
+		if label := batch.Target.At(position); !s.target.ignores(label) {
+			totals.Decisions++
+			totals.Correct += float64(oneIf(label == batch.Best.At(position)))
 		}
 	}
 }

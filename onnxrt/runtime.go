@@ -87,6 +87,13 @@ func (r *Runtime) Providers() []string { return slices.Clone(r.providers) }
 // Load prepares a serialised ONNX model, which must hold all its data, for many runs.
 func (r *Runtime) Load(model []byte) (*Session, error) { return r.load(model, r.options) }
 
+// LoadAsIs is [Runtime.Load] without the runtime's optimiser, which takes seconds over a large graph.
+func (r *Runtime) LoadAsIs(model []byte) (*Session, error) {
+	options := r.options
+	options.AsIs = true
+	return r.load(model, options)
+}
+
 // Describe returns ONNX Runtime's own inference of the types and shapes of a model's outputs.
 func (r *Runtime) Describe(ctx context.Context, model []byte) ([]tensor.Spec, error) {
 	session, err := r.loadForProbe(ctx, model)
@@ -117,7 +124,7 @@ func (r *Runtime) loadForProbe(ctx context.Context, model []byte) (*Session, err
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return r.load(model, native.Options{Threads: r.options.Threads, Once: true})
+	return r.load(model, native.Options{Threads: r.options.Threads, AsIs: true, Once: true})
 }
 
 func (r *Runtime) load(model []byte, options native.Options) (*Session, error) {

@@ -58,7 +58,7 @@ func newBackbone(runtime *onnxrt.Runtime, model *graph.Model, config Config) (*B
 	}
 	b.plans = &planCache{runtime: runtime, model: model, firstState: state, request: graph.Request{
 		Parameters: names, Loss: config.Loss, CustomOps: true, Unroll: state != nil,
-		NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked,
+		NoDropout: config.NoDropout, BatchNorm: config.BatchNorm, Tracked: config.Tracked, NoLogits: config.NoLogits,
 	}}
 	b.plans.request.Tables = skippedTables(config.Optimizer, names, model.Tables(b.plans.request))
 	return b, nil

@@ -72,6 +72,7 @@ func join(parts []outcome) outcome {
 		}
 	}
 	total.Scores = joinRows(parts, func(o outcome) *tensor.Tensor { return o.Scores })
+	total.Best = joinRows(parts, func(o outcome) *tensor.Tensor { return o.Best })
 	return total
 }
 

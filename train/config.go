@@ -58,6 +58,9 @@ type Config struct {
 	// ReuseOutputs lets Step, Accumulate and Backward return tensors that their next call
 	// overwrites, so that a steady step allocates nothing.
 	ReuseOutputs bool
+	// NoLogits lets steps and evaluations under [graph.LossNextToken] leave out the logits of a large
+	// vocabulary, which saves memory and time. A [Result] then has Best in their place.
+	NoLogits bool
 	// Reducer joins this trainer to others that each see a share of every batch.
 	Reducer Reducer
 }

@@ -91,7 +91,7 @@ func newExecutor(p *plan, weights *arena, statistics *statisticSet, batch Batch)
 	if p.Seed != "" {
 		e.inputs[p.Seed] = tensor.Vector(e.seed...)
 	}
-	e.unsized = []string{p.Loss, p.Scores}
+	e.unsized = []string{p.Loss, p.Scores, p.Best}
 	for i, parameter := range p.Parameters {
 		if err := addView(e.outputs, parameter.Gradient, weights.list[i].in(weights.gradients), parameter.Shape); err != nil {
 			return nil, err

@@ -23,7 +23,7 @@ func (t *Trainer) Frozen() (*Trainer, error) {
 	}
 	config := Config{Loss: t.config.Loss.WithClasses(len(t.added)), Tracked: maps.Clone(t.config.Tracked)}
 	maps.DeleteFunc(config.Tracked, func(input, _ string) bool { return values[input] != nil })
-	request := graph.Request{Loss: config.Loss, Tracked: config.Tracked, CustomOps: true, Embed: true, Unroll: t.plans.request.Unroll}
+	request := graph.Request{Loss: config.Loss, Tracked: config.Tracked, CustomOps: true, Embed: true, NoLogits: t.config.NoLogits, Unroll: t.plans.request.Unroll}
 	frozen, err := (&Backbone{
 		config: config, model: model, plans: &planCache{runtime: t.plans.runtime, model: model, request: request, firstState: t.plans.firstState},
 		cannotLearn: invalidConfig(errors.New("the trainer is frozen, so it only predicts, evaluates and exports")),

@@ -143,7 +143,11 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	if !p.accepts(batch) {
 		return nil, invalidInput("the batch holds %v, but the graph takes %v", batch, p.Inputs)
 	}
-	if p.session, err = c.runtime.Load(program.ONNX); err != nil {
+	load := c.runtime.Load
+	if program.Optimized {
+		load = c.runtime.LoadAsIs
+	}
+	if p.session, err = load(program.ONNX); err != nil {
 		return nil, err
 	}
 	if program.IndexONNX != nil {

@@ -20,6 +20,9 @@ type Result struct {
 	// Scores is what the loss was applied to: the logits, or the regression's predictions. It is
 	// nil if the model computes its own loss.
 	Scores *tensor.Tensor
+	// Best holds the likeliest class at each position whose label counts, if [Config.NoLogits] has left
+	// Scores and that output out. Otherwise it is nil.
+	Best *tensor.Tensor
 	// ClassAxis is the axis of Scores that runs over the classes, under cross-entropy.
 	ClassAxis int
 	// GradientNorm is the gradient's Euclidean norm before clipping. Step and Apply set it.
@@ -31,7 +34,7 @@ type Result struct {
 
 // Against pairs the result with its batch's target, for [metric.Scorer.Add].
 func (r Result) Against(target *tensor.Tensor) metric.Batch {
-	return metric.Batch{Loss: r.Loss, Terms: r.Terms, Examples: r.Examples, Scores: r.Scores, ClassAxis: r.ClassAxis, Target: target}
+	return metric.Batch{Loss: r.Loss, Terms: r.Terms, Examples: r.Examples, Scores: r.Scores, Best: r.Best, ClassAxis: r.ClassAxis, Target: target}
 }
 
 // outcome is a Result, and what only the trainer needs to know about the same run.
@@ -57,6 +60,9 @@ func (p *plan) read(output func(name string) *tensor.Tensor, named map[string]*t
 	if p.Scores != "" {
 		o.Scores = output(p.Scores)
 	}
+	if p.Best != "" {
+		o.Best = output(p.Best)
+	}
 	if p.Loss != "" {
 		loss := output(p.Loss)
 		o.Terms = loss.At(1)
@@ -80,6 +86,9 @@ func (r Result) clone() Result {
 	if scores == nil && r.Scores != nil {
 		scores = r.Scores.Clone()
 	}
+	if r.Best != nil {
+		r.Best = r.Best.Clone()
+	}
 	r.Outputs, r.Scores = outputs, scores
 	return r
 }
@@ -99,7 +108,7 @@ func (r Result) firstRows(count int) Result {
 	for name, value := range r.Outputs {
 		outputs[name] = cut(value)
 	}
-	r.Outputs, r.Scores = outputs, cut(r.Scores)
+	r.Outputs, r.Scores, r.Best = outputs, cut(r.Scores), cut(r.Best)
 	r.Examples = count
 	return r
 }

@@ -19,7 +19,7 @@ func (e *Engine) foldConstants(roots []*ir.Value) bool {
 		if node.Operator() == "Reshape" {
 			changed = adoptStatedSizes(node) || changed
 		}
-		if isRandom(node) || len(node.Bodies()) > 0 || slices.ContainsFunc(node.Inputs, varying) && !readsStaticDims(node) {
+		if IsRandom(node) || len(node.Bodies()) > 0 || slices.ContainsFunc(node.Inputs, varying) && !readsStaticDims(node) {
 			continue
 		}
 		for _, output := range node.Outputs {
@@ -165,6 +165,7 @@ func picked[T any](node *ir.Node, all []T) []T {
 	return ir.Between(all, at[0], end[0])
 }
 
-func isRandom(node *ir.Node) bool {
+// IsRandom reports whether two runs of a node may differ.
+func IsRandom(node *ir.Node) bool {
 	return strings.HasPrefix(node.Op, "Random") || slices.Contains([]string{"Bernoulli", "Multinomial", "Dropout"}, node.Op)
 }

@@ -66,7 +66,7 @@ func (c *Call) Peek(v *ir.Value) ([]int, bool) {
 func FollowsData(v *ir.Value) bool {
 	isInput := func(v *ir.Value) bool { return v != nil && v.Producer == nil && v.Example != nil }
 	return isInput(v) || slices.ContainsFunc(ir.SortedAfter(isSize, v), func(node *ir.Node) bool {
-		return isRandom(node) || slices.ContainsFunc(node.Reads(), isInput)
+		return IsRandom(node) || slices.ContainsFunc(node.Reads(), isInput)
 	})
 }
 

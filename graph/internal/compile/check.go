@@ -25,6 +25,7 @@ type batchChecks struct {
 	// leaner lists the batches that Compile gives a gradient graph of their own, by the sizes that
 	// some of their axes all have.
 	leaner [][]inputSize
+	budget tokenBudget
 }
 
 type inputSize struct {
@@ -35,7 +36,7 @@ type inputSize struct {
 // Fits reports whether [Compile] would give this same program for a batch. Choosing programs by it
 // makes a step's result depend on its batch alone, and not on which batch came first.
 func (p *Program) Fits(b map[string]*tensor.Tensor) bool {
-	if !p.accepts(b) {
+	if !p.accepts(b) || p.checks.budget.exceededBy(b[Target]) != p.checks.budget.recomputes {
 		return false
 	}
 	differs := func(s inputSize) bool { return b[s.name].Shape()[s.axis] != s.size }

@@ -56,7 +56,7 @@ func compile(ctx context.Context, rt autodiff.Runtime, m Model, request Request)
 	return nil, err
 }
 
-// attempt probes with a few rows, and with the whole example only if that gives no program for it.
+// attempt probes with a few rows and tokens, and with the whole example only if that gives no program for it.
 func attempt(ctx context.Context, t *task, mismatch batch.Mismatch) (*Program, error) {
 	s, err := settleSize(ctx, t, mismatch)
 	if err != nil {
@@ -65,7 +65,7 @@ func attempt(ctx context.Context, t *task, mismatch batch.Mismatch) (*Program, e
 	misfits := func(input tensor.Spec) bool {
 		return t.Example[input.Name] != nil && !input.Accepts(t.Example[input.Name])
 	}
-	if few := s.fewRows(t); few != nil {
+	if few := s.smallExample(t); few != nil {
 		program, err := build(ctx, t, s, few)
 		if errors.As(err, new(Blocked)) || ctx.Err() != nil || err == nil && !slices.ContainsFunc(program.Inputs, misfits) {
 			return program, err
@@ -81,7 +81,7 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 		return nil, blame.InputUnlessKnown(ctx, err)
 	}
 	o := &objective{task: t, forward: f, draft: d}
-	seeds, err := o.add()
+	seeds, err := o.add(ctx)
 	if err != nil {
 		return nil, blame.InputUnlessKnown(ctx, err)
 	}
@@ -89,9 +89,14 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 		if err := addGradients(ctx, t, f, seeds, d); err != nil {
 			return nil, err
 		}
+	} else if err := speedUp(ctx, f.engine, f.results(seeds)...); err != nil {
+		return nil, blame.InputUnlessKnown(ctx, err)
 	}
 	if len(f.engine.Blockers) > 0 {
 		return nil, Blocked(f.engine.Blockers)
+	}
+	if err := checkCausal(ctx, t, o.output); err != nil {
+		return nil, err
 	}
 	if err := addStatistics(t, f, d); err != nil {
 		return nil, err
@@ -105,7 +110,7 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 	if err := d.detachTables(f.g, t.Tables); err != nil {
 		return nil, err
 	}
-	return d.Program, d.encode(f.g, f.engine.Mode().CustomOps, t.Embed)
+	return d.Program, d.encode(t, f)
 }
 
 // Trials runs a model in inference mode, with errors that say whose fault they are.

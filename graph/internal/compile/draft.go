@@ -6,6 +6,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -15,6 +16,9 @@ type draft struct {
 	*Program
 	// results lists the outputs of its graph.
 	results []ir.Output
+	// gradients is the part of those that the backward pass gives, and seeds the gradients that it starts from.
+	gradients []ir.Output
+	seeds     []*ir.Value
 }
 
 func (d *draft) warn(warning string) {
@@ -48,15 +52,16 @@ func (d *draft) addOutputs(f *forward, scores *ir.Value, scored string) {
 	}
 }
 
-// largeConstant is the size in bytes from which a frozen weight is an input, and so is held once
-// however many programs read it. A smaller one is an initializer, which the runtime can repack.
-const largeConstant = 1 << 18
+const largeConstant = custom.LargeConstant
 
-func (d *draft) encode(g *ir.Graph, customOps, embed bool) error {
+func (d *draft) encode(t *task, f *forward) error {
+	g, embed := f.g, t.Embed
 	g.Outputs = d.results
-	if customOps {
+	if f.engine.Mode().CustomOps {
 		custom.Simplify(g)
+		d.Optimized = t.Loss.Kind == loss.NextToken && t.Pass != Predict
 	}
+	d.boundActivations(t, f)
 	var large []*ir.Value
 	ir.Walk(g.Roots(), func(node *ir.Node) {
 		if embed && node.Op != "Gather" {

@@ -10,6 +10,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -61,6 +62,7 @@ func probe(ctx context.Context, t *task, s sizing, example batch.Batch, d *draft
 	for _, name := range slices.Sorted(maps.Keys(t.Tracked)) {
 		g.Promote(g.Value(name))
 	}
+	lookUpInPlace(g)
 	if f.engine, err = autodiff.Prepare(ctx, blame.Runtime{Runtime: t.runtime}, t.model.Table, g, f.mode(ctx, t, s)); err != nil {
 		return nil, err
 	}
@@ -71,7 +73,7 @@ func probe(ctx context.Context, t *task, s sizing, example batch.Batch, d *draft
 
 func (f *forward) mode(ctx context.Context, t *task, s sizing) autodiff.Mode {
 	mode := autodiff.Mode{Training: t.Pass.differentiates(), NoDropout: t.NoDropout, BatchNorm: t.BatchNorm}
-	mode.CustomOps = t.CustomOps && t.Pass.differentiates() && custom.Available(ctx, t.runtime)
+	mode.CustomOps = t.CustomOps && (t.Pass.differentiates() || t.Loss.Kind == loss.NextToken) && custom.Available(ctx, t.runtime)
 	// A batch of one row gets a program of its own only if its rows lie along a dynamic axis 0.
 	mode.MayRunOneRow = s.chunk > 0 || f.inputsVary()
 	if t.model.Exported != nil {
@@ -81,6 +83,17 @@ func (f *forward) mode(ctx context.Context, t *task, s sizing) autodiff.Mode {
 		mode.NoDropout = false // the exported backward pass would still scale by the rate
 	}
 	return mode
+}
+
+// results returns the model's outputs, and the values that a loss has taken over from.
+func (f *forward) results(seeds []autodiff.Seed) (values []*ir.Value) {
+	for _, output := range f.outputs {
+		values = append(values, output.Value)
+	}
+	for _, seed := range seeds {
+		values = append(values, seed.Value)
+	}
+	return values
 }
 
 // inputsVary reports whether an input has a dynamic dimension besides its batch.

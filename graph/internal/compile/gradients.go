@@ -18,6 +18,7 @@ func addGradients(ctx context.Context, t *task, f *forward, seeds []autodiff.See
 		return blame.InputUnlessKnown(ctx, err)
 	}
 	var unreached []string
+	first := len(d.results)
 	for i, gradient := range gradients {
 		parameter := &d.Parameters[i]
 		if gradient.Dense != nil {
@@ -31,6 +32,10 @@ func addGradients(ctx context.Context, t *task, f *forward, seeds []autodiff.See
 			unreached = append(unreached, parameter.Name)
 		}
 	}
+	d.gradients = slices.Clone(d.results[first:])
+	for _, seed := range seeds {
+		d.seeds = append(d.seeds, seed.Gradient)
+	}
 	switch {
 	case len(unreached) == 0:
 	case len(unreached) == len(gradients) && len(f.engine.Blockers) == 0:
@@ -39,6 +44,19 @@ func addGradients(ctx context.Context, t *task, f *forward, seeds []autodiff.See
 		d.warn("the loss does not depend on these weights, so their gradient is zero: " + glob.Sample(unreached))
 	}
 	return nil
+}
+
+// speedUp gives the nodes before some values the faster forms that they have where no gradient passes.
+func speedUp(ctx context.Context, engine *autodiff.Engine, values ...*ir.Value) error {
+	if !engine.Mode().CustomOps {
+		return nil
+	}
+	var request autodiff.Request
+	for _, v := range values {
+		request.Seeds = append(request.Seeds, autodiff.Seed{Value: v, Gradient: v})
+	}
+	_, err := engine.Backward(ctx, request)
+	return err
 }
 
 // backward returns a gradient for each parameter.

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -17,14 +18,15 @@ type objective struct {
 	forward *forward
 	draft   *draft
 
-	// scores is the value that the loss applies to, or nil.
+	// output names the output that the loss applies to, and scores is the value that it reads, or nil.
+	output string
 	scores *ir.Value
 	// targetFollowsRows is true if the target is sure to have a row for each of the batch's.
 	targetFollowsRows bool
 }
 
 // add returns where the backward pass starts.
-func (o *objective) add() ([]autodiff.Seed, error) {
+func (o *objective) add(ctx context.Context) ([]autodiff.Seed, error) {
 	switch {
 	case o.task.Pass == findBlockers:
 		return o.seedAllOutputs(), nil
@@ -42,6 +44,10 @@ func (o *objective) add() ([]autodiff.Seed, error) {
 	scores, back, err := o.forText(scores)
 	if err != nil {
 		return nil, err
+	}
+	o.output = output.Name
+	if sliced := o.newVocabularyLoss(scores); sliced != nil {
+		return sliced.add(ctx, scores)
 	}
 	o.scores = scores.Value
 	gradient, err := o.addLoss(scores)
@@ -133,9 +139,14 @@ func (o *objective) addLoss(scores loss.Scores) (*ir.Value, error) {
 	if err := o.addRowTerms(built, scores); err != nil {
 		return nil, err
 	}
+	o.report(built)
+	return built.Gradient, nil
+}
+
+// report makes a loss the program's.
+func (o *objective) report(built *loss.Objective) {
 	o.draft.ClassAxis, o.draft.checks.rule = built.ClassAxis, &built.Rule
 	o.draft.Loss = o.draft.result("loss", o.task.Loss.Kind, built.Loss)
-	return built.Gradient, nil
 }
 
 // guessClassAxis serves the passes that have no loss of their own to settle it.

@@ -12,6 +12,8 @@ import (
 type Program struct {
 	// ONNX is the serialised graph.
 	ONNX []byte
+	// Optimized marks a graph to which the runtime's optimiser would add little but the time that it takes.
+	Optimized bool
 	// Inputs lists what a batch must supply, the target included. A batch that these do not
 	// accept needs a program of its own: see [Program.Fits].
 	Inputs []tensor.Spec
@@ -38,6 +40,9 @@ type Program struct {
 	// Scores names the output that the loss was applied to: the logits, or the regression's
 	// predictions. A cotangent applies to the same value.
 	Scores string
+	// Best names an int64 output with the likeliest class at each position whose label counts. It takes
+	// the place of Scores, and of that output of the model, where [Request.NoLogits] has left those out.
+	Best string
 	// ClassAxis is the axis of Scores that holds the classes under cross-entropy, counted from 0.
 	ClassAxis int
 	// Loss names a float32 [3] output: the mean loss, the number of terms it is the mean of, and

@@ -46,6 +46,7 @@ type Request struct {
 	Tracked   map[string]string
 	CustomOps bool
 	Embed     bool
+	NoLogits  bool
 }
 
 // Model is what compiling needs of a graph.Model.

@@ -96,6 +96,19 @@ func (s sizing) fewRows(t *task) batch.Batch {
 	return s.resized(t, rows, probeRows)
 }
 
+// smallExample returns an example that is cheaper to probe with, or nil.
+func (s sizing) smallExample(t *task) batch.Batch {
+	few := s.fewRows(t)
+	rows := few
+	if rows == nil {
+		rows = s.onePiece(t)
+	}
+	if short := t.withTokens(rows, ir.Span(0, probeTokens)); short != nil {
+		return short
+	}
+	return few
+}
+
 // onePiece returns as much of the example as one run takes.
 func (s sizing) onePiece(t *task) batch.Batch {
 	if s.chunk == 0 {

@@ -89,6 +89,12 @@ func (v *Value) ReshapeLike(w *Value) *Value {
 	return v.Reshape(w.Dims())
 }
 
+// After returns v, but only once w has been computed. It copies nothing.
+func (v *Value) After(w *Value) *Value {
+	nothing := w.ReshapeTo(-1).Slice(0, 0, 0).Cast(tensor.Int64)
+	return v.Reshape(Concat(0, v.Dims(), nothing))
+}
+
 // Flatten returns v as a matrix whose rows are the axes before the given one.
 func (v *Value) Flatten(axis int) *Value {
 	if v.Rank() == 2 && v.Axis(axis) == 1 {

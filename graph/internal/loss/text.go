@@ -10,8 +10,12 @@ import (
 
 // nextToken is cross-entropy along the last axis, with padding ignored.
 func nextToken(s Settings, scores Scores, name string, example *tensor.Tensor) (*Objective, error) {
+	return crossEntropy(forTokens(s), scores, name, example)
+}
+
+func forTokens(s Settings) Settings {
 	s.ClassAxis, s.IgnoreLabel = cmp.Or(s.ClassAxis, new(-1)), cmp.Or(s.IgnoreLabel, new(int64(PaddingLabel)))
-	return crossEntropy(s, scores, name, example)
+	return s
 }
 
 // CopiesInput reports whether labels are the ids themselves, and not the ids that follow. A few

@@ -221,7 +221,8 @@ static const char *name_of(ref op) { return entry_of(op)->name; }
 static const char *on_cpu(ref op) { return NULL; }
 static size_t input_count(ref op) { return strlen(entry_of(op)->inputs); }
 static size_t output_count(ref op) { return entry_of(op)->outputs; }
-static int input_type(ref op, size_t i) { return entry_of(op)->inputs[i] == 'i' ? TYPE_INT64 : TYPE_FLOAT32; }
+static int type_of(char letter) { return letter == 'i' ? TYPE_INT64 : letter == 'b' ? TYPE_UINT8 : TYPE_FLOAT32; }
+static int input_type(ref op, size_t i) { return type_of(entry_of(op)->inputs[i]); }
 static int output_type(ref op, size_t i) { return TYPE_FLOAT32; }
 static int input_is_optional(ref op, size_t i) { return entry_of(op)->inputs[i] == 'o'; }
 static int output_is_optional(ref op, size_t i) { return false; }

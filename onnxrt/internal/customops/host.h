@@ -33,7 +33,7 @@ typedef struct call call;
 
 typedef struct {
   const char *name;
-  // A letter for each input: f for float32, i for int64, and o for a float32 that may be left out.
+  // A letter for each input: f for float32, i for int64, b for uint8, and o for a float32 that may be left out.
   const char *inputs;
   int outputs;
   void (*run)(call *c, const attributes *a);

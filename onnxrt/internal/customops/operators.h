@@ -4,10 +4,12 @@
 #include "attention.h"
 #include "conv.h"
 #include "depthwise.h"
+#include "entropy.h"
 #include "linear.h"
 #include "matmul.h"
 #include "norm.h"
 #include "pool.h"
+#include "quantized.h"
 #include "rotary.h"
 #include "rownorm.h"
 
@@ -17,6 +19,7 @@ static const operator_entry operators[] = {
     {"LinearMul", "ffof", 1, linear_mul},
     {"LinearGelu", "ffo", 2, linear_gelu},
     {"MatMul", "ffo", 1, matmul},
+    {"QuantizedLinear", "fbfo", 1, quantized_linear},
     {"ColumnSum", "f", 1, column_sum},
 
     {"Conv", "ffo", 1, conv},
@@ -43,5 +46,6 @@ static const operator_entry operators[] = {
     {"Swish", "fo", 1, swish},
     {"SwishGrad", "fof", 2, swish_grad},
     {"SoftmaxGrad", "ff", 1, softmax_grad},
+    {"CrossEntropy", "fio", 4, cross_entropy},
     {0},
 };

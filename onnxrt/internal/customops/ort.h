@@ -55,4 +55,4 @@ typedef struct {
   ref (*KernelComputeV2)(ref kernel, ref context);
 } custom_op;
 
-enum { TYPE_FLOAT32 = 1, TYPE_INT64 = 7, DEFAULT_MEMORY = 0, STATUS_FAILED = 1 };
+enum { TYPE_FLOAT32 = 1, TYPE_UINT8 = 2, TYPE_INT64 = 7, DEFAULT_MEMORY = 0, STATUS_FAILED = 1 };

@@ -15,8 +15,8 @@ type Options struct {
 	// such as "CUDA". It is empty for the CPU.
 	Provider        string
 	ProviderOptions map[string]string
-	// Once marks a session that runs at most once: its graph is not optimised, and it keeps no memory.
-	Once bool
+	// AsIs leaves the graph unoptimised. Once marks a session that runs at most once, and so keeps no memory.
+	AsIs, Once bool
 	// Profile, if set, starts the name of a file that gets the time of every node in every run.
 	Profile string
 }

@@ -43,8 +43,14 @@ func (o Options) build() (*ort.SessionOptions, error) {
 		o.appendProvider(options),
 	)
 	// session.set_denormal_as_zero must stay off: it changes Go's arithmetic on the calling thread.
-	if err == nil && o.Once {
+	if err == nil && o.AsIs {
 		err = options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
+	}
+	if err == nil && o.Once {
+		// In its parallel mode the runtime does not plan which values share a buffer, which takes it a time
+		// that grows with the square of the nodes. It still runs them in order, and needs two threads to keep the mode.
+		err = errors.Join(options.SetExecutionMode(ort.ExecutionModeParallel), options.SetInterOpNumThreads(2),
+			options.AddSessionConfigEntry("session.inter_op.allow_spinning", "0"))
 	}
 	if err == nil && o.Profile != "" {
 		err = options.EnableProfiling(o.Profile)

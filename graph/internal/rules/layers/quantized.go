@@ -1,15 +1,19 @@
 package layers
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // The rules here leave the forward pass as it is, and differentiate it as if nothing were rounded.
 // The gradient of an integer is a float: the slope by the number that it holds.
+// Weights are expanded only after a gradient exists. The runtime would otherwise expand every layer's
+// as it loads the graph, or as a step begins, and keep them all.
 
 func quantizeGradient(c *call) []*ir.Value {
 	if c.Y.DType.Size() == 0 {
@@ -57,7 +61,7 @@ func integerProduct(c *call, dy, leftZero, rightZero *ir.Value) []*ir.Value {
 	swapped := func(v *ir.Value, rank int) *ir.Value {
 		return v.Transpose(append(ir.Span(0, rank-2), rank-1, rank-2)...)
 	}
-	dLeft := dy.MatMul(swapped(centered(awaiting(right, dy), rightZero), right.Rank()))
+	dLeft := dy.MatMul(swapped(centered(right.After(dy), rightZero), right.Rank()))
 	dRight := swapped(centered(left, leftZero), left.Rank()).MatMul(dy)
 	return []*ir.Value{autodiff.Unbroadcast(dLeft, left, 2, right), autodiff.Unbroadcast(dRight, right, 2, left)}
 }
@@ -68,30 +72,72 @@ func convIntegerGradient(c *call) []*ir.Value {
 		zero = zero.Reshape(shape(-1, repeated(1, c.X.Rank()-1)))
 	}
 	conv := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y)
-	return []*ir.Value{conv.sourceGradient(c.DY, centered(awaiting(c.In(1), c.DY), zero))}
+	return []*ir.Value{conv.sourceGradient(c.DY, centered(c.In(1).After(c.DY), zero))}
 }
 
-// matMulNBitsGradient takes one product for each place in a byte, and interleaves those. That
-// spares a pass over the weights, which are far larger.
+// packedLayer is a MatMulNBits.
+type packedLayer struct {
+	*call
+	inputs, outputs, bits, block, blocks int
+}
+
+func newPackedLayer(c *call) packedLayer {
+	l := packedLayer{call: c, inputs: c.Int("K", 1), outputs: c.Int("N", 1), bits: c.Int("bits", 4), block: c.Int("block_size", 1)}
+	l.blocks = (l.inputs + l.block - 1) / l.block
+	return l
+}
+
+// zeros returns the zero points as floats of [outputs, blocks, 1], once a value exists, or nil if the layer has none.
+func (l packedLayer) zeros(awaited *ir.Value) *ir.Value {
+	given := l.In(3)
+	if given == nil {
+		return nil
+	}
+	if !given.DType.IsFloat() {
+		given = interleave(unpack(given.After(awaited), l.bits))
+	}
+	return given.ReshapeTo(l.outputs, -1, 1).Slice(1, 0, l.blocks)
+}
+
+func (l packedLayer) isCustom() bool {
+	return custom.Serves(l.call) && l.bits == 4 && l.inputs%l.block == 0 && l.In(4) == nil
+}
+
+func (l packedLayer) times(x *ir.Value, transpose bool) *ir.Value {
+	return custom.QuantizedLinear(x, l.In(1).ReshapeTo(l.outputs, l.blocks, l.block/2), l.In(2), l.zeros(x), transpose)
+}
+
+// frozenMatMulNBits serves the weights that a program takes as inputs, which the runtime would expand whole in every run.
+func frozenMatMulNBits(c *call) []*ir.Value {
+	l := newPackedLayer(c)
+	if !l.isCustom() || !c.Mode.AtEverySize && l.inputs*l.outputs/2 < custom.LargeConstant {
+		return nil
+	}
+	y := l.times(c.X, true)
+	if bias := c.In(5); bias != nil {
+		y = y.Like(c.Y).Add(bias)
+	}
+	return []*ir.Value{y}
+}
+
+// matMulNBitsGradient, in standard operators, takes one product for each place in a byte and interleaves those.
+// That spares a pass over the weights, which are far larger.
 func matMulNBitsGradient(c *call) []*ir.Value {
 	if c.In(4) != nil {
 		return c.Refuse("its blocks are reordered by g_idx, which is not supported")
 	}
-	inputs, outputs, bits, block := c.Int("K", 1), c.Int("N", 1), c.Int("bits", 4), c.Int("block_size", 1)
-	blocks := (inputs + block - 1) / block
-	scales, zeros := c.In(2).ReshapeTo(outputs, blocks, 1), ir.Float(math.Exp2(float64(bits-1)))
-	if given := c.In(3); given != nil {
-		if !given.DType.IsFloat() {
-			given = interleave(unpack(awaiting(given, c.DY), bits))
-		}
-		zeros = given.ReshapeTo(outputs, -1, 1).Slice(1, 0, blocks)
+	l := newPackedLayer(c)
+	if l.isCustom() {
+		c.Replace(frozenMatMulNBits(c)...)
+		return withBias(c, 5, []*ir.Value{l.times(c.DY, false)})
 	}
-	rows := c.DY.ReshapeTo(-1, outputs)
-	places := unpack(awaiting(c.In(1), c.DY).ReshapeTo(outputs, blocks, -1), bits)
+	scales, zeros := c.In(2).ReshapeTo(l.outputs, l.blocks, 1), cmp.Or(l.zeros(c.DY), ir.Float(math.Exp2(float64(l.bits-1))))
+	rows := c.DY.ReshapeTo(-1, l.outputs)
+	places := unpack(c.In(1).After(c.DY).ReshapeTo(l.outputs, l.blocks, -1), l.bits)
 	for i, digits := range places {
-		places[i] = rows.MatMul(digits.Sub(zeros).Mul(scales).ReshapeTo(outputs, -1))
+		places[i] = rows.MatMul(digits.Sub(zeros).Mul(scales).ReshapeTo(l.outputs, -1))
 	}
-	dx := interleave(places).ReshapeTo(-1, blocks*block).Slice(1, 0, inputs)
+	dx := interleave(places).ReshapeTo(-1, l.blocks*l.block).Slice(1, 0, l.inputs)
 	return withBias(c, 5, []*ir.Value{dx.ReshapeLike(c.X)})
 }
 
@@ -113,13 +159,6 @@ func interleave(values []*ir.Value) *ir.Value {
 		columns[i] = v.Unsqueeze(-1)
 	}
 	return ir.Concat(-1, columns...)
-}
-
-// awaiting returns packed weights, but only once a gradient exists. The runtime would otherwise
-// expand every layer's weights as it loads the graph, or as a step begins, and keep them all.
-func awaiting(packed, gradient *ir.Value) *ir.Value {
-	nothing := gradient.ReshapeTo(-1).Slice(0, 0, 0).Cast(tensor.Int64)
-	return packed.Reshape(ir.Concat(0, packed.Dims(), nothing))
 }
 
 func centered(integers, zero *ir.Value) *ir.Value {

@@ -85,7 +85,7 @@ func Table() autodiff.Table {
 		"com.microsoft.DequantizeLinear":      quantized(dequantizeGradient, 1),
 		"com.microsoft.DynamicQuantizeMatMul": quantized(dynamicQuantizeMatMulGradient, 2),
 		"com.microsoft.MatMulIntegerToFloat":  quantized(matMulIntegerToFloatGradient, 2, 3),
-		"com.microsoft.MatMulNBits":           quantized(matMulNBitsGradient, 2, 3),
+		"com.microsoft.MatMulNBits":           {Gradient: matMulNBitsGradient, Frozen: frozenMatMulNBits, Settings: []int{2, 3}, Note: straightThrough},
 	}
 }
 
