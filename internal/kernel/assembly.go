@@ -8,6 +8,9 @@ package kernel
 func sumSquaresAssembly(x *float32, n int, lanes *[vectorWidth]float64)
 
 //go:noescape
+func dotAssembly(x, y *float32, n int, lanes *Lanes)
+
+//go:noescape
 func scaleAssembly(x *float32, n int, a float32)
 
 //go:noescape

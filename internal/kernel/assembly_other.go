@@ -6,6 +6,7 @@ package kernel
 const noAssembly = "kernel: this build has no assembly"
 
 func sumSquaresAssembly(*float32, int, *[vectorWidth]float64) { panic(noAssembly) }
+func dotAssembly(_, _ *float32, _ int, _ *Lanes)              { panic(noAssembly) }
 func scaleAssembly(*float32, int, float32)                    { panic(noAssembly) }
 func addScaledAssembly(_, _ *float32, _ int, _ float32)       { panic(noAssembly) }
 

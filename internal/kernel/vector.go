@@ -32,6 +32,28 @@ func AddScaled(dst, x []float32, a float32) {
 	runLarge(operands{op: opAddScaled, dst: dst, x: x, a: a})
 }
 
+// Dot returns the sum of x[i]·y[i], in float32 and on one goroutine. y must be at least as long as x.
+func Dot(x, y []float32) float64 {
+	y = y[:len(x):len(y)]
+	var lanes [2]Lanes
+	whole := len(x) &^ (vectorWidth - 1)
+	if n := assemblyPart(whole, vectorWidth); n > 0 {
+		dotAssembly(&x[0], &y[0], n, &lanes[0])
+	} else if whole > 0 {
+		for i, value := range x[:whole] {
+			lanes[i/laneCount%2][i%laneCount] += float32(value * y[i])
+		}
+		for i, lane := range lanes[1] {
+			lanes[0][i] += lane
+		}
+	}
+	sum := lanes[0].Total()
+	for i := whole; i < len(x); i++ {
+		sum += float64(x[i] * y[i])
+	}
+	return sum
+}
+
 func sumSquaresBlock(x []float32) float64 {
 	var lanes [vectorWidth]float64
 	n := assemblyPart(len(x), vectorWidth)

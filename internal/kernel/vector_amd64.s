@@ -33,6 +33,32 @@ loop:
 	VZEROUPPER
 	RET
 
+// func dotAssembly(x, y *float32, n int, lanes *Lanes)
+TEXT ·dotAssembly(SB), NOSPLIT, $0-32
+	MOVQ   x+0(FP), SI
+	MOVQ   y+8(FP), DX
+	MOVQ   n+16(FP), CX
+	MOVQ   lanes+24(FP), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+loop:
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMULPS  (DX), Y2, Y2
+	VMULPS  32(DX), Y3, Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	ADDQ    $64, SI
+	ADDQ    $64, DX
+	SUBQ    $16, CX
+	JNZ     loop
+
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VZEROUPPER
+	RET
+
 // func scaleAssembly(x *float32, n int, a float32)
 TEXT ·scaleAssembly(SB), NOSPLIT, $0-20
 	MOVQ         x+0(FP), SI

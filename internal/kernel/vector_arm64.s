@@ -32,6 +32,36 @@ loop:
 	VST1 [V20.D2, V21.D2, V22.D2, V23.D2], (R3)
 	RET
 
+// func dotAssembly(x, y *float32, n int, lanes *Lanes)
+TEXT ·dotAssembly(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD y+8(FP), R1
+	MOVD n+16(FP), R2
+	MOVD lanes+24(FP), R3
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+
+loop:
+	VLD1.P 64(R0), [V0.S4, V1.S4, V2.S4, V3.S4]
+	VLD1.P 64(R1), [V4.S4, V5.S4, V6.S4, V7.S4]
+	FMUL4S(0, 0, 4)
+	FMUL4S(1, 1, 5)
+	FMUL4S(2, 2, 6)
+	FMUL4S(3, 3, 7)
+	FADD4S(16, 16, 0)
+	FADD4S(17, 17, 1)
+	FADD4S(18, 18, 2)
+	FADD4S(19, 19, 3)
+	SUBS   $16, R2
+	BNE    loop
+
+	FADD4S(16, 16, 18)
+	FADD4S(17, 17, 19)
+	VST1 [V16.S4, V17.S4], (R3)
+	RET
+
 // func scaleAssembly(x *float32, n int, a float32)
 TEXT ·scaleAssembly(SB), NOSPLIT, $0-20
 	MOVD  x+0(FP), R0

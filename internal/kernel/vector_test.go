@@ -17,7 +17,7 @@ func TestVectorAssemblyMatchesItsTwin(t *testing.T) {
 		x, y := a.vector(n, 1e20), a.vector(n, 1e19)
 		Scale(x, 0.3)
 		AddScaled(y, x, -0.7)
-		return Sums{SumSquares(x), SumSquares(y)}
+		return Sums{SumSquares(x), SumSquares(y), Dot(a.vector(n, 1e3), a.vector(n, 1e3))}
 	})
 }
 
@@ -37,6 +37,13 @@ func TestVectorOperationsMatchPlainLoops(t *testing.T) {
 		}
 		if got := SumSquares(y); math.Abs(got-wantSum) > 1e-12*wantSum {
 			t.Errorf("length %d: SumSquares = %v, want %v", n, got, wantSum)
+		}
+		var product float64
+		for i := range x {
+			product += float64(x[i]) * float64(y[i])
+		}
+		if got := Dot(x, y); math.Abs(got-product) > 1e-4*math.Sqrt(wantSum*SumSquares(x)) {
+			t.Errorf("length %d: Dot = %v, want %v", n, got, product)
 		}
 	}
 }
