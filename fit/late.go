@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -122,14 +123,19 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	}
 	batch := train.Batch(answered.Batch)
 	batch[graph.Target] = target
-	s.run.trainer.SetLabelAge(s.taken.Load() - answered.Row)
+	given := train.Served{Age: s.taken.Load() - answered.Row}
+	if served.Loss <= math.MaxFloat32 { // A checkpoint may have to hold it.
+		if given.Loss = served.Loss; s.run.task.Kind == graph.TargetValues {
+			given.Values = served.Scores.Float32s()
+		}
+	}
 	switch {
 	case s.run.task.State != nil:
 		err = s.addStep(ctx, batch)
 	case s.run.config.BatchSize > 1 && target.Shape()[0] == 1:
-		err = s.gather(ctx, answered.Line, batch, true)
+		err = s.gather(ctx, answered.Line, batch, &given)
 	default:
-		_, err = s.learn(ctx, batch, false)
+		_, err = s.learn(ctx, batch, &given)
 	}
 	if err != nil {
 		return err

@@ -18,11 +18,14 @@ type pendingRows struct {
 	Forms map[string]storedTensor `json:"forms,omitempty"`
 	// Scored says that the rows' answers have been scored already.
 	Scored bool `json:"scored,omitempty"`
+	// Served then describes those answers. Its Age and Loss are sums over the rows.
+	Served train.Served `json:"served,omitzero"`
 }
 
-// gather adds a labelled row to the batch, and learns from that once it is full.
-func (s *stream) gather(ctx context.Context, line int, row train.Batch, scored bool) error {
-	p := &s.Pending
+// gather adds a labelled row to the batch, and learns from that once it is full. Served is nil
+// unless the row was answered and scored earlier.
+func (s *stream) gather(ctx context.Context, line int, row train.Batch, served *train.Served) error {
+	p, scored := &s.Pending, served != nil
 	if !p.fits(row) || p.Scored != scored {
 		if err := s.learnPending(ctx, row); err != nil {
 			return err
@@ -33,6 +36,9 @@ func (s *stream) gather(ctx context.Context, line int, row train.Batch, scored b
 	}
 	p.describe(row)
 	p.Lines, p.Scored = append(p.Lines, line), scored
+	if scored {
+		p.Served = train.Served{Age: p.Served.Age + served.Age, Loss: p.Served.Loss + served.Loss, Values: append(p.Served.Values, served.Values...)}
+	}
 	for name, value := range row {
 		p.Data[name] = append(p.Data[name], value.Bytes()...)
 	}
@@ -56,7 +62,7 @@ func (s *stream) learnPending(ctx context.Context, form train.Batch) error {
 	learnRows := func(start, end int) error {
 		batch, err := p.batch(start, end)
 		if err == nil {
-			_, err = s.learn(ctx, batch, !p.Scored)
+			_, err = s.learn(ctx, batch, p.served(start, end))
 		}
 		return err
 	}
@@ -105,8 +111,18 @@ func (p *pendingRows) batch(start, end int) (train.Batch, error) {
 	return batch, nil
 }
 
+// served describes the answers to some of the rows, or is nil if they have not been scored.
+func (p *pendingRows) served(start, end int) *train.Served {
+	if !p.Scored {
+		return nil
+	}
+	rows := len(p.Lines)
+	width := len(p.Served.Values) / rows
+	return &train.Served{Age: p.Served.Age / int64(rows), Loss: p.Served.Loss / float64(rows), Values: p.Served.Values[start*width : end*width]}
+}
+
 func (p *pendingRows) reset() {
-	p.Lines, p.Scored = p.Lines[:0], false
+	p.Lines, p.Scored, p.Served = p.Lines[:0], false, train.Served{}
 	for name, data := range p.Data {
 		p.Data[name] = data[:0]
 	}

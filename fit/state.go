@@ -127,6 +127,10 @@ func (s *stream) learnSteps(ctx context.Context) error {
 			return s.rowFault(0, err)
 		}
 	}
-	_, err := s.learn(ctx, batch, false)
+	var served train.Served
+	if series := s.run.schema.Series; series != nil {
+		served.Age = int64(series.Horizon)
+	}
+	_, err := s.learn(ctx, batch, &served)
 	return err
 }

@@ -224,7 +224,7 @@ func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batc
 	// Unless the learner itself answers and learns at once, a step's outputs are not those that were given.
 	apart := labelled && (c.Stream.LabelDelay > 0 || s.standby.Load() != nil || s.Pending.Scored) && inputs[graph.Target] != nil
 	if labelled && !apart && c.BatchSize == 1 && len(s.Pending.Lines) == 0 {
-		return s.learn(ctx, inputs, true)
+		return s.learn(ctx, inputs, nil)
 	}
 	if wantOutputs || apart {
 		if outputs, err = s.answering().Predict(ctx, inputs); err != nil {
@@ -235,17 +235,21 @@ func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batc
 	case apart:
 		err = s.withhold(ctx, s.answerEntry("", e.Line, inputs, outputs), inputs[graph.Target])
 	case labelled:
-		err = s.gather(ctx, e.Line, inputs, false)
+		err = s.gather(ctx, e.Line, inputs, nil)
 	default:
 		s.Unlabelled++
 	}
 	return outputs, err
 }
 
-// learn takes a step. If asked to, it scores the outputs from before the step.
-func (s *stream) learn(ctx context.Context, batch train.Batch, score bool) (train.Batch, error) {
+// learn takes a step. Unless the batch was served and scored earlier, it scores the outputs from before the step.
+func (s *stream) learn(ctx context.Context, batch train.Batch, served *train.Served) (train.Batch, error) {
+	score := served == nil
+	if score {
+		served = &train.Served{}
+	}
 	weighed, rowWeight := relativeWeights(batch, s.RowWeight)
-	result, err := s.run.trainer.Step(ctx, weighed)
+	result, err := s.run.trainer.StepLate(ctx, weighed, *served)
 	if err != nil {
 		return nil, err
 	}

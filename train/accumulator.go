@@ -24,6 +24,8 @@ type accumulator struct {
 	loss, floor float64 // sums over the terms
 	terms       float64
 	examples    int
+	// These come from [Served]. The age is summed over the examples, and the excess like the loss.
+	labelAge, servedExcess float64
 }
 
 func (a *accumulator) reset() { *a = accumulator{total: a.total, written: a.written} }

@@ -84,9 +84,8 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 		Schedule:     t.updater.schedule,
 		Number:       t.ledger.Steps,
 		GradientNorm: result.GradientNorm,
-		LabelAge:     float64(t.updater.labelAge),
 	}
-	t.updater.labelAge = 0
+	t.gradient.pending.describeLateness(&step)
 	if -lossRounding < step.Loss && step.Loss <= 0 {
 		step.Loss = 1e-30 // to an optimizer, 0 means that the loss is missing
 	}

@@ -17,7 +17,7 @@ func (d *differentiator) reduce(ctx context.Context, reducer Reducer) error {
 		summed = 1
 	}
 	message := append(sum.openTotal(d.weights),
-		float32(sum.loss), float32(sum.floor), float32(sum.terms), float32(sum.examples), summed)
+		float32(sum.loss), float32(sum.floor), float32(sum.terms), float32(sum.examples), summed, float32(sum.labelAge), float32(sum.servedExcess))
 	statistics := d.statistics.all()
 	for _, s := range statistics {
 		message = append(append(message, float32(s.weight)), s.observed...)
@@ -36,6 +36,7 @@ func (d *differentiator) reduce(ctx context.Context, reducer Reducer) error {
 	}
 	sum.loss, sum.floor, sum.terms = next(), next(), next()
 	sum.examples, sum.summed = int(math.Round(next())), next() > 0
+	sum.labelAge, sum.servedExcess = next(), next()
 	for _, s := range statistics {
 		s.weight = next()
 		rest = rest[copy(s.observed, rest):]

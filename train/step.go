@@ -13,21 +13,7 @@ import (
 // A step that fails changes nothing. That covers a bad batch, a cancelled context, and a loss or
 // gradient that is not finite (optimizer.ErrNotFinite).
 func (t *Trainer) Step(ctx context.Context, batch Batch) (Result, error) {
-	if err := t.lock(); err != nil {
-		return Result{}, err
-	}
-	defer t.learning.Unlock()
-	defer t.discard()
-	result, err := t.accumulate(ctx, graph.PassGradient, batch)
-	if err != nil {
-		return Result{}, err
-	}
-	applied, err := t.apply(ctx)
-	if err != nil {
-		return Result{}, err
-	}
-	result.GradientNorm = applied.GradientNorm
-	return result, nil
+	return t.StepLate(ctx, batch, Served{})
 }
 
 // Accumulate adds a batch's gradient to the pending one, which [Trainer.Apply] then uses. Batches

@@ -13,14 +13,6 @@ func (t *Trainer) SetSchedule(schedule optimizer.Schedule) {
 	t.updater.schedule = schedule
 }
 
-// SetLabelAge tells the next update how many rows were answered between its batch and that batch's
-// labels. See [optimizer.Step.LabelAge].
-func (t *Trainer) SetLabelAge(rows int64) {
-	t.learning.Lock()
-	defer t.learning.Unlock()
-	t.updater.labelAge = max(rows, 0)
-}
-
 // Demands returns what the optimizer needs beside the gradient. Of those, only
 // [Trainer.SecondGradient] is the caller's to supply.
 func (t *Trainer) Demands() optimizer.Demands {
@@ -65,7 +57,6 @@ type updater struct {
 	weights  *arena
 	demands  optimizer.Demands
 	schedule optimizer.Schedule
-	labelAge int64
 
 	optimizer optimizer.Optimizer // nil until started
 	fanIn     []float64

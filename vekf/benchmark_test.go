@@ -1,6 +1,7 @@
 package vekf_test
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/optimizer"
 	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
@@ -72,5 +74,38 @@ func BenchmarkUpdate(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(weights), "ns/weight")
 		})
+	}
+}
+
+// BenchmarkAdaptation gives the time of an update that adapts over that of one with fixed variances.
+// They take turns, and the result is the median ratio.
+func BenchmarkAdaptation(b *testing.B) {
+	for _, sizes := range [][]int{{256, 32, 64, 2}, {100_000}, {10_000_000}} {
+		for _, age := range []float64{0, 48} {
+			b.Run(fmt.Sprintf("%v/age=%v", sizes, age), func(b *testing.B) {
+				pair := [2]*regression{newRegression(b, vekf.Default().Fixed(), sizes...), newRegression(b, vekf.Default(), sizes...)}
+				step := optimizer.Step{Loss: 1, Terms: 1, Elapsed: 1, LabelAge: age}
+				updates := 1 + 11_000/len(pair[0].values) // For the small model, four rounds of the tuner.
+				var ratios, seconds []float64
+				for b.Loop() {
+					var took [2]float64
+					for i, r := range pair {
+						for j := range r.gradient {
+							r.gradient[j] = float32((j+len(ratios))%7-3) / 1000
+						}
+						start := time.Now()
+						for range updates {
+							if err := r.Update(step); err != nil {
+								b.Fatal(err)
+							}
+						}
+						took[i] = time.Since(start).Seconds() / float64(updates)
+					}
+					ratios, seconds = append(ratios, took[1]/took[0]), append(seconds, took[1])
+				}
+				b.ReportMetric(median(seconds)*1e9, "ns/op")
+				b.ReportMetric(median(ratios), "of-fixed")
+			})
+		}
 	}
 }

@@ -40,9 +40,9 @@ func Example() {
 	}
 	fmt.Printf("later: %.1f\n", slope.Value[0])
 	// Output:
-	// at first: 1.9
-	// after the change: 6.3
-	// later: 2.9
+	// at first: 2.0
+	// after the change: 5.9
+	// later: 2.8
 }
 
 func ExampleScalar() {

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/onnxtrain/onnxtrain/internal/kernel"
 	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
 	"github.com/onnxtrain/onnxtrain/optimizer"
@@ -43,9 +41,9 @@ type beliefs interface {
 	measure() []kernel.Sums
 	// update takes in an observation, and then applies the filter's decay.
 	update(o observation)
-	// slopes returns each component's product of the last observation's damped gradient with the means
-	// from before it. It is good until the next call.
-	slopes() []float64
+	// addSlopes adds factor times the product of the last observation's damped gradient with each
+	// component's means from before it. sums has a row for each tensor.
+	addSlopes(sums []float64, factor float64)
 	// variances returns each component's variance, summed over the weights.
 	variances() []float64
 }
@@ -75,50 +73,43 @@ func (f *filter) Update(step optimizer.Step) error {
 		return named(err)
 	}
 	if f.tuning {
-		o = f.tune(step, o, sums)
+		f.tune(&step, sums, &o)
 	}
 	f.kappa[0] = o.kappa
 	f.pass(o, step.Elapsed)
 	if f.tuning {
-		slopes := f.beliefs.slopes()
-		floats.Scale(o.restraint, slopes)
-		f.tuner.learnLevels(slopes)
+		f.beliefs.addSlopes(f.tuner.slopes, o.restraint)
 	}
 	return nil
 }
 
 // tune moves the prior, and weighs an observation by what has been learned about the data.
-func (f *filter) tune(step optimizer.Step, o observation, sums []kernel.Sums) observation {
+func (f *filter) tune(step *optimizer.Step, sums []kernel.Sums, o *observation) {
 	u := f.tuner
-	u.movePrior(sums, o.gradientScale)
-	*u.labelAge += (step.LabelAge/max(step.Terms, 1) - *u.labelAge) / *u.powerCount
+	u.beginStep(step, sums, o.gradientScale)
 	if *u.steps == 1 {
 		// The first gradient sets the starting variances, so they must change before the means do.
 		var before, after float64
 		for t := range sums {
-			before, after = before+sums[t][weightedSum], after+sums[t][weightedSum]*u.unitGains[t]
+			before, after = before+sums[t][weightedSum], after+sums[t][weightedSum]*u.units.changes[t]
 		}
 		o.kappa *= change(before, after*u.meanLevel())
+		o.restraint = f.restraint(o.kappa)
 		f.pass(observation{}, 0)
 	}
-	var trust float64
-	factor := 1.0
-	if step.SquaredError {
-		var toFisher float64
-		if toFisher, trust = u.learnNoise(step.Loss); o.fisher == nil {
-			factor = toFisher
-		}
-		o.restraint = f.restraint(o.kappa)
-	} else {
-		trust = u.surprise.trust(step.Loss, step.Terms)
+	if !step.SquaredError {
 		o.restraint = f.restraint(labelRestraint * o.kappa)
 	}
-	o.weight, factor = o.weight*trust, factor*trust
-	if !f.shared {
-		factor *= u.sharpening()
+	trust, factor := u.weigh(step)
+	if o.fisher != nil {
+		factor = 1
 	}
-	o.fisherScale = min(o.fisherScale*factor, o.mostFisherScale)
-	return o
+	if !f.shared {
+		factor *= u.sharpen()
+	}
+	o.weight *= trust
+	o.fisherScale = clamp(o.fisherScale*factor*trust, 0, o.mostFisherScale)
+	u.judgeServed(o.gradientScale * o.weight * (1 + step.ServedExcess))
 }
 
 // pass takes in an observation, and lets time go by.
@@ -194,20 +185,24 @@ func (f *filter) Advance(elapsed float64) error {
 func (f *filter) Demands() optimizer.Demands { return optimizer.Demands{Fisher: f.fisher} }
 
 // Report gives each timescale's share of the variance, which is its share of an update, and κ. A filter
-// that adapts adds each timescale's learned variance, in the units of the settings, and a regression's noise.
+// that adapts adds each timescale's learned variance, in the units of the settings, a regression's noise,
+// and with late labels the ceiling on the variances, as a multiple of their start.
 func (f *filter) Report() map[string]float64 {
 	report := f.ladder.shares(f.beliefs.variances())
 	report["kappa"] = f.kappa[0]
 	if !f.tuning {
 		return report
 	}
-	for i, level := range f.tuner.levels {
+	for i, level := range f.tuner.levels.values {
 		if f.prior.variances[i] > 0 {
 			report["variance/"+f.ladder.label(i)] = f.prior.variances[i] * level
 		}
 	}
 	if noise := *f.tuner.learnedNoise; noise > 0 {
 		report["noise"] = noise
+	}
+	if late := &f.tuner.late; late.isLate() {
+		report["ceiling"] = math.Exp(*late.logCeiling)
 	}
 	return report
 }

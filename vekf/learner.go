@@ -82,6 +82,11 @@ func (l *learner) subweights(p optimizer.Parameter) kernel.Subweights {
 	}
 }
 
+// means returns one component of a parameter.
+func (l *learner) means(component int, p optimizer.Parameter) []float32 {
+	return l.state.Float32["mean/"+l.ladder.label(component)+"/"+p.Name]
+}
+
 // withoutGradient prepares a tensor for a pass that only lets time go by. Such a pass multiplies the
 // gradient by 0, and the real one may hold NaN, so the static means stand in for it.
 func withoutGradient(s *kernel.Subweights) { s.Gradient = s.Mean[:len(s.Value)] }

@@ -1,8 +1,6 @@
 package vekf
 
 import (
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/onnxtrain/onnxtrain/internal/kernel"
 )
 
@@ -65,10 +63,8 @@ func (b *perTensor) update(o observation) {
 	b.means.run(o.gradientScale != 0)
 }
 
-func (b *perTensor) slopes() []float64 {
-	slopes := b.means.slopes.totals()
-	floats.Scale(b.dampedScale, slopes)
-	return slopes
+func (b *perTensor) addSlopes(sums []float64, factor float64) {
+	b.means.slopes.addTo(sums, factor*b.dampedScale)
 }
 
 func (b *perTensor) meanFisher(t int, o observation) float64 {

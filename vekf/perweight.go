@@ -101,7 +101,7 @@ func (b *perWeight) update(o observation) {
 	}
 }
 
-func (b *perWeight) slopes() []float64 { return b.table.totals() }
+func (b *perWeight) addSlopes(sums []float64, factor float64) { b.table.addTo(sums, factor) }
 
 func (b *perWeight) variances() []float64 {
 	sums := make([]float64, len(b.filter.ladder))

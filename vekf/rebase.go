@@ -4,7 +4,7 @@ package vekf
 // half of the drift, of which they hold the fleet's average. The faster half and all variances stay.
 func (l *learner) Rebase() {
 	for _, p := range l.parameters {
-		rebase(l.ladder, p.Value, func(i int) []float32 { return l.state.Float32["mean/"+l.ladder.label(i)+"/"+p.Name] })
+		rebase(l.ladder, p.Value, func(i int) []float32 { return l.means(i, p) })
 	}
 }
 

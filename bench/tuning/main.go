@@ -76,6 +76,9 @@ func measure(ctx context.Context, runtime *onnxrt.Runtime, task suite.Task) (r r
 		if r.Scores["adam0"], _, err = task.Tuned(ctx, runtime, 0); err != nil {
 			return r, err
 		}
+		if r.Scores["adamw-late"], err = task.TunedLate(ctx, runtime); err != nil {
+			return r, err
+		}
 	}
 	for name, method := range map[string]optimizer.Method{"alise": alise.Auto(), "vekf": vekf.Default()} {
 		r.Scores[name], err = task.Mean(name, func(seed int) (suite.Score, error) {

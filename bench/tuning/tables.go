@@ -15,6 +15,7 @@ const mostRatio = 8
 var titles = map[string]string{
 	"adamw": "Tuned Adam", "adam0": "Tuned, no momentum", "alise": "**ALiSE**", "vekf": "**EKF**", "prodigy": "Prodigy",
 	"schedule-free": "Schedule-free", "river-linear": "River linear", "river-forest": "River forest", "vowpal-wabbit": "Vowpal Wabbit",
+	"adamw-late": "Tuned Adam",
 }
 
 // table shows each contender's loss as a multiple of the first one's.
@@ -28,7 +29,7 @@ type table struct {
 var tables = []table{
 	{"By epochs", false, false, []string{"adamw", "alise", "vekf", "prodigy", "schedule-free"}},
 	{"Streams", true, false, []string{"adamw", "vekf", "alise", "adam0", "river-linear", "river-forest", "vowpal-wabbit"}},
-	{"Streams with late labels", true, true, []string{"vekf", "alise", "river-linear", "river-forest", "vowpal-wabbit"}},
+	{"Streams with late labels", true, true, []string{"vekf", "adamw-late", "alise", "river-linear", "river-forest", "vowpal-wabbit"}},
 }
 
 func printTables(w io.Writer, results []result) {

@@ -75,6 +75,7 @@ var captions = map[string][2]string{
 	"rate":     {"Learned learning rate", "One curve for each tensor, before any schedule."},
 	"variance": {"Learned variance of each timescale", "How far the filter expects weights to move on each timescale, in examples. Low drift variances mean steady data."},
 	"noise":    {"Learned noise", "The variance of the targets around the predictions, in the loss's units."},
+	"ceiling":  {"Ceiling on the variances", "Labels come late, so the loss of the answers as they were served sets it. At 1 the variances may be as they started."},
 	"share":    {"Share of each timescale", "How the weights' uncertainty divides among timescales, in examples."},
 	"kappa":    {"Damping κ", "Larger values mean that the filter holds its steps back more."},
 }

@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"fmt"
+	"math"
 	"path/filepath"
 
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -18,6 +19,8 @@ const (
 	unscored = 100
 	// late is how many rows a late label is withheld for.
 	late = 48
+	// mostLogLoss is that of a probability of 0.001, as which a smaller one counts. A forest's can be 0.
+	mostLogLoss = 3 * math.Ln10
 )
 
 // Contender is an optimizer of this module.
@@ -31,7 +34,7 @@ type Contender struct {
 
 // Run trains one seed of a task.
 func (t Task) Run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, seed int) (Score, error) {
-	score, err := t.run(ctx, runtime, c, seed, 0)
+	score, err := t.run(ctx, runtime, c, seed, t.delay)
 	if err != nil || !t.Stream || !c.AlsoLate {
 		return score, err
 	}
@@ -80,6 +83,8 @@ func (t Task) run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 // follow scores each row, and learns it delay rows later. Its unit turns a loss back into the data's own units.
 func follow(ctx context.Context, trainer *train.Trainer, stream table, units *tensor.Tensor, delay int) (Score, error) {
 	var score Score
+	var served []train.Served
+	isRegression := stream.targets.DType().IsFloat()
 	scored := float64(stream.rows() - unscored)
 	for row := range stream.rows() {
 		batch := stream.gather(1, func(int) int { return row })
@@ -92,12 +97,19 @@ func follow(ctx context.Context, trainer *train.Trainer, stream table, units *te
 			return Score{}, err
 		}
 		if row >= unscored {
-			score.Loss += result.Loss * units.At(row) / scored
+			loss := result.Loss
+			if !isRegression {
+				loss = min(loss, mostLogLoss)
+			}
+			score.Loss += loss * units.At(row) / scored
 			score.Accuracy += accuracy(result, batch[graph.Target]) / scored
 		}
-		if delay > 0 && row >= delay {
-			trainer.SetLabelAge(int64(delay))
-			if _, err := trainer.Step(ctx, stream.gather(1, func(int) int { return row - delay })); err != nil {
+		if delay == 0 {
+			continue
+		}
+		served = append(served, train.Served{Age: int64(delay), Loss: result.Loss, Values: result.Scores.Clone().Float32s()})
+		if due := row - delay; due >= 0 {
+			if _, err := trainer.StepLate(ctx, stream.gather(1, func(int) int { return due }), served[due]); err != nil {
 				return Score{}, err
 			}
 		}

@@ -21,6 +21,8 @@ type Task struct {
 	// Rate is where the search for Adam's best rate starts.
 	Rate  float64
 	Train []string
+	// delay is how many rows each label of a stream is withheld for.
+	delay int
 }
 
 // Score is the validation result at the end of a run by epochs, or a stream's prequential one.

@@ -19,7 +19,11 @@ func (t Task) Tuned(ctx context.Context, runtime *onnxrt.Runtime, beta1 float64)
 		if t.Stream {
 			adam.WeightDecay = 0
 		}
-		return t.Mean(fmt.Sprintf("adamw-%g-%.0e", beta1, adam.LearningRate), func(seed int) (Score, error) {
+		name := fmt.Sprintf("adamw-%g-%.0e", beta1, adam.LearningRate)
+		if t.delay > 0 {
+			name = "late-" + name
+		}
+		return t.Mean(name, func(seed int) (Score, error) {
 			return t.Run(ctx, runtime, Contender{Method: adam, Anneal: !t.Stream}, seed)
 		})
 	}
@@ -40,6 +44,13 @@ func (t Task) Tuned(ctx context.Context, runtime *onnxrt.Runtime, beta1 float64)
 		}
 	}
 	return best, rateAt(rung), nil
+}
+
+// TunedLate is [Task.Tuned] for a stream whose labels come late. It fills only the late scores.
+func (t Task) TunedLate(ctx context.Context, runtime *onnxrt.Runtime) (Score, error) {
+	t.delay = late
+	best, _, err := t.Tuned(ctx, runtime, 0.9)
+	return Score{LateLoss: best.Loss, LateAccuracy: best.Accuracy}, err
 }
 
 func rateAt(rung int) float64 {
