@@ -92,7 +92,7 @@ func (l *lab) enter(ctx context.Context, e *entry, r row, threads int) error {
 	}
 	e.losses = p.losses
 	if r.kind == startUp {
-		p.stop() // that start has warmed the file cache
+		p.stop() // the first start has warmed the file cache
 		e.rounds, e.turn = startRounds, func() (cost, error) { return e.timeStart(start) }
 		return nil
 	}

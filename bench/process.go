@@ -95,7 +95,7 @@ func (p *process) readLoss() (loss float64, err error) {
 
 func (p *process) stop() {
 	p.requests.Close()
-	_ = p.cmd.Wait() // it has nothing more to say
+	_ = p.cmd.Wait() // the worker's exit status adds nothing
 }
 
 // cpuSeconds sums the scheduler's count for each thread, which is far finer than the process's own.

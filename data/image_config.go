@@ -32,7 +32,7 @@ type preprocessor struct {
 	Mean          perColour `json:"image_mean"`
 	Std           perColour `json:"image_std"`
 
-	// These steps are not taken.
+	// Steps that are not implemented, which a note names.
 	DoPad      bool `json:"do_pad"`
 	DoFlip     bool `json:"do_flip_channel_order"`
 	Offset     bool `json:"rescale_offset"`

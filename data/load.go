@@ -78,7 +78,7 @@ func (l *loader) open(ctx context.Context, source Source, task Task, schema *Sch
 	if l.contract, err = newContract(task, schema, o); err != nil {
 		return err
 	}
-	l.name, o = source.Name(), l.options // which now hold the schema's id column too
+	l.name, o = source.Name(), l.options // the contract's options hold the schema's id column too
 	known := l.schema
 	if l.fitting && l.task.Schema != nil {
 		known = l.task.Schema

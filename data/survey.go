@@ -34,7 +34,7 @@ type ColumnSurvey struct {
 	Distinct int
 	// Missing counts the rows that have no value.
 	Missing int
-	// The rest describe numbers. Whole says that none has a fraction.
+	// The fields below describe numbers. Whole says that none has a fraction.
 	Whole           bool
 	Low, High, Mean float64
 }

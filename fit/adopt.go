@@ -89,7 +89,7 @@ func (r *run) adoptBetweenEpochs(earlier *stored, export *graph.Model) error {
 		return err
 	}
 	at.Validation, at.Best, r.header.UseBest = validationResult{Rows: at.Validation.Rows, Step: -1}, best{}, false
-	r.errors = &metric.Errors{} // They were another model's. The next epoch measures them again.
+	r.errors = &metric.Errors{} // The stored errors were another model's. The next epoch measures them again.
 	if err := r.save(at); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ const (
 	// checkEntry is a check by the guard that was asked for between rows.
 	checkEntry entryKind = "check"
 
-	// These open a segment, and say what the desk held when its checkpoint was made.
+	// The next kinds open a segment, and say what the desk held when its checkpoint was made.
 	waitingEntry  entryKind = "waiting"
 	withheldEntry entryKind = "withheld"
 	learnedEntry  entryKind = "learned"

@@ -83,7 +83,7 @@ func (e *epochs) learn(ctx context.Context) error {
 			e.run.config.Observe(StoppedEarly{e.run.config.Epochs.EarlyStopping.Metric, e.Best.Epoch})
 		}
 	}
-	if !e.interrupted && e.Validation.Step != e.steps { // It stopped within an epoch, or the data is new.
+	if !e.interrupted && e.Validation.Step != e.steps { // The run stopped within an epoch, or the data is new.
 		return e.validate(ctx)
 	}
 	return nil

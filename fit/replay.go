@@ -29,7 +29,7 @@ func readJournal(dir folder, from int64, use func(*entry) error) (damaged int, e
 		if err := json.Unmarshal(record, e); err != nil {
 			return fmt.Errorf("%w: an entry of its journal is unreadable: %w", train.ErrCheckpointDamaged, err)
 		}
-		if e.opensSegment() && segment != from { // It belongs to a checkpoint that was not written, or is damaged.
+		if e.opensSegment() && segment != from { // The entry belongs to a checkpoint that was not written, or is damaged.
 			return nil
 		}
 		return use(e)

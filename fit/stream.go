@@ -329,7 +329,7 @@ func mayBeRowsFault(err error) bool {
 
 // blame turns the trainer's error into a bad row's, if the row may be at fault.
 func (s *stream) blame(line int, err error) error {
-	if !mayBeRowsFault(err) || data.IsBadRow(err) || err == s.diverged { //nolint:errorlint // It is this very error, on its way out.
+	if !mayBeRowsFault(err) || data.IsBadRow(err) || err == s.diverged { //nolint:errorlint // Only the stream's own divergence counts, and no wrapper of it.
 		return err
 	}
 	if errors.Is(err, optimizer.ErrNotFinite) {

@@ -95,7 +95,7 @@ func (e *epochs) finish(ctx context.Context, cause error, progressed bool) (*Res
 	if result.Train = shown.Train; shown.Batch > 0 {
 		result.Train = shown.Totals.Scores()
 	}
-	if shown.Validation.Step == r.trainer.Progress().Steps { // Otherwise it describes an earlier model.
+	if shown.Validation.Step == r.trainer.Progress().Steps { // A score from another step describes an earlier model.
 		result.Validation, result.Confusion = shown.Validation.Scores, shown.Validation.Confusion
 	}
 	var err error

@@ -57,7 +57,7 @@ func Compile(ctx context.Context, rt Runtime, m *Model, request Request) (*Progr
 		if source.Proto, err = m.unrolled(request); err != nil {
 			return nil, err
 		}
-		if output, err := m.ScoredOutput(request.Loss, nil); err == nil { // Otherwise the target may settle it.
+		if output, err := m.ScoredOutput(request.Loss, nil); err == nil { // After an error, the target may still settle the output.
 			compiled.Output = output.Name
 		}
 	}

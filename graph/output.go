@@ -15,7 +15,7 @@ import (
 // observe a [Request.Tracked] statistic or continue a state do not count.
 func (m *Model) ScoredOutput(l Loss, tracked map[string]string) (tensor.Spec, error) {
 	choice := loss.Choice{Name: l.Output, Tracked: m.Fed(tracked), OwnLoss: l.Kind == LossOutput, MayBeOwnLoss: l.Kind == ""}
-	if m.exported != nil { // its gradient graph has a loss already
+	if m.exported != nil { // an exported gradient graph has a loss already
 		choice = loss.Choice{First: true}
 	}
 	output, err := choice.Among(m.Outputs())

@@ -145,7 +145,7 @@ func (w *workspace) sorted(values []float32) []point {
 	w.keys, w.spare = w.keys[:0], slices.Grow(w.spare[:0], len(values))[:len(values)]
 	for _, value := range values {
 		bits := math.Float32bits(value)
-		w.keys = append(w.keys, bits^(uint32(int32(bits)>>31)|sign)) // these order as the values do
+		w.keys = append(w.keys, bits^(uint32(int32(bits)>>31)|sign)) // the keys sort as the values do
 	}
 	for shift := 0; shift < 32; shift += 8 {
 		var starts [257]int32

@@ -86,7 +86,7 @@ func readELF(file *os.File) (libraryHeader, error) {
 
 func readMachO(file *os.File) (libraryHeader, error) {
 	if _, err := macho.NewFatFile(file); err == nil {
-		return libraryHeader{}, nil // it holds several processors' code
+		return libraryHeader{}, nil // a fat file holds several processors' code
 	}
 	parsed, err := macho.NewFile(file)
 	if err != nil {

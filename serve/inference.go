@@ -46,7 +46,7 @@ type parameters struct {
 	BinarySize    *int  `json:"binary_data_size,omitempty"`
 	Binary        *bool `json:"binary_data,omitempty"`
 	BinaryOutputs bool  `json:"binary_data_output,omitempty"`
-	// These are refused.
+	// Extensions that the server refuses.
 	Classification int    `json:"classification,omitempty"`
 	SharedMemory   string `json:"shared_memory_region,omitempty"`
 }

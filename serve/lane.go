@@ -92,7 +92,7 @@ func (b *heldBody) read(w http.ResponseWriter, r *http.Request, deadline time.Ti
 	}
 	switch {
 	case err == nil:
-		_ = connection.SetReadDeadline(time.Time{}) // Its passing would cancel the connection's later requests.
+		_ = connection.SetReadDeadline(time.Time{}) // A deadline that passes would cancel the connection's later requests.
 		return nil
 	case errors.As(err, new(refusal)):
 		return err

@@ -9,7 +9,7 @@ import (
 
 // health gives both fields: the protocol's text asks for "live" from either route, and KServe's client for "ready".
 func health(w http.ResponseWriter, _ *http.Request) {
-	answer, _ := jsonReply(map[string]bool{"live": true, "ready": true}) // It cannot fail for these.
+	answer, _ := jsonReply(map[string]bool{"live": true, "ready": true}) // Booleans always encode.
 	answer.send(w)
 }
 

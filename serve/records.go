@@ -68,7 +68,7 @@ func (h *handler) readRecords(body []byte) (records, error) {
 	}
 	decoder, isArray, idKey := json.NewDecoder(bytes.NewReader(text)), text[0] == '[', h.learner.IDKey()
 	if decoder.UseNumber(); isArray {
-		_, _ = decoder.Token() // It is the bracket.
+		_, _ = decoder.Token() // The token is the opening bracket.
 	}
 	var requests []fit.Request
 	for decoder.More() {

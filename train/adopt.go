@@ -46,7 +46,7 @@ func (t *Trainer) Adopt(export *graph.Model) error {
 	switch running := t.updater.optimizer.(type) {
 	case optimizer.Rebaser:
 		running.Rebase()
-	case optimizer.Clock: // Its state would put the old weights back.
+	case optimizer.Clock: // A clock's state would put the old weights back.
 		return t.updater.start(t.updater.fanIn)
 	}
 	return nil

@@ -172,7 +172,7 @@ func unstandardize[T float32 | float64](values []T, stride int, scales []scale.S
 	for at := 0; at < len(values); {
 		for i := range scales {
 			for end := at + stride; at < end; at++ {
-				values[at] = T(values[at]*T(scales[i].Deviation)) + T(scales[i].Center) //nolint:unconvert // it keeps arm64 from fusing the two
+				values[at] = T(values[at]*T(scales[i].Deviation)) + T(scales[i].Center) //nolint:unconvert // the conversion keeps arm64 from fusing the product and the sum
 			}
 		}
 	}

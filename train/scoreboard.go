@@ -216,7 +216,7 @@ func (b storedBlock) scorer(target metric.Target) (*metric.Scorer, error) {
 		} else {
 			totals.Correct, totals.Decisions = b.Model[0], b.Model[1]
 		}
-		b.Scorer, _ = json.Marshal(totals) // they came from JSON, so they are finite
+		b.Scorer, _ = json.Marshal(totals) // the totals came from JSON, so they are finite
 	}
 	scorer := metric.NewScorer(target)
 	return scorer, scorer.UnmarshalJSON(b.Scorer)

@@ -56,7 +56,7 @@ func (set *statisticSet) restore(from *snapshot) (func(), error) {
 	sources := map[*statistic]*statistic{}
 	for _, live := range set.all() {
 		found := slices.IndexFunc(restored, func(s *statistic) bool { return s.name == live.name })
-		if found < 0 { // it was saved before any graph named this statistic
+		if found < 0 { // the checkpoint was saved before any graph named this statistic
 			fresh, err := set.start(graph.Statistic{Name: live.name, Shape: live.shape, Decay: live.decay})
 			if err != nil {
 				return nil, err

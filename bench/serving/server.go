@@ -84,7 +84,7 @@ func beServer() error {
 		defer stop()
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 			var usage syscall.Rusage
-			_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for a wrong argument.
+			_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // Getrusage fails only for a wrong argument.
 			fmt.Println(usage.Utime.Nano() + usage.Stime.Nano())
 		}
 	}()

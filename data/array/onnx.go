@@ -52,9 +52,9 @@ func readPB(name string, file *io.SectionReader) ([]*data.Array, error) {
 func valuesOf(t *onnxpb.TensorProto, itemSize int) []byte {
 	values := t.GetRawData()
 	for _, field := range []any{t.GetFloatData(), t.GetDoubleData(), t.GetInt64Data()} {
-		values, _ = binary.Append(values, binary.LittleEndian, field) // all have a fixed size
+		values, _ = binary.Append(values, binary.LittleEndian, field) // Append fails only for a type of no fixed size
 	}
-	for _, value := range t.GetInt32Data() { // which holds the narrower types too
+	for _, value := range t.GetInt32Data() { // int32_data holds the narrower types too
 		values = binary.LittleEndian.AppendUint64(values, uint64(value))[:len(values)+itemSize]
 	}
 	for _, value := range t.GetUint64Data() {

@@ -58,7 +58,7 @@ func splitScan(scan []byte) (intervals [][]byte, length int) {
 		switch b, next := scan[length], scan[length+1]; {
 		case b != 0xff:
 			coded = append(coded, b)
-		case next == 0: // which escapes the byte
+		case next == 0: // 0xff 0x00 stands for a plain 0xff
 			coded, length = append(coded, b), length+1
 		case next >= firstRestart && next <= lastRestart:
 			intervals, coded, length = append(intervals, coded), nil, length+1
@@ -102,7 +102,7 @@ func (j *joiner) learn(marker byte, body []byte) {
 					table[code], symbols, code = symbols[0], symbols[1:], code+1
 				}
 			}
-			if body[0]>>4 == 1 { // for AC
+			if body[0]>>4 == 1 { // a table for AC coefficients
 				j.tables[body[0]&15] = table
 			}
 			body = symbols

@@ -128,7 +128,7 @@ func (l *Log) thin() error {
 		_, copyErr := io.Copy(w, io.NewSectionReader(l.file, end, l.end-end))
 		return errors.Join(err, writeErr, copyErr, l.file.Close())
 	})
-	_ = l.file.Close() // It is closed already, unless writing never began.
+	_ = l.file.Close() // The file is closed already, unless writing never began.
 	file, openErr := os.OpenFile(path, os.O_RDWR, 0)
 	if openErr == nil {
 		l.file = file

@@ -116,7 +116,7 @@ func (f *Field) read(dst []byte, row int) error {
 		return nil
 	}
 	if n, err := f.disk.ReadAt(dst, int64(row)*int64(f.Stride())); n < len(dst) {
-		if errors.Is(err, io.EOF) { // which would pass for the end of an epoch
+		if errors.Is(err, io.EOF) { // io.EOF would pass for the end of an epoch
 			err = io.ErrUnexpectedEOF
 		}
 		return fmt.Errorf("reading %q from disk: %w", f.Name, err)

@@ -19,7 +19,7 @@ type addedToken struct {
 
 type addedTokens struct {
 	ids             map[string]int
-	raw, normalized finder // those sought before and after normalizing
+	raw, normalized finder // the tokens sought before and after normalizing
 }
 
 func newAddedTokens(tokens []addedToken, vocabulary map[string]int, normalize normalizer) (addedTokens, error) {

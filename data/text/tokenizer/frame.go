@@ -48,7 +48,7 @@ func parseFrames(raw json.RawMessage) (frames, error) {
 	}
 	cls, sep := slot{text: -1, id: int(spec.CLS)}, slot{text: -1, id: int(spec.SEP)}
 	switch spec.Type {
-	case "ByteLevel": // it only moves offsets
+	case "ByteLevel": // ByteLevel only moves offsets
 		return unframed, nil
 	case "BertProcessing":
 		return frames{frame{cls, {}, sep}, frame{cls, {}, sep, {text: 1, typeID: 1}, {text: -1, id: sep.id, typeID: 1}}}, nil

@@ -74,7 +74,7 @@ func compileRegex(expression string) (pattern, error) {
 	re.MatchTimeout = matchTimeout
 	return func(text string) ([]span, error) {
 		found, err := re.FindAllStringIndex(text, -1)
-		if err != nil { // its message would quote the whole text
+		if err != nil { // the engine's message would quote the whole text
 			return nil, fmt.Errorf("the tokenizer's regular expression %q is too slow for this text", expression)
 		}
 		matches := make([]span, len(found))

@@ -172,7 +172,7 @@ type token struct{ id, word int }
 // piece is a part of the text on its way to the model.
 type piece struct {
 	text  string
-	first bool        // it starts the text
+	first bool        // the piece starts the text
 	added *addedToken // set if the piece is that token, which no later stage touches
 }
 

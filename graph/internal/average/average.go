@@ -18,7 +18,7 @@ import (
 type blend struct {
 	first  *onnxpb.ModelProto
 	slots  []map[string]onnxfile.Slot
-	shares []float64 // They sum to 1.
+	shares []float64 // The shares sum to 1.
 	// edited holds each model's values of the tensors that have been put in the pooled units.
 	edited map[string][][]float64
 	// settled holds the results that are no plain mean.

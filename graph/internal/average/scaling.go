@@ -201,7 +201,7 @@ func (b *blend) matchOffsets(slopes *mat.Dense, within []float64, offsets [][]fl
 		innovation.Set(k, k, innovation.At(k, k)+1/share)
 	}
 	residual.Apply(func(model, output int, given float64) float64 { return given - wanted(model, output) }, &residual)
-	_ = solved.Solve(&innovation, &residual) // It is positive definite, and Values refuses a result that is not finite.
+	_ = solved.Solve(&innovation, &residual) // The innovation is positive definite, and Values refuses a result that is not finite.
 	correction.Mul(&gain, &solved)
 	slopes.Sub(slopes, &correction)
 }

@@ -141,7 +141,7 @@ func (m Mismatch) findRows(ctx context.Context, model trial, whole Batch, before
 	axes := map[string]int{}
 	for i, want := range before {
 		if !alike(after[0][i], want) {
-			continue // it holds noise, so it cannot be judged
+			continue // this output is random, so it cannot be judged
 		}
 		follows := func(axis int) bool {
 			match := func(got *tensor.Tensor, gotRows, wantRows []int) bool {

@@ -141,7 +141,7 @@ func Take(t *tensor.Tensor, axis int, indices []int) *tensor.Tensor {
 	}
 	taken, err := t.Take(axis, wrapped)
 	if err != nil {
-		return t // it has no entries to take
+		return t // the tensor has no entries to take
 	}
 	return taken
 }

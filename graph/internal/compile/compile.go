@@ -23,7 +23,7 @@ import (
 // Compile returns the program for a request, and checks its example against it.
 func Compile(ctx context.Context, rt autodiff.Runtime, m Model, request Request) (*Program, error) {
 	program, err := compile(ctx, rt, m, request)
-	if err != nil || request.Pass == FromCotangent && request.Example[Cotangent] == nil { // its shape is the program's to say
+	if err != nil || request.Pass == FromCotangent && request.Example[Cotangent] == nil { // only the program can give the cotangent's shape
 		return program, err
 	}
 	if err := program.Check(request.Example); err != nil {

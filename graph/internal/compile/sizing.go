@@ -29,7 +29,7 @@ func settleSize(ctx context.Context, t *task, m batch.Mismatch) (s sizing, err e
 		return s, nil
 	case m.Rows == 0:
 		return s, blame.Input("the batch is empty")
-	case len(t.gradients) > 0 && m.Splits(): // its gradients have the size built in
+	case len(t.gradients) > 0 && m.Splits(): // an exported graph's gradients have the size built in
 	default:
 		trials := Trials(t.runtime, t.model.Table, t.proto)
 		trials.Read = t.read

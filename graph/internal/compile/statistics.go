@@ -15,7 +15,7 @@ const trackedDecay = 0.9
 // addStatistics describes the running statistics, and the seed of whatever is random.
 func addStatistics(t *task, f *forward, d *draft) error {
 	for _, s := range f.engine.Statistics {
-		if t.model.Exported != nil { // its gradient graph has them built in
+		if t.model.Exported != nil { // an exported gradient graph has its statistics built in
 			s.Value.Const, s.Value.Example = s.Value.Example, nil
 			f.g.Inputs = slices.DeleteFunc(f.g.Inputs, func(v *ir.Value) bool { return v == s.Value })
 			continue

@@ -129,7 +129,7 @@ func (w *writer) node(node *Node, direct map[*Value]string) *onnxpb.NodeProto {
 		var name string
 		switch {
 		case output == nil:
-		case output.Producer != node: // it has become another value, and only keeps its place here
+		case output.Producer != node: // the output has become another value, and only keeps its place here
 			name = w.valueNames.fresh("unused")
 		default:
 			if name = direct[output]; name == "" {

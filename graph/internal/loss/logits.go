@@ -29,7 +29,7 @@ func (e Ending) Logits(output *ir.Value, kind string) (logits *ir.Value, axis in
 	switch {
 	case e.normalizer == nil || axis >= 0:
 		return logits, axis
-	case e.Activation == LogSoftmax: // its classes are not one axis of the output
+	case e.Activation == LogSoftmax: // the softmax's classes are not one axis of the output
 		return fromProbabilities(output.Exp().Like(output), kind), -1
 	default:
 		return fromProbabilities(output, kind), -1

@@ -25,7 +25,7 @@ func FindEnding(output *ir.Value) Ending {
 // fromProbabilities returns logits that give p. Unlike the model's own, they lose the gradient of a
 // probability that has rounded to 0 or 1.
 func fromProbabilities(p *ir.Value, kind string) *ir.Value {
-	const floor = 1e-30 // its reciprocal, which the gradient has, must leave room below float32's limit
+	const floor = 1e-30 // the gradient holds 1/floor, which must leave room below float32's limit
 	logOf := func(v *ir.Value) *ir.Value { return v.Plus(floor).Log() }
 	if Find(kind).Target == Binary {
 		return logOf(p).Sub(logOf(ir.Float(1).Sub(p).Max(ir.Float(0)))).Like(p)
@@ -70,7 +70,7 @@ func (m *mixture) boundOf(v *ir.Value, node *ir.Node) float64 {
 	switch {
 	case beforeLayout(node) != nil:
 		return m.bound(beforeLayout(node))
-	case op == "Resize" && node.Text("mode", "") == "cubic": // it overshoots
+	case op == "Resize" && node.Text("mode", "") == "cubic": // a cubic overshoots 0 and 1
 	case slices.Contains(pools, op):
 		return m.bound(node.In(0))
 	case slices.Contains(picks, op):

@@ -20,7 +20,7 @@ func ExposeCoefficients(model *onnxpb.ModelProto) *onnxpb.ModelProto {
 	e := edit(model)
 	e.raiseUnusedOpset()
 	store := e.initializer
-	if slices.ContainsFunc(e.graph.Initializer, isLayer) { // then those layers train, as stored runs expect
+	if slices.ContainsFunc(e.graph.Initializer, isLayer) { // beside other layers only those train, as stored runs expect
 		store = e.constant
 	}
 	for _, node := range slices.Clone(e.graph.Node) {

@@ -64,7 +64,7 @@ func (p ceilPool) needsFloor() bool {
 func (e *editor) floorPool(node *onnxpb.NodeProto) {
 	p := readCeilPool(node)
 	dropAttribute(node, "ceil_mode")
-	if p.same { // its padding already covers every window
+	if p.same { // SAME padding already covers every window
 		return
 	}
 	pads, rank := slices.Concat(p.before, p.after), len(p.kernel)

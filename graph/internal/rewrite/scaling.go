@@ -70,7 +70,7 @@ func Scale(model *onnxpb.ModelProto, s Scaling) (*onnxpb.ModelProto, error) {
 }
 
 func (e *editor) scaleInput(value, inner string, constants map[string]string, own, working tensor.DType) {
-	const broadcastingLimits = 8 // its only other changes add to Sum, Mean and MaxPool
+	const broadcastingLimits = 8 // this opset's only other changes add to Sum, Mean and MaxPool
 	if own != working {
 		value = e.cast(value, working)
 	}

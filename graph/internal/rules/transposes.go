@@ -62,7 +62,7 @@ func squeezeFirst(c *call, source *ir.Value, order []int) *ir.Value {
 
 func selectFirst(c *call, source *ir.Value, order []int) *ir.Value {
 	axis := order[c.X.Axis(c.Int("axis", 0))]
-	if c.In(1).Constant() == nil || c.In(1).Rank() > 0 || axis == len(order)-1 { // that would copy single values
+	if c.In(1).Constant() == nil || c.In(1).Rank() > 0 || axis == len(order)-1 { // selecting along the last axis would copy single values
 		return nil
 	}
 	return transposedInto(c.Y, source.Gather(axis, c.In(1)), without(order, []int{axis}))

@@ -73,7 +73,7 @@ func (t *tracker) watch(kind signal) {
 	// A signal that is quieter than usual may only be idling, so it must stay so for most of its life.
 	isAsUsual := usual > 0 && squeezed*usual < whole && usual < 3*own
 	hasLasted := 2*squeezed*own < whole && l.window.count >= max(lastingRows*kind.perRow, t.bulk.count/2)
-	// That wait is shorter if its mean has shrunk along with its deviation.
+	// The wait is shorter if the signal's mean has shrunk along with its deviation.
 	isRescaled := 2*squeezed*own < whole && l.window.count >= lastingRows/2*kind.perRow &&
 		math.Abs(l.window.mean/own-l.offset) < max(math.Abs(l.offset), 1)/3
 	switch {

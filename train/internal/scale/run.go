@@ -5,7 +5,7 @@ import "math"
 // run collects a feature's ordinary values, which are most, at a fraction of a tracker's cost. They
 // cannot move its limits, and are too few to move its scale by much. The zero run takes nothing.
 type run struct {
-	// It takes up to room values, from low to high.
+	// The run takes up to room values, from low to high.
 	room, low, high float64
 
 	count, first, last, least, most float64

@@ -23,13 +23,13 @@ type Set struct {
 	count    float64
 	scales   []Scale
 
-	// These include what is staged.
+	// The next fields include what is staged.
 	trackers     []tracker
 	runs         []run
 	stagedCount  float64
 	stagedScales []Scale
 
-	// The rest undoes what is staged. Few trackers change in a step, so each is saved on first need.
+	// The fields below undo what is staged. Few trackers change in a step, so each is saved on first need.
 	staging       bool
 	savedRuns     []run
 	savedTrackers []savedTracker

@@ -18,7 +18,7 @@ type choice struct {
 func choiceFlag(command *cobra.Command, name, usage, initial string, choices ...string) *string {
 	c := &choice{value: initial, choices: choices}
 	command.Flags().Var(c, name, usage)
-	// This fails only for an unknown flag.
+	// Registering fails only for an unknown flag.
 	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 	return &c.value
 }

@@ -84,7 +84,7 @@ func (a *app) exit(err error) int {
 		a.console.Printf("trainer: %s", strings.ReplaceAll(job.Respell(err.Error()), graph.ErrInvalidInput.Error()+": ", ""))
 	}
 	if a.ranks != nil {
-		a.ranks.Abort(code) // The others may be waiting for this rank.
+		a.ranks.Abort(code) // The other ranks may be waiting for this rank.
 	}
 	return code
 }

@@ -100,7 +100,7 @@ func newBar(out io.Writer, total int64) *progressbar.ProgressBar {
 	options := []progressbar.Option{
 		progressbar.OptionSetWriter(out),
 		progressbar.OptionSetWidth(14),
-		progressbar.OptionSetPredictTime(false), // It would count a resumed run's earlier steps as done just now.
+		progressbar.OptionSetPredictTime(false), // The estimate would count a resumed run's earlier steps as done just now.
 		progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionSetSpinnerChangeInterval(0),
 		progressbar.OptionClearOnFinish(),

@@ -31,7 +31,7 @@ func newObjective(ctx context.Context, s Subject, inputs train.Batch, random *ra
 	projects := s.Loss.Kind == "" && !s.Exported
 	o := &objective{batch: maps.Clone(inputs)}
 	if projects {
-		s.Loss.Kind = graph.LossBCE // It fits any output, and its scores are from before a final Softmax.
+		s.Loss.Kind = graph.LossBCE // BCE fits any output, and takes its scores from before a final Softmax.
 		delete(o.batch, graph.Target)
 	}
 	s.NoDropout = true

@@ -67,7 +67,7 @@ func (b *backend) ApplyOperation(op onnx.Operation, outputs ...gonum.Node) error
 	switch op.Name {
 	case "Constant": // onnx-go invents an input
 		inputs = nil
-	case "Dropout": // the others matter only in training
+	case "Dropout": // the ratio and the mode matter only in training
 		inputs = inputs[:1]
 	}
 	b.producers[output.name] = &operation{op.Name, inputs, op.Attributes}

@@ -66,7 +66,7 @@ func (j *Job) withSource(model *graph.Model) *graph.Model {
 	var published struct{ ID2Label json.RawMessage }
 	text, err := os.ReadFile(hub.Find(j.ModelFile.Path, "config.json"))
 	if err == nil && json.Unmarshal(text, &published) == nil && published.ID2Label != nil && model.Metadata()[labelsKey] == "" &&
-		model.Metadata()[data.SchemaKey] == "" && !bytes.Contains(published.ID2Label, []byte(`"LABEL_0"`)) { // which only stands in for a name
+		model.Metadata()[data.SchemaKey] == "" && !bytes.Contains(published.ID2Label, []byte(`"LABEL_0"`)) { // LABEL_0 is a placeholder, and no name
 		model = model.WithMetadata(labelsKey, string(published.ID2Label))
 	}
 	if j.ModelFile.Name.Repo == "" {
