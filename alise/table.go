@@ -77,7 +77,12 @@ func (o *adam) Table(name string) optimizer.Table {
 	return nil
 }
 
-func (t *table) ReadRow(row int, into []float32) { copy(into, t.row(t.Value, row)) }
+func (t *table) ReadRows(rows []int64, into []float32) {
+	kernel.Fetch(t.Value, rows, t.width)
+	for at, row := range rows {
+		copy(t.row(into, at), t.row(t.Value, int(row)))
+	}
+}
 
 func (t *table) row(vector []float32, row int) []float32 { return vector[row*t.width:][:t.width] }
 
@@ -100,7 +105,10 @@ func (t *table) update(step *kernel.AdamStep) (sums kernel.Sums) {
 	keep, psiGain := max(1-float64(step.Gain2), leastKeep), float64(step.PsiGain)
 	logKeep, drift, steps := *t.logKeep+math.Log(keep), *t.drift+psiGain/keep, *t.steps+1
 	var before, after products
-	for _, index := range t.Rows() {
+	rows := t.Rows()
+	kernel.Fetch(t.v, rows, t.width)
+	kernel.Fetch(t.stamps, rows, 1)
+	for _, index := range rows {
 		row := int(index)
 		w, g, v := t.row(t.Value, row), t.row(t.Gradient, row), t.row(t.v, row)
 		kept := math.Exp(*t.logKeep - t.stamps[row])

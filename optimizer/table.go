@@ -10,8 +10,8 @@ type Skipper interface {
 
 // Table gives the present weights of a parameter whose rows are skipped.
 type Table interface {
-	// ReadRow copies one row. It changes nothing, so any number of calls may run between two updates.
-	ReadRow(row int, into []float32)
+	// ReadRows copies rows one after another. It changes nothing, so any number of calls may run between two updates.
+	ReadRows(rows []int64, into []float32)
 }
 
 func (o *grouped) Table(name string) Table {

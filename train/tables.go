@@ -38,12 +38,16 @@ func (u *updater) present() (values []float32, own bool) {
 	for _, i := range u.weights.tables {
 		w := &u.weights.list[i]
 		table := u.table(w)
-		if table != nil && own {
+		if table == nil {
+			continue
+		} else if own {
 			values, own = slices.Clone(values), false
 		}
-		for row := 0; table != nil && row < w.shape[0]; row++ {
-			table.ReadRow(row, w.row(w.in(values), int64(row)))
+		rows := make([]int64, w.shape[0])
+		for row := range rows {
+			rows[row] = int64(row)
 		}
+		table.ReadRows(rows, w.in(values))
 	}
 	return values, own
 }
@@ -79,25 +83,26 @@ func (p *plan) withRows(ctx context.Context, batch Batch, u *updater) (Batch, er
 	return batch, nil
 }
 
-// gather is ONNX's Gather along axis 0.
+// gather is ONNX's Gather along axis 0. It makes the indices count from the start.
 func (u *updater) gather(w *weight, at *tensor.Tensor) (*tensor.Tensor, error) {
 	indices, err := tensor.Data[int64](at)
 	if err != nil {
 		return nil, err
 	}
-	count, table := int64(w.shape[0]), u.table(w)
-	rows := make([]float32, len(indices)*w.size/w.shape[0])
+	count := int64(w.shape[0])
 	for i, index := range indices {
 		if index < -count || index >= count {
 			return nil, invalidInput("index %d is outside the %d rows of %q", index, count, w.name)
+		} else if index < 0 {
+			indices[i] += count
 		}
-		if index < 0 {
-			index += count
-		}
-		if into := w.row(rows, int64(i)); table != nil {
-			table.ReadRow(int(index), into)
-		} else {
-			copy(into, w.row(w.in(u.weights.values), index))
+	}
+	rows := make([]float32, len(indices)*(w.size/w.shape[0]))
+	if table := u.table(w); table != nil {
+		table.ReadRows(indices, rows)
+	} else {
+		for i, index := range indices {
+			copy(w.row(rows, int64(i)), w.row(w.in(u.weights.values), index))
 		}
 	}
 	return tensor.New(rows, slices.Concat(at.Shape(), w.shape[1:])...)

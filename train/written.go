@@ -63,6 +63,9 @@ func (a *arena) addRows(i int, indices []int64, rows []float32) error {
 		if index < 0 || index >= int64(w.shape[0]) {
 			return invalidInput("index %d is outside the %d rows of %q", index, w.shape[0], w.name)
 		}
+	}
+	kernel.Fetch(gradient, indices, w.size/max(w.shape[0], 1))
+	for _, index := range indices {
 		row := w.row(gradient, index)
 		kernel.AddScaled(row, rows[:len(row)], 1)
 		rows = rows[len(row):]

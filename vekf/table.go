@@ -70,13 +70,14 @@ func (t *table) part(k *kernel.Kalman, vector []float32, component, row int) []f
 	return vector[component*k.Stride+row*t.width:][:t.width]
 }
 
-func (t *table) ReadRow(row int, into []float32) {
-	into = into[:t.width]
-	copy(into, t.part(&t.whole, t.whole.Mean, 0, row))
+func (t *table) ReadRows(rows []int64, into []float32) {
+	kernel.Fetch(t.stamps, rows, len(t.now))
+	t.pick(into, t.whole.Mean, rows)
 	for i := 1; i < len(t.ladder); i++ {
-		if kept := t.kept(row, i); kept > 0 {
-			for j, mean := range t.part(&t.whole, t.whole.Mean, i, row) {
-				into[j] += float32(kept * mean)
+		kernel.Fetch(t.whole.Mean[i*t.whole.Stride:], rows, t.width)
+		for at, row := range rows {
+			if kept := t.kept(int(row), i); kept > 0 {
+				kernel.AddScaled(into[at*t.width:], t.part(&t.whole, t.whole.Mean, i, int(row)), kept)
 			}
 		}
 	}
@@ -89,7 +90,6 @@ func (t *table) gather(k *kernel.Kalman, rows []int64) {
 	k.Value, t.gradient = resized(k.Value, size), resized(t.gradient, size)
 	k.Mean, k.Variance = resized(k.Mean, len(t.ladder)*k.Stride), resized(k.Variance, len(t.ladder)*k.Stride)
 	k.Gradient = t.pick(t.gradient, t.Gradient, rows)
-	// Copying comes first and alone, so that the processor waits for many distant rows at once.
 	for i := range t.ladder {
 		t.pick(k.Mean[i*k.Stride:], t.whole.Mean[i*t.whole.Stride:], rows)
 		t.pick(k.Variance[i*k.Stride:], t.whole.Variance[i*t.whole.Stride:], rows)
@@ -144,6 +144,7 @@ func (t *table) catchUpAll() {
 }
 
 func (t *table) pick(to, from []float32, rows []int64) []float32 {
+	kernel.Fetch(from, rows, t.width)
 	for at, row := range rows {
 		copy(to[at*t.width:][:t.width], from[int(row)*t.width:])
 	}

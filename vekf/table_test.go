@@ -38,8 +38,8 @@ func newLookups(t *testing.T, method optimizer.Method, marked bool) *lookups {
 func (l *lookups) weights() []float32 {
 	weights := slices.Clone(l.table.Value)
 	if table := l.Optimizer.(optimizer.Skipper).Table("table"); table != nil {
-		for row := range tableRows {
-			table.ReadRow(row, weights[row*tableWidth:])
+		for row := range int64(tableRows) {
+			table.ReadRows([]int64{row}, weights[row*tableWidth:])
 		}
 	}
 	return weights

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/jpeg"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onnxtrain/onnxtrain/data"
+	"github.com/onnxtrain/onnxtrain/data/picture"
+	_ "github.com/onnxtrain/onnxtrain/data/text"
+	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/graph"
+	"github.com/onnxtrain/onnxtrain/hub"
+	"github.com/onnxtrain/onnxtrain/onnxrt"
+)
+
+const pictures, sentences, classes = 160, 640, 4
+
+func measureResNet(rt *onnxrt.Runtime) {
+	model, folder := filepath.Join(*work, "resnet18.onnx"), filepath.Join(*work, "pictures")
+	if _, err := os.Stat(model); err != nil {
+		peer("export", model)
+	}
+	writePictures(folder)
+	measureEpochs(rt, "ResNet-18", model, picture.Folder(folder), data.Options{})
+	if *python != "" {
+		fmt.Printf("%-10s PyTorch takes %.2f s for each epoch\n", "ResNet-18", peer("epoch", folder, classes)[0])
+	}
+}
+
+func writePictures(folder string) {
+	const side = 224
+	for i := range pictures {
+		waves := image.NewRGBA(image.Rect(0, 0, side, side))
+		for at := range waves.Pix {
+			waves.Pix[at] = uint8(at/4%side*(1+i%classes) + at/4/side*i/16 + at%4*i)
+		}
+		path := filepath.Join(folder, strconv.Itoa(i%classes), strconv.Itoa(i)+".jpg")
+		check(os.MkdirAll(filepath.Dir(path), 0o777))
+		file := must(os.Create(path))
+		check(errors.Join(jpeg.Encode(file, waves, nil), file.Close()))
+	}
+}
+
+func measureMiniLM(rt *onnxrt.Runtime) {
+	model := must(must(hub.FromEnvironment()).Model(context.Background(), "hf://Xenova/all-MiniLM-L6-v2")).Path
+	words := strings.Fields("the pump is loud and warm but its valve was shut since noon so we stopped it")
+	random, records := rand.New(rand.NewPCG(1, 2)), make([]data.Record, sentences)
+	for i := range records {
+		sentence := make([]string, 8+random.IntN(33))
+		for at := range sentence {
+			sentence[at] = words[random.IntN(len(words))]
+		}
+		records[i] = data.Record{"text": strings.Join(sentence, " "), "label": words[i%classes]}
+	}
+	measureEpochs(rt, "MiniLM", model, data.Records(records), data.Options{
+		Text: []string{"text"}, Target: []string{"label"}, Tokenizer: hub.Find(model, "tokenizer.json"),
+	})
+}
+
+// measureEpochs trains a new head for one epoch and then for ten, each with validation after every epoch.
+func measureEpochs(rt *onnxrt.Runtime, name, path string, source data.Source, options data.Options) {
+	ctx := context.Background()
+	model := must(must(graph.Open(path)).WithHead(ctx, rt, graph.Head{Outputs: classes}))
+	var whole, learning [2]time.Duration
+	for i, count := range []int{1, 10} {
+		start := cpuTime()
+		var started time.Duration
+		must(fit.Train(ctx, rt, model, source, fit.Config{
+			Train: []string{"head"}, Data: options, Epochs: fit.Epochs{Count: count, ValidationSplit: 0.2},
+			Observe: func(event fit.Event) {
+				switch event.(type) {
+				case fit.Started:
+					started = cpuTime()
+				case fit.EpochEnded:
+					learning[i] = cpuTime() - started
+				}
+			},
+		}))
+		whole[i] = cpuTime() - start
+	}
+	for _, part := range []struct {
+		name  string
+		times [2]time.Duration
+	}{{"the epochs alone", learning}, {"the whole run", whole}} {
+		one, ten := part.times[0].Seconds(), part.times[1].Seconds()
+		fmt.Printf("%-10s ten epochs take %.2f times one  (%.2f against %.2f s, %s)\n", name, ten/one, ten, one, part.name)
+	}
+}
