@@ -45,13 +45,16 @@ func newTables(o *adam) (tables []*table) {
 		name := func(kind string) string { return contract.Learned + "table/" + kind + "/" + p.Name }
 		width, samples := len(p.Value)/p.Shape[0], (p.Shape[0]+rowsPerSample-1)/rowsPerSample
 		clock := o.state.Scalars(name("clock"), 3)
-		tables = append(tables, &table{
+		t := &table{
 			Parameter: p, tensor: tensor, width: width, momentum: make([]float32, width),
 			v: o.second.x[tensor], psi: o.state.Vector(name("psi"), samples*width), trace: o.state.Vector(name("trace"), samples*width),
 			logKeep: &clock[0], drift: &clock[1], steps: &clock[2],
 			stamps: o.state.Scalars(name("stamps"), p.Shape[0]), sampleStamps: o.state.Scalars(name("sample_stamps"), 2*samples),
 			totals: (*products)(o.state.Scalars(name("totals"), len(products{}))),
-		})
+		}
+		kernel.UseHugePages(t.v, t.psi, t.trace)
+		kernel.UseHugePages(t.stamps, t.sampleStamps)
+		tables = append(tables, t)
 	}
 	return tables
 }

@@ -60,6 +60,7 @@ func newArena(model *graph.Model, request graph.Request) (*arena, error) {
 		place(&a.list[i])
 	}
 	a.values, a.gradients = alignedFloats(total), alignedFloats(total)
+	kernel.UseHugePages(a.values[a.dense:], a.gradients[a.dense:])
 	for i := range a.list {
 		copy(a.list[i].in(a.values), start[i].Float32s())
 	}

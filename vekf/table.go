@@ -38,6 +38,8 @@ func newTable(f *filter, tensor int, whole kernel.Kalman) *table {
 	for row := range p.Shape[0] {
 		copy(t.stamp(row), t.now)
 	}
+	kernel.UseHugePages(whole.Mean, whole.Variance)
+	kernel.UseHugePages(t.stamps)
 	return t
 }
 
@@ -56,28 +58,27 @@ func (t *table) advance(f *filter, elapsed float64) {
 }
 
 // kept returns the part of a row's component that has not leaked since its stamp.
-func (t *table) kept(row, component int) float32 {
+func (t *table) kept(row, component int) float64 {
 	const leastExponent = -30 // keeps the products clear of the subnormal numbers
-	exponent := min(t.stamp(row)[0]-t.now[0], 0) / t.ladder[component]
-	if exponent < leastExponent {
+	switch exponent := (t.stamps[row*len(t.now)] - t.now[0]) / t.ladder[component]; {
+	case exponent >= 0:
+		return 1
+	case exponent < leastExponent:
 		return 0
+	default:
+		return math.Exp(exponent)
 	}
-	return float32(math.Exp(exponent))
-}
-
-// part returns one component of one row, from a tensor's means or variances.
-func (t *table) part(k *kernel.Kalman, vector []float32, component, row int) []float32 {
-	return vector[component*k.Stride+row*t.width:][:t.width]
 }
 
 func (t *table) ReadRows(rows []int64, into []float32) {
 	kernel.Fetch(t.stamps, rows, len(t.now))
 	t.pick(into, t.whole.Mean, rows)
 	for i := 1; i < len(t.ladder); i++ {
-		kernel.Fetch(t.whole.Mean[i*t.whole.Stride:], rows, t.width)
+		means := t.whole.Mean[i*t.whole.Stride:]
+		kernel.Fetch(means, rows, t.width)
 		for at, row := range rows {
 			if kept := t.kept(int(row), i); kept > 0 {
-				kernel.AddScaled(into[at*t.width:], t.part(&t.whole, t.whole.Mean, i, int(row)), kept)
+				kernel.AddScaled(into[at*t.width:], means[int(row)*t.width:][:t.width], float32(kept))
 			}
 		}
 	}
@@ -94,32 +95,24 @@ func (t *table) gather(k *kernel.Kalman, rows []int64) {
 		t.pick(k.Mean[i*k.Stride:], t.whole.Mean[i*t.whole.Stride:], rows)
 		t.pick(k.Variance[i*k.Stride:], t.whole.Variance[i*t.whole.Stride:], rows)
 	}
-	for at, row := range rows {
-		t.catchUp(k, at, int(row))
-	}
+	t.catchUp(*k, rows)
 }
 
-// catchUp brings the copy of a row, which lies in k at the given place, from its stamp to now.
-func (t *table) catchUp(k *kernel.Kalman, at, row int) {
-	last, stamp := len(t.ladder)-1, t.stamp(row)
-	// The last component's variance is what the others leave of the total. The weights' place holds their new sum.
-	total, others := t.part(k, k.Variance, last, at), t.part(k, k.Value, 0, at)
-	clear(others)
-	for i := range t.ladder {
-		kept, prior := t.kept(row, i), t.now[1+i]
-		lasting := float64(kept) * float64(kept)
-		gain, relaxed := float32(lasting*change(stamp[1+i], prior)), float32((1-lasting)*prior)
-		means, variances := t.part(k, k.Mean, i, at), t.part(k, k.Variance, i, at)
-		for j, variance := range variances {
-			means[j] = kernel.Flush(kept * means[j])
-			others[j] += float32(gain*max(variance, 0)) + relaxed
-			if i < last {
-				total[j] -= variance
-				variances[j] = float32(gain*variance) + relaxed
+// catchUp brings the rows that k holds from their stamps to now, each by one pass that observes nothing.
+func (t *table) catchUp(k kernel.Kalman, rows []int64) {
+	k.KalmanStep, k.Fisher, k.Components = kernel.KalmanStep{}, nil, make([]kernel.Component, len(t.ladder))
+	withoutGradient(&k.Subweights)
+	slopes := make([]kernel.Lanes, len(t.ladder))
+	for at, row := range rows {
+		stamp := t.stamp(int(row))
+		for i := range k.Components {
+			kept, prior := t.kept(int(row), i), t.now[1+i]
+			k.Components[i] = kernel.Component{
+				Leak: float32(1 - kept), Gain: float32(change(stamp[1+i], prior)), Relax: float32(1 - kept*kept), Prior: float32(prior),
 			}
 		}
+		k.Update(at*t.width, (at+1)*t.width, slopes)
 	}
-	copy(total, others)
 }
 
 // scatter stores rows that were gathered into k, and are now up to date.
@@ -136,10 +129,13 @@ func (t *table) scatter(k *kernel.Kalman, rows []int64) {
 // catchUpAll brings every row up to date, for work that takes the table as a whole.
 func (t *table) catchUpAll() {
 	var k kernel.Kalman
-	for row := range int64(t.Shape[0]) {
-		rows := []int64{row}
-		t.gather(&k, rows)
-		t.scatter(&k, rows)
+	rows := make([]int64, t.Shape[0])
+	for row := range rows {
+		rows[row] = int64(row)
+	}
+	for some := range slices.Chunk(rows, kernel.BlockSize/t.width+1) {
+		t.gather(&k, some)
+		t.scatter(&k, some)
 	}
 }
 

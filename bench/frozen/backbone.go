@@ -66,32 +66,20 @@ func measureMiniLM(rt *onnxrt.Runtime) {
 	})
 }
 
-// measureEpochs trains a new head for one epoch and then for ten, each with validation after every epoch.
+// measureEpochs trains a new head for ten epochs, with validation after each, and compares them with the first.
 func measureEpochs(rt *onnxrt.Runtime, name, path string, source data.Source, options data.Options) {
 	ctx := context.Background()
 	model := must(must(graph.Open(path)).WithHead(ctx, rt, graph.Head{Outputs: classes}))
-	var whole, learning [2]time.Duration
-	for i, count := range []int{1, 10} {
-		start := cpuTime()
-		var started time.Duration
-		must(fit.Train(ctx, rt, model, source, fit.Config{
-			Train: []string{"head"}, Data: options, Epochs: fit.Epochs{Count: count, ValidationSplit: 0.2},
-			Observe: func(event fit.Event) {
-				switch event.(type) {
-				case fit.Started:
-					started = cpuTime()
-				case fit.EpochEnded:
-					learning[i] = cpuTime() - started
-				}
-			},
-		}))
-		whole[i] = cpuTime() - start
-	}
-	for _, part := range []struct {
-		name  string
-		times [2]time.Duration
-	}{{"the epochs alone", learning}, {"the whole run", whole}} {
-		one, ten := part.times[0].Seconds(), part.times[1].Seconds()
-		fmt.Printf("%-10s ten epochs take %.2f times one  (%.2f against %.2f s, %s)\n", name, ten/one, ten, one, part.name)
-	}
+	marks := []time.Duration{cpuTime()}
+	must(fit.Train(ctx, rt, model, source, fit.Config{
+		Train: []string{"head"}, Data: options, Epochs: fit.Epochs{Count: 10, ValidationSplit: 0.2},
+		Observe: func(event fit.Event) {
+			switch event.(type) {
+			case fit.Started, fit.EpochEnded:
+				marks = append(marks, cpuTime())
+			}
+		},
+	}))
+	start, one, ten := (marks[1] - marks[0]).Seconds(), (marks[2] - marks[1]).Seconds(), (marks[len(marks)-1] - marks[1]).Seconds()
+	fmt.Printf("%-10s ten epochs take %.2f times one  (%.2f against %.2f s, after %.2f s to start)\n", name, ten/one, ten, one, start)
 }

@@ -10,9 +10,8 @@ from torch import nn
 
 
 def export(path: str) -> None:
-    example = (torch.zeros(2, 3, 224, 224),)
-    model = torchvision.models.resnet18().eval()
-    torch.onnx.export(model, example, path, input_names=["input"], dynamic_axes={"input": {0: "batch"}}, dynamo=False)
+    model, example = torchvision.models.resnet18().eval(), (torch.zeros(2, 3, 224, 224),)
+    torch.onnx.export(model, example, path, dynamic_shapes=({0: "batch"},), external_data=False, verbose=False)
 
 
 def epoch(folder: str, classes: str) -> None:
