@@ -138,12 +138,12 @@ func (w *walk) gradientOf(v *ir.Value) *ir.Value {
 	if len(terms) == 0 {
 		return nil
 	}
-	sum := terms[0]
+	sum := gradientLike(terms[0], v)
 	for _, term := range terms[1:] {
-		sum = sum.Add(term)
+		sum = gradientLike(sum.Add(term), v)
 	}
 	w.terms[v] = []*ir.Value{sum}
-	return gradientLike(sum, v)
+	return sum
 }
 
 func (w *walk) addRows(table *ir.Value, rows Rows) bool {
