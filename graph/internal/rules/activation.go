@@ -43,12 +43,12 @@ var activations = autodiff.Table{
 		return gate.Add(x.Mul(softplusSlope(x, soft)).Mul(one().Sub(gate.Square())))
 	}),
 	"Swish": fusing(fuseSigmoidUnit, gradient(func(c *call) *ir.Value { return swish(c, c.Float("alpha", 1)) })),
-	"Gelu": fusing(fuseSigmoidUnit, gradient(func(c *call) *ir.Value {
+	"Gelu": {Fuse: fuseSigmoidUnit, Frozen: frozenGelu, Gradient: func(c *call) []*ir.Value {
 		if c.Text("approximate", "none") == "tanh" {
-			return c.DY.Mul(tanhGeluSlope(c.X))
+			return list(c.DY.Mul(tanhGeluSlope(c.X)))
 		}
-		return gelu(c)
-	})),
+		return list(gelu(c))
+	}},
 
 	"Softmax": noted("A row that is all -inf has zero gradient if the model replaces its NaNs.", gradient(softmax)),
 	"LogSoftmax": gradient(func(c *call) *ir.Value {

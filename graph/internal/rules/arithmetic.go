@@ -18,7 +18,7 @@ var arithmetic = autodiff.Table{
 	},
 	"Sub": broadcasting(func(c *call) []*ir.Value { return list(c.DY, c.DY.Neg()) }),
 	"Mul": {
-		Lower: fuseActivation, Fuse: fuseMul, Broadcasts: true,
+		Lower: fuseActivation, Fuse: fuseMul, Frozen: frozenGelu, Broadcasts: true,
 		Gradient: func(c *call) []*ir.Value { return list(c.DY.Mul(c.In(1)), c.DY.Mul(c.X)) },
 	},
 	"Div": broadcasting(func(c *call) []*ir.Value {

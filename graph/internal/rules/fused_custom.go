@@ -80,3 +80,19 @@ func rmsNormFrom(product *ir.Node) (x, scale *ir.Value, epsilon float64) {
 	}
 	return nil, nil, 0
 }
+
+// frozenGelu serves the exact Gelu, as a node or spelt out.
+func frozenGelu(c *call) []*ir.Value {
+	gelu := c.Node
+	if c.Op == "Mul" {
+		fused := fuseGelu(c)
+		if fused == nil {
+			return nil
+		}
+		gelu = fused[0].Producer
+	}
+	if !custom.Serves(c) || gelu.Text("approximate", "none") != "none" {
+		return nil
+	}
+	return list(custom.GeluAlone(gelu.In(0)))
+}

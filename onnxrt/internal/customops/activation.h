@@ -33,7 +33,7 @@ static void clamp_grad_rows(const void *job, int64_t start, int64_t end, float *
 // ClampGrad(dy, y; low, high) -> dx
 static void clamp_grad(call *c, const attributes *a) { run_activation(c, a, false, clamp_grad_rows); }
 
-// gelu_values writes x times the normal distribution, and its slope. y may be x. The distribution's
+// gelu_values writes x times the normal distribution, and its slope. y may be x or the slope. The distribution's
 // tail is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8.
 static void gelu_values(float *y, float *slope, const float *from, int64_t size) {
   const float coefficients[] = {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f};
@@ -44,8 +44,8 @@ static void gelu_values(float *y, float *slope, const float *from, int64_t size)
     vec t = 1.0f / mul_add((vec)((mask)x & INT32_MAX), splat(0.2316419f), splat(1));
     UNROLLED for (int k = 0; k < 4; k++) series = mul_add(series, t, splat(coefficients[k]));
     vec tail = series * t * density, below = choose(negative, tail, 1.0f - tail);
-    store(y + i, x * below, n);
     store(slope + i, mul_add(x, density, below), n);
+    store(y + i, x * below, n);
   }
 }
 
@@ -54,10 +54,16 @@ static void gelu_rows(const void *job, int64_t start, int64_t end, float *unused
   gelu_values(t[1].data + start, t[2].data + start, t[0].data + start, end - start);
 }
 
-// Gelu(x) -> y, and its slope
+// slope_for returns where the slope goes. If it is dropped, its output is empty, and y is written over it.
+static tensor slope_for(call *c, const attributes *a, tensor y) {
+  tensor slope = output_like(c, 1, a->drops_slope ? (tensor){.rank = 1} : y);
+  return a->drops_slope ? y : slope;
+}
+
+// Gelu(x; drops_slope) -> y, and its slope
 static void gelu(call *c, const attributes *a) {
-  tensor x = call_input(c, 0);
-  over_rows(c, x.size, 1, 0, gelu_rows, (tensor[]){x, output_like(c, 0, x), output_like(c, 1, x)});
+  tensor x = call_input(c, 0), y = output_like(c, 0, x);
+  over_rows(c, x.size, 1, 0, gelu_rows, (tensor[]){x, y, slope_for(c, a, y)});
 }
 
 typedef struct {

@@ -54,31 +54,30 @@ INLINE vec mask_at(head mask, int64_t row, int64_t i, int64_t n) {
   return mask.columns == 1 ? splat(*values) : load(values + i, n);
 }
 
-// apply_mask also hides the lanes after the last key, so that rows are whole vectors from here on.
-static void apply_mask(const query_block *b) {
-  const attention_job *j = b->job;
-  const head mask = j->mask.data ? block_of(&j->mask, b) : (head){0};
-  const int64_t keys = b->keys;
-  for (int64_t row = 0; row < b->rows; row++) {
-    float *scores = b->scores.data + row * b->scores.step;
-    EACH_VECTOR(i, n, mask.data ? keys : 0) {
-      vec term = mask_at(mask, row, i, n), score = load(scores + i, LANES);
-      store(scores + i, j->mask_replaces ? choose(term != 0.0f, term, score) : score + term, LANES);
-    }
-    int64_t seen = j->causal ? least(keys, b->first + row + 1) : keys;
-    EACH_VECTOR(i, n, round_up(keys, LANES) - seen) store(scores + seen + i, splat(-INFINITY), n);
+// mask_scores returns a row's largest score. It also hides the lanes after the last key, so that the
+// row is whole vectors from here on.
+INLINE float mask_scores(const query_block b, head mask, int64_t row, bool causal, bool replaces) {
+  static const float lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const int64_t seen = causal ? least(b.keys, b.first + row + 1) : b.keys;
+  float *scores = b.scores.data + row * b.scores.step;
+  vec peak = splat(-INFINITY);
+  EACH_VECTOR(i, n, b.keys) {
+    vec score = load(scores + i, LANES), term = mask.data ? mask_at(mask, row, i, n) : splat(0);
+    score = replaces ? choose(term != 0.0f, term, score) : score + term;
+    if (seen - i < LANES) score = choose(load(lanes, LANES) < (float)(seen - i), score, splat(-INFINITY));
+    store(scores + i, score, LANES);
+    peak = larger(peak, score);
   }
+  return max_lanes(peak);
 }
 
 // softmax makes each of its passes over all the rows, so that one row's sum does not hold up the next.
-static void softmax(head scores, bool zeroes_nan) {
+static void softmax(const query_block b) {
   const float negligible = -40; // a smaller weight adds nothing, and its gradient could be a slow denormal
+  const head scores = b.scores, mask = b.job->mask.data ? block_of(&b.job->mask, &b) : (head){0};
   float peaks[QUERY_BLOCK], shares[QUERY_BLOCK];
-  for (int64_t row = 0; row < scores.rows; row++) {
-    vec peak = splat(-INFINITY);
-    EACH_VECTOR(i, n, scores.columns) peak = larger(peak, load(scores.data + row * scores.step + i, LANES));
-    peaks[row] = max_lanes(peak);
-  }
+  for (int64_t row = 0; row < b.rows; row++)
+    peaks[row] = mask_scores(b, mask, row, b.job->causal, b.job->mask_replaces);
   for (int64_t row = 0; row < scores.rows; row++) {
     vec sum = splat(0);
     EACH_VECTOR(i, n, scores.columns) {
@@ -92,7 +91,7 @@ static void softmax(head scores, bool zeroes_nan) {
   for (int64_t row = 0; row < scores.rows; row++) {
     float *weights = scores.data + row * scores.step;
     EACH_VECTOR(i, n, scores.columns) store(weights + i, load(weights + i, LANES) * shares[row], LANES);
-    if (zeroes_nan && isnan(shares[row])) clear_values(weights, scores.columns);
+    if (b.job->zeroes_nan && isnan(shares[row])) clear_values(weights, scores.columns);
   }
 }
 
@@ -100,8 +99,7 @@ static void softmax(head scores, bool zeroes_nan) {
 static void weigh(const query_block *b, head queries, head turned_keys) {
   const attention_job *j = b->job;
   multiply_heads(b->scores, as_left(queries), turned_keys, j->scale, false, coming(&j->query, b), coming(&j->key, b));
-  apply_mask(b);
-  softmax(b->scores, j->zeroes_nan);
+  softmax(*b);
 }
 
 static void attention_task(const void *job, int64_t index, float *workspace) {

@@ -88,6 +88,18 @@ static void look_at_block(lookahead *l, const progress *at, int64_t share, int64
   look_at(l, (area){a.data + first * a.step, a.step, a.rows * (share + 1) / shares - first, a.columns});
 }
 
+// sum_down adds rows that are in the cache to the sums of their columns, or starts those.
+static void sum_down(float *sums, bool starts, const float *rows, int64_t step, int64_t count, int64_t columns) {
+  if (starts) clear_values(sums, columns);
+  for (int64_t row = 0; row < count; row += 4) {
+    EACH_VECTOR(i, n, columns) {
+      vec sum = splat(0);
+      UNROLLED for (int k = 0; k < 4; k++) sum += row + k < count ? load(rows + (row + k) * step + i, n) : splat(0);
+      add_to(sums + i, sum, n);
+    }
+  }
+}
+
 static void multiply_chunk(const progress *at, lookahead *next, float *workspace) {
   static const float zeros[PANEL];
   const product *p = &at->p;
@@ -98,6 +110,10 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
   const bool in_place = reads_right_in_place(p);
   if (at->row == at->result.row && !in_place) pack(panels, right, depth, columns);
   matrix left = left_chunk(p, r, space);
+  if (p->right_sums && r.row == 0)
+    sum_down(p->right_sums + column, at->first == 0, right.data, right.row_step, depth, columns);
+  if (p->left_sums && column == 0)
+    sum_down(p->left_sums + r.row, at->first == 0, left.data, left.column_step, depth, r.rows);
   int64_t tiles = ceil_div(r.rows, tile_rows(ceil_div(least(columns, PANEL), LANES))) * ceil_div(columns, PANEL);
   plan_lookahead(next, tiles * (depth / TURN));
   for (int64_t j = 0; j < columns; j += PANEL) {

@@ -170,6 +170,8 @@ static attributes read_attributes(ref api, ref info) {
       info, #name, a.name, &(size_t){sizeof a.name / sizeof *a.name}))
   SCALAR(KernelInfoGetAttribute_int64, transpose_left);
   SCALAR(KernelInfoGetAttribute_int64, transpose_right);
+  SCALAR(KernelInfoGetAttribute_int64, sums_left);
+  SCALAR(KernelInfoGetAttribute_int64, drops_slope);
   SCALAR(KernelInfoGetAttribute_int64, over_batch);
   SCALAR(KernelInfoGetAttribute_float, low);
   SCALAR(KernelInfoGetAttribute_float, high);

@@ -18,11 +18,11 @@ typedef struct {
 
 // The attributes of all the operators. Each reads those that it has.
 typedef struct {
-  int64_t transpose_left, transpose_right, over_batch;
+  int64_t transpose_left, transpose_right, sums_left, over_batch;
   // Axis i of a view is axis order[i] of its tensor. An order that is not given starts with -1.
   int64_t left_order[MAX_RANK], right_order[MAX_RANK], result_order[MAX_RANK];
   int64_t query_order[MAX_RANK], key_order[MAX_RANK], value_order[MAX_RANK];
-  int64_t group, packed, causal, mask_replaces, zeroes_nan, backward, centred;
+  int64_t group, packed, causal, mask_replaces, zeroes_nan, backward, centred, drops_slope;
   float epsilon, alpha, beta;
   int64_t kernel_shape[2], strides[2], dilations[2], pads[4];
   float low, high;

@@ -9,7 +9,8 @@ enum {
   CHUNK_ROWS = 192,   // the most rows of the left factor that are multiplied at a time
   CHUNK_SIZE = 6144,  // and about how many of its values
   TURNED_DEPTH = 128, // a block's depth where the left factor is transposed, as each step then reads another line
-  SHALLOW = 64,       // a depth at which a block can be wider, and so lie in longer runs
+  SMALL_RESULT = 1 << 16,
+  SHALLOW = 64, // a depth at which a block can be wider, and so lie in longer runs
 };
 
 // A product's tasks are a grid over its stack, the slices of its depth, its rows and its columns.
@@ -19,10 +20,18 @@ typedef struct {
   int workers;
 } product_plan;
 
+// has_few_rows holds where packing the right factor is much of the work. Its blocks are then small, so that
+// they stay in the cache beside the next one and the whole left factor.
+static bool has_few_rows(const product *p) {
+  return p->rows <= CHUNK_ROWS && p->columns > BLOCK_COLUMNS && !p->gather && !left_is_turned(p) &&
+         !reads_right_in_place(p);
+}
+
 // deepest_block lets a narrow block go deeper, so that the left factor is read in longer runs.
 static int64_t deepest_block(const product *p) {
   if (reads_right_in_place(p)) return SHALLOW;
-  return left_is_turned(p) ? TURNED_DEPTH : BLOCK_DEPTH * most(1, least(3, BLOCK_COLUMNS / p->columns));
+  return left_is_turned(p) || has_few_rows(p) ? TURNED_DEPTH
+                                              : BLOCK_DEPTH * most(1, least(3, BLOCK_COLUMNS / p->columns));
 }
 
 // even_part is the size of the fewest equal parts, in whole units, that are no larger than a limit.
@@ -50,6 +59,7 @@ static progress start_task(const product_plan *plan, int64_t index) {
   at.block_depth = even_part(depth, deepest_block(p), LINE);
   at.chunk_rows = even_part(at.result.rows,
                             least(CHUNK_ROWS, round_up(ceil_div(CHUNK_SIZE, at.block_depth), STRIP_ROWS)), STRIP_ROWS);
+  if (has_few_rows(p)) at.chunk_rows = at.result.rows;
   return at;
 }
 
@@ -69,6 +79,7 @@ static void product_task(const void *job, int64_t index, float *workspace) {
 static void cut_result(product_plan *plan) {
   const product *p = &plan->whole;
   int64_t widest = least(p->depth, deepest_block(p)) <= SHALLOW ? 3 * BLOCK_COLUMNS : BLOCK_COLUMNS;
+  if (has_few_rows(p) && p->depth > SHALLOW) widest = 2 * BLOCK_COLUMNS / 3;
   for (int64_t across = ceil_div(p->columns, widest), down = 1;;) {
     plan->part_columns = round_up(ceil_div(p->columns, across), PANEL);
     plan->column_parts = ceil_div(p->columns, plan->part_columns);
@@ -101,7 +112,7 @@ static void multiply(call *c, product p) {
     return;
   }
   // A small result of a long sum, as a convolution's weight gradient is, can be shared only along that sum.
-  bool sliced = !p.offsets && !p.finish && size <= 1 << 16;
+  bool sliced = !p.offsets && !p.finish && size <= SMALL_RESULT;
   product_plan plan = {p, .slice_depth = sliced ? most(4 * BLOCK_DEPTH, ceil_div(p.depth, 32)) : p.depth};
   plan.slices = ceil_div(p.depth, plan.slice_depth);
   if (plan.slices > 1) plan.whole.result = call_scratch(c, plan.slices * size, sizeof(float));

@@ -18,6 +18,7 @@ static const operator_entry operators[] = {
     {"LinearAdd", "ffof", 1, linear_add},
     {"LinearMul", "ffof", 1, linear_mul},
     {"LinearGelu", "ffo", 2, linear_gelu},
+    {"LinearSums", "ff", 2, linear_sums},
     {"MatMul", "ffo", 1, matmul},
     {"QuantizedLinear", "fbfo", 1, quantized_linear},
     {"ColumnSum", "f", 1, column_sum},

@@ -31,6 +31,10 @@ typedef struct {
   finish_function *finish;
   float *companion; // which lies as the result does
 
+  // These may receive the sum of either factor's values along the depth, which is a bias's gradient. The left
+  // factor must be turned and the right one not, and the result must be larger than SMALL_RESULT.
+  float *left_sums, *right_sums;
+
   // A stack of products has three offsets for each: into the two factors and the result.
   int64_t count;
   const int64_t *offsets;

@@ -76,10 +76,13 @@ static void column_sum_rows(const void *job, int64_t start, int64_t end, float *
   }
 }
 
+static void sum_columns(call *c, tensor x, float *sums) {
+  row_pass pass = over_rows(c, rows_of(x), width_of(x), width_of(x), column_sum_rows, &x);
+  add_slices(&pass, 0, width_of(x), sums);
+}
+
 // ColumnSum(x) -> the sum of its rows
 static void column_sum(call *c, const attributes *a) {
   tensor x = call_input(c, 0);
-  int64_t width = width_of(x);
-  row_pass pass = over_rows(c, rows_of(x), width, width, column_sum_rows, &x);
-  add_slices(&pass, 0, width, call_output(c, 0, 1, &width).data);
+  sum_columns(c, x, call_output(c, 0, 1, (int64_t[]){width_of(x)}).data);
 }

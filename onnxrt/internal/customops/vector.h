@@ -48,9 +48,12 @@ INLINE vec only(mask where, vec v) { return (vec)((mask)v & where); }
 INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 
 INLINE float max_lanes(vec v) {
-  float largest = v[0];
-  UNROLLED for (int i = 1; i < LANES; i++) largest = v[i] > largest ? v[i] : largest;
-  return largest;
+  UNROLLED for (int left = LANES; left > 1; left /= 2) {
+    vec first, second; // the two halves, with each lane twice
+    interleave(v, v, &first, &second);
+    v = larger(first, second);
+  }
+  return v[0];
 }
 
 // exp_negative is for x <= 0. It gives 0 rather than a denormal, which would slow all that follows.

@@ -94,6 +94,9 @@ func Gelu(x *ir.Value) (y, slope *ir.Value) {
 	return node.Out(0).Like(x), node.Out(1).Like(x)
 }
 
+// GeluAlone is Gelu without the slope.
+func GeluAlone(x *ir.Value) *ir.Value { return newNode("Gelu", x).With("drops_slope", 1).Outs(2)[0] }
+
 // SoftmaxGrad is the gradient of a Softmax along the last axis.
 func SoftmaxGrad(dy, y *ir.Value) *ir.Value { return newNode("SoftmaxGrad", dy, y).Out(0) }
 

@@ -80,6 +80,8 @@ func TestMisfitsAreErrors(t *testing.T) {
 		{custom.Linear(images, b.normal(3, 2), false, false), "inner sizes"},
 		{node("Linear", images, b.normal(2, 2), vector).Out(0), "size does not fit"},
 		{node("LinearAdd", images, b.normal(2, 2), nil, vector).Out(0), "shapes differ"},
+		{node("LinearSums", images, images).Outs(2)[0], "not a matrix"},
+		{node("LinearSums", b.normal(2, 2), b.normal(3, 2)).Outs(2)[0], "inner sizes"},
 		{custom.MatMul(images, images), "inner sizes"},
 		{custom.MatMul(vector, images), "not a stack"},
 		{custom.MatMul(images, b.normal(3, 2, 2)), "broadcast"},
@@ -129,10 +131,11 @@ func TestFrozenLayersUseTheOperators(t *testing.T) {
 	b := newBench(t, 0)
 	frozen := func(shape ...int) *ir.Value { return ir.Const(b.noise(shape...)) }
 	y := ir.Op("Conv", frozen(2, 3, 6, 6), frozen(4, 3, 3, 3), frozen(4))
-	y = y.MatMul(frozen(5, 4).Transpose(1, 0)).ReshapeTo(2, -1)
+	y = ir.Op("Gelu", y.MatMul(frozen(5, 4).Transpose(1, 0))).ReshapeTo(2, -1)
+	y = y.Mul(ir.Op("Erf", y.Div(ir.Float(math.Sqrt2))).Plus(1)).Scale(0.5)
 	y = ir.Op("Gemm", y, frozen(80, 7), frozen(7)).With("alpha", 0.5).With("beta", 2.0)
 	counts := ir.Ints(1, 2, 3, 4).ReshapeTo(2, 2)
-	if got := b.agrees(counts.MatMul(counts).Float().MatMul(y).Mul(b.normal(7)), "Conv")["onnxtrain.Linear"]; got < 2 {
-		t.Errorf("got %d custom products, want one for MatMul and one for Gemm", got)
+	if got := b.agrees(counts.MatMul(counts).Float().MatMul(y).Mul(b.normal(7)), "Conv", "LinearGelu", "Gelu")["onnxtrain.Linear"]; got < 1 {
+		t.Error("the Gemm is not a custom product")
 	}
 }

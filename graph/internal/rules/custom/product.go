@@ -27,7 +27,7 @@ func (s *simplifier) extendLinear(node *ir.Node) {
 		x, weight, bias, other := linear.In(0), linear.In(1), linear.In(2), node.Inputs[len(node.Inputs)-1-i]
 		switch operator := node.Operator(); {
 		case operator == domain+".Gelu":
-			s.replace(node, linear, "LinearGelu", x, weight, bias)
+			s.replace(node, linear, "LinearGelu", x, weight, bias).With("drops_slope", node.Int("drops_slope", 0))
 		case operator == "Add" && bias == nil && y.Known() && other.Rank() == 1 && other.SameDim(0, y, -1):
 			s.replace(node, linear, "Linear", x, weight, other)
 		case (operator == "Add" || operator == "Mul") && SameShape(y, other):
@@ -36,6 +36,36 @@ func (s *simplifier) extendLinear(node *ir.Node) {
 			continue
 		}
 		return
+	}
+}
+
+// sumWithinProducts has the product that gives a weight's gradient also add up dy, which is its bias's.
+// Only the sums that are outputs move, as no product can depend on those.
+func (s *simplifier) sumWithinProducts(g *ir.Graph) {
+	sums := map[*ir.Value]*ir.Value{}
+	for _, output := range g.Outputs {
+		sum := output.Value.From("ReduceSum")
+		if sum == nil || s.readers[sum.Out(0)] != 1 || sum.Int("keepdims", 1) != 0 {
+			continue
+		}
+		if axes, _ := sum.In(1).ConstInts(); len(axes) > 0 && slices.Equal(axes, ir.Span(0, sum.In(0).Rank()-1)) {
+			sums[sum.In(0).Source()] = sum.Out(0)
+		}
+	}
+	for _, node := range g.Nodes() {
+		if node.Operator() != domain+".Linear" || !node.Has("transpose_left") || node.Has("transpose_right") || node.In(2) != nil {
+			continue
+		}
+		for i, dy := range node.Inputs[:2] {
+			if flatten := dy.From("Flatten"); flatten != nil && flatten.Int("axis", 1) == flatten.In(0).Rank()-1 {
+				dy = flatten.In(0)
+			}
+			if sum := sums[dy.Source()]; sum != nil {
+				sum.Become(s.replace(node, node, "LinearSums", node.Inputs[:2]...).With("sums_left", 1-i).Out(1))
+				delete(sums, dy.Source())
+				break
+			}
+		}
 	}
 }
 

@@ -123,3 +123,23 @@ func TestFewRowsGoThroughAFeedForwardBlock(t *testing.T) {
 	x := b.normal(2, 9, 20)
 	b.agrees(layer(ir.Op("Gelu", layer(x, 20, 50)), 50, 20).Add(x), "LinearGelu", "LinearAdd", "LinearMul")
 }
+
+func TestThinAndShortProducts(t *testing.T) {
+	rounds(t, 8, func(b *bench) {
+		rank, rows, width := b.between(1, 8), b.pick(65, 128, 150), b.pick(130, 401)
+		x, weight := b.normal(rows, width), b.normal(width, 403)
+		b.agrees(x.MatMul(weight).Add(x.MatMul(b.normal(width, rank)).MatMul(b.normal(rank, 403))), "Linear")
+	})
+}
+
+func TestBiasesAreSummedWithinProducts(t *testing.T) {
+	rounds(t, 8, func(b *bench) {
+		inputs, outputs := b.pick(5, 170, 401), b.pick(390, 517)
+		weight := b.normal(inputs, outputs)
+		if b.pick(0, 1) == 1 {
+			weight = b.normal(outputs, inputs).Transpose(1, 0)
+		}
+		x := b.normal([]int{2, b.pick(1, 70, 139), inputs}[b.between(0, 1):]...)
+		b.lacks(b.agrees(x.MatMul(weight).Add(b.normal(outputs)), "LinearSums"), "ReduceSum")
+	})
+}

@@ -21,6 +21,7 @@ func Simplify(g *ir.Graph) {
 		s.extendLinear(node)
 		s.extendAttention(node)
 	}
+	s.sumWithinProducts(g)
 }
 
 type simplifier struct {
