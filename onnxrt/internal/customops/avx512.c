@@ -18,15 +18,21 @@ enum {
   PANEL_VECTORS = 4, // 6 rows of them fill 24 of the 32 registers
   BLOCK_DEPTH = 384, // a block of a product's right factor takes half of a 1 MB cache
   BLOCK_COLUMNS = 384,
+  ROWS_AHEAD = 0,
 };
 
 static inline vec splat(float x) { return _mm512_set1_ps(x); }
 static inline vec mul_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 static inline float sum_lanes(vec v) { return _mm512_reduce_add_ps(v); }
+
+static inline vec add_scaled(vec sum, vec v, float factor) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(splat(factor)), "v"(v));
+  return sum;
+}
+
 static inline vec load_first(const float *p, int n) { return _mm512_maskz_loadu_ps((1 << n) - 1, p); }
 static inline void store_first(float *p, vec v, int n) { _mm512_mask_storeu_ps(p, (1 << n) - 1, v); }
 
-// interleave takes lanes from a and b in turn.
 static inline void interleave(vec a, vec b, vec *first, vec *second) {
   *first = _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b);
   *second =

@@ -1,8 +1,9 @@
-//go:build unix && amd64 && !purego
+//go:build ((unix && amd64) || (linux && arm64)) && !purego
 
 package customops
 
-// #cgo CFLAGS: -O2 -fno-fast-math
+// // Debugging information would add a third to the time that the kernels take to compile.
+// #cgo CFLAGS: -O2 -g0 -fno-fast-math
 // #cgo LDFLAGS: -lm
 // #include "host.h"
 import "C"
@@ -10,8 +11,6 @@ import "C"
 import (
 	"sync"
 	"unsafe"
-
-	"golang.org/x/sys/cpu"
 )
 
 // domains holds the operators for each number of threads. Sessions refer to them, so they are never freed.
@@ -23,13 +22,8 @@ var domains = struct {
 // Add puts the operators into an OrtSessionOptions, if the processor can run them. It takes the
 // OrtApi, and returns an OrtStatus.
 func Add(api, options unsafe.Pointer, threads int) unsafe.Pointer {
-	var table *C.operator_entry
-	switch {
-	case cpu.X86.HasAVX512F:
-		table = C.onnxtrain_avx512_operators()
-	case cpu.X86.HasAVX2 && cpu.X86.HasFMA:
-		table = C.onnxtrain_avx2_operators()
-	default:
+	table := operators()
+	if table == nil {
 		return nil
 	}
 	domains.Lock()

@@ -55,6 +55,7 @@ void call_tasks(call *c, int workers, int64_t count, int64_t workspace_size, tas
 // The tables end with an entry that has no name.
 const operator_entry *onnxtrain_avx2_operators(void);
 const operator_entry *onnxtrain_avx512_operators(void);
+const operator_entry *onnxtrain_neon_operators(void);
 
 // These take the OrtApi, and return an OrtStatus.
 void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, void **domain);

@@ -27,12 +27,6 @@ typedef struct {
   lookahead *lookahead;
 } tile;
 
-// Left to itself, the compiler moves a tile's sums from register to register.
-INLINE vec mul_add_in_place(vec a, vec b, vec sum) {
-  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-
 // OPAQUE hides where a value came from, or the compiler would keep more pointers than it has registers.
 #define OPAQUE(variable) __asm__("" : "+r"(variable))
 
@@ -44,18 +38,24 @@ typedef struct {
   int64_t left_step, right_step; // in bytes between rows or steps, whichever are apart, and in floats
 } cursor;
 
+INLINE float left_value(const cursor *at, const int row, const int step, const bool turned) {
+  const float *left = (const float *)(turned ? at->left[0] : at->left[row / 3] + row % 3 * at->left_step);
+  return left[turned ? row : step];
+}
+
 INLINE void add_steps(vec sums[][PANEL_VECTORS], cursor *at, const int steps, const int rows, const int vectors,
                       const bool turned) {
   UNROLLED for (int k = 0; k < steps; k++) {
-    vec factors[PANEL_VECTORS];
-    UNROLLED for (int j = 0; j < vectors; j++) factors[j] = load(at->right + j * LANES, LANES);
+    vec right[PANEL_VECTORS];
+    float left[MAX_TILE_ROWS];
+    UNROLLED for (int i = 0; i < least(ROWS_AHEAD, rows); i++) left[i] = left_value(at, i, k, turned);
+    UNROLLED for (int j = 0; j < vectors; j++) right[j] = load(at->right + j * LANES, LANES);
     UNROLLED for (int i = 0; i < rows; i++) {
-      const float *left = (const float *)(turned ? at->left[0] : at->left[i / 3] + i % 3 * at->left_step);
-      vec factor = splat(left[turned ? i : k]);
+      if (i + ROWS_AHEAD < rows) left[i + ROWS_AHEAD] = left_value(at, i + ROWS_AHEAD, k, turned);
       if (vectors == 1) {
-        sums[i][0] = mul_add(factor, factors[0], sums[i][0]);
+        sums[i][0] = mul_add(splat(left[i]), right[0], sums[i][0]);
       } else {
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = mul_add_in_place(factor, factors[j], sums[i][j]);
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_scaled(sums[i][j], right[j], left[i]);
       }
     }
     at->right += at->right_step;

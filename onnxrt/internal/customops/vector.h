@@ -1,4 +1,12 @@
-// Functions of vectors that are the same for every instruction set.
+// The vector layer. Kernels use only what is here, and the compiler's operators on vectors.
+//
+// Each instruction set's file defines vec, its LANES, the sizes of a product's blocks, and:
+//   splat(x)                        x in every lane
+//   mul_add(a, b, c)                a * b + c, rounded once
+//   add_scaled(sum, v, factor)      sum + v * factor, in assembly, or compilers move a tile's sums between registers
+//   sum_lanes(v)                    the sum of the lanes
+//   load_first, store_first         load and store, for fewer than LANES values
+//   interleave(a, b, first, second) lanes from a and b in turn
 #pragma once
 
 #define INLINE static inline __attribute__((always_inline))

@@ -1,0 +1,44 @@
+//go:build linux && arm64 && !purego
+
+#include <arm_neon.h>
+#include <math.h>
+#include <string.h>
+
+#include "host.h"
+
+typedef float vec __attribute__((vector_size(16)));
+enum {
+  LANES = 4,
+  PANEL_VECTORS = 4, // 6 rows of them fill 24 of the 32 registers
+  BLOCK_DEPTH = 256, // a panel takes half of a 32 KB cache, and a block a core's share of 512 KB
+  BLOCK_COLUMNS = 128,
+  ROWS_AHEAD = 3, // small cores run in order, so a tile loads its left factor before it is needed
+};
+
+static inline vec splat(float x) { return vdupq_n_f32(x); }
+static inline vec mul_add(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+static inline float sum_lanes(vec v) { return vaddvq_f32(v); }
+
+static inline vec add_scaled(vec sum, vec v, float factor) {
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(v), "w"(factor));
+  return sum;
+}
+
+static inline vec load_first(const float *p, int n) {
+  return (vec){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0};
+}
+
+static inline void store_first(float *p, vec v, int n) {
+  if (n > 0) p[0] = v[0];
+  if (n > 1) p[1] = v[1];
+  if (n > 2) p[2] = v[2];
+}
+
+static inline void interleave(vec a, vec b, vec *first, vec *second) {
+  *first = vzip1q_f32(a, b);
+  *second = vzip2q_f32(a, b);
+}
+
+#include "operators.h"
+
+const operator_entry *onnxtrain_neon_operators(void) { return operators; }
