@@ -6,14 +6,15 @@
 typedef struct {
   const float *dy, *forward;
   float *dx;
-  int64_t width;
+  int64_t size, width;
   float low, high;
 } activation_job;
 
 static void run_activation(call *c, const attributes *a, bool by_rows, row_function *function) {
   tensor dy = call_input(c, 0);
   int64_t width = by_rows ? width_of(dy) : 1;
-  activation_job job = {dy.data, input_like(c, 1, dy).data, output_like(c, 0, dy).data, width, a->low, a->high};
+  activation_job job = {dy.data, input_like(c, 1, dy).data, output_like(c, 0, dy).data, dy.size, width, a->low,
+                        a->high};
   over_rows(c, by_rows ? rows_of(dy) : dy.size, width, 0, function, &job);
 }
 
@@ -24,9 +25,10 @@ INLINE mask unclamped(vec y, float low, float high) {
 
 static void clamp_grad_rows(const void *job, int64_t start, int64_t end, float *unused) {
   const activation_job j = *(const activation_job *)job;
+  const bool streams = streaming_pays(j.dx, j.size, j.size);
   EACH_VECTOR(i, n, end - start) {
     mask passes = unclamped(load(j.forward + start + i, n), j.low, j.high);
-    store(j.dx + start + i, only(passes, load(j.dy + start + i, n)), n);
+    put(j.dx + start + i, only(passes, load(j.dy + start + i, n)), n, streams);
   }
 }
 

@@ -38,6 +38,7 @@ static inline __m256i first_lanes(int n) {
   return _mm256_cmpgt_epi32(_mm256_set1_epi32(n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 static inline vec load_first(const float *p, int n) { return _mm256_maskload_ps(p, first_lanes(n)); }
+static inline void stream(float *p, vec v) { _mm256_stream_ps(p, v); }
 static inline void store_first(float *p, vec v, int n) { _mm256_maskstore_ps(p, first_lanes(n), v); }
 
 static inline void interleave(vec a, vec b, vec *first, vec *second) {

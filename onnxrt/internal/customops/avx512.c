@@ -31,6 +31,7 @@ static inline vec add_scaled(vec sum, vec v, float factor) {
 }
 
 static inline vec load_first(const float *p, int n) { return _mm512_maskz_loadu_ps((1 << n) - 1, p); }
+static inline void stream(float *p, vec v) { _mm512_stream_ps(p, v); }
 static inline void store_first(float *p, vec v, int n) { _mm512_mask_storeu_ps(p, (1 << n) - 1, v); }
 
 static inline void interleave(vec a, vec b, vec *first, vec *second) {

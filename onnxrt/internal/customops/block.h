@@ -77,7 +77,7 @@ static void look_at_chunk(lookahead *l, const progress *at) {
   region left = left_region(at);
   region result = {left.row, at->result.column, left.rows, at->result.columns};
   if (at->p.finish && in_last_block(at)) look_at(l, area_of((matrix){at->p.companion, at->p.result_step, 1}, result));
-  look_at(l, area_of((matrix){at->p.result, at->p.result_step, 1}, result));
+  if (!at->p.streams) look_at(l, area_of((matrix){at->p.result, at->p.result_step, 1}, result));
   if (!at->p.gather) look_at(l, area_of(at->p.left, left));
 }
 
@@ -128,6 +128,7 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
         .columns = least(PANEL, columns - j),
         .scale = p->scale,
         .lookahead = next,
+        .streams = p->streams,
     };
     if (p->accumulates || at->first > at->depth_start) {
       t.start = t.result;

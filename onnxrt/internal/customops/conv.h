@@ -8,42 +8,45 @@
 
 enum { MAX_PHASES = 16 };
 
-// gather_run writes the part, from first up to end, of a patch's columns that one row of its taps gives.
-INLINE void gather_run(const scan *s, const float *image_row, const int32_t *reads, int64_t first, int64_t end,
-                       float *to) {
-  int64_t channels = s->channels, taps = s->across.taps;
-  if (!image_row) {
-    clear_values(to, end - first);
-  } else if (reads[0] >= 0 && reads[taps - 1] == reads[0] + taps - 1) {
-    copy_values(to, image_row + reads[0] * channels + first, end - first);
+// copy_pieces copies several pieces of one size. Without a source, it writes zeros.
+INLINE void copy_pieces(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t count, int64_t size) {
+  if (!from) {
+    for (int64_t p = 0; p < count; p++) clear_values(to + p * to_step, size);
+  } else if (size < LANES) {
+    for (int64_t p = 0; p < count; p++) store_first(to + p * to_step, load_first(from + p * from_step, size), size);
   } else {
-    for (int64_t k = 0; k < taps; k++) {
-      int64_t from = most(first, k * channels), size = least(end, (k + 1) * channels) - from;
-      if (reads[k] < 0) {
-        clear_values(to + from - first, size);
-      } else {
-        copy_values(to + from - first, image_row + (reads[k] - k) * channels + from, size);
-      }
+    for (int64_t p = 0; p < count; p++) copy_values(to + p * to_step, from + p * from_step, size);
+  }
+}
+
+// gather_alike writes the patches of positions that read alike. Taps that read neighbouring pixels are one piece.
+INLINE void gather_alike(const scan *s, int64_t line, int64_t position, region r, float *to, int64_t to_step) {
+  const int64_t channels = s->channels, taps = s->across.taps, run = taps * channels, end_column = r.column + r.columns;
+  const int64_t top = line / s->down.positions * s->down.image_size;
+  const int32_t *rows = s->down.reads + line % s->down.positions * s->down.taps;
+  const int32_t *reads = s->across.reads + position * taps;
+  for (int64_t i = r.column / run; i * run < end_column; i++) {
+    for (int64_t k = 0, next = 1; k < taps; k = next++) {
+      while (next < taps && reads[k] >= 0 && reads[next] == reads[next - 1] + 1) next++;
+      int64_t start = i * run + k * channels, first = most(start, r.column);
+      int64_t size = least(i * run + next * channels, end_column) - first;
+      if (size <= 0) continue;
+      int64_t pixel = (top + rows[i]) * s->across.image_size + reads[k];
+      const float *from = rows[i] < 0 || reads[k] < 0 ? NULL : s->images + pixel * channels + first - start;
+      copy_pieces(to + first - r.column, to_step, from, s->across.shift * channels, r.rows, size);
     }
   }
 }
 
 static void gather_patches(const void *source, region r, float *to, int64_t to_step) {
   const scan s = *(const scan *)source;
-  const int64_t run = s.across.taps * s.channels, first_run = r.column / run, end_column = r.column + r.columns;
-  for (int64_t row = r.row, count; row < r.row + r.rows; row += count, to += count * to_step) {
-    int64_t line = row / s.across.positions, position = row % s.across.positions;
-    int64_t top = line / s.down.positions * s.down.image_size;
-    const int32_t *image_rows = s.down.reads + line % s.down.positions * s.down.taps;
-    count = least(s.across.positions - position, r.row + r.rows - row);
-    for (int64_t k = first_run; k * run < end_column; k++) {
-      const float *image_row =
-          image_rows[k] < 0 ? NULL : s.images + (top + image_rows[k]) * s.across.image_size * s.channels;
-      int64_t first = most(r.column, k * run), end = least(end_column, (k + 1) * run);
-      for (int64_t p = 0; p < count; p++) {
-        gather_run(&s, image_row, s.across.reads + (position + p) * s.across.taps, first - k * run, end - k * run,
-                   to + p * to_step + first - r.column);
-      }
+  const int64_t end = r.row + r.rows;
+  for (int64_t line = r.row / s.across.positions; r.row < end; line++) {
+    for (int64_t position; r.row < end && (position = r.row - line * s.across.positions) < s.across.positions;) {
+      r.rows = least(s.across.repeats[position], end - r.row);
+      gather_alike(&s, line, position, r, to, to_step);
+      r.row += r.rows;
+      to += r.rows * to_step;
     }
   }
 }

@@ -7,7 +7,7 @@ typedef struct {
   scan scan;
   const float *weights; // [taps][channels]
   const float *bias, *dy;
-  float *result;
+  tensor result;
 } depthwise_job;
 
 static const float *weights_by_tap(call *c, window w, int64_t channels) {
@@ -16,22 +16,26 @@ static const float *weights_by_tap(call *c, window w, int64_t channels) {
   return weights;
 }
 
-INLINE void depthwise_pixel(const void *job, int64_t offset, const hit *hits, int count, float *unused) {
+INLINE void depthwise_group(const void *job, group g, const int pixels, float *unused) {
   const depthwise_job *j = job;
   const int64_t channels = j->scan.channels;
+  const bool streams = is_streamed(j->result);
   EACH_VECTOR(i, n, channels) {
-    vec sum = j->bias ? load(j->bias + i, n) : splat(0);
-    for (int h = 0; h < count; h++) {
-      sum =
-          mul_add(load(j->scan.images + hits[h].offset + i, n), load(j->weights + hits[h].tap * channels + i, n), sum);
+    vec sums[GROUP];
+    UNROLLED for (int p = 0; p < pixels; p++) sums[p] = j->bias ? load(j->bias + i, n) : splat(0);
+    for (int h = 0; h < g.hit_count; h++) {
+      vec weight = load(j->weights + g.hits[h].tap * channels + i, n);
+      UNROLLED for (int p = 0; p < pixels; p++) {
+        sums[p] = mul_add(load(j->scan.images + read_at(g, h, p) + i, n), weight, sums[p]);
+      }
     }
-    store(j->result + offset + i, sum, n);
+    UNROLLED for (int p = 0; p < pixels; p++) put(j->result.data + output_at(g, p) + i, sums[p], n, streams);
   }
 }
 
 static void depthwise_lines(const void *job, int64_t start, int64_t end, float *unused) {
   const depthwise_job j = *(const depthwise_job *)job;
-  each_pixel(&j.scan, start, end, depthwise_pixel, &j, NULL);
+  each_group(&j.scan, start, end, depthwise_group, &j, NULL);
 }
 
 // Depthwise(x, weights, bias; window) -> y
@@ -43,7 +47,7 @@ static void depthwise(call *c, const attributes *a) {
       forward_scan(c, w, x),
       weights_by_tap(c, w, channels),
       input_of_size(c, 2, channels),
-      .result = output_results(c, 0, w, channels).data,
+      .result = output_results(c, 0, w, channels),
   };
   over_lines(c, w, &j.scan, 0, depthwise_lines, &j);
 }
@@ -53,24 +57,29 @@ static void depthwise_source_grad(call *c, const attributes *a) {
   tensor dy = input_images(c, 0);
   window w = window_behind(c, a, dy, 2);
   depthwise_job j = {backward_scan(c, w, dy), weights_by_tap(c, w, dy.dims[3]),
-                     .result = output_source(c, w, dy.dims[3]).data};
+                     .result = output_source(c, w, dy.dims[3])};
   over_lines(c, w, &j.scan, 0, depthwise_lines, &j);
 }
 
-INLINE void depthwise_weight_pixel(const void *job, int64_t offset, const hit *hits, int count, float *sums) {
+INLINE void depthwise_weight_group(const void *job, group g, const int pixels, float *sums) {
   const depthwise_job *j = job;
   const int64_t channels = j->scan.channels;
   EACH_VECTOR(i, n, channels) {
-    vec dy = load(j->dy + offset + i, n);
-    for (int h = 0; h < count; h++) {
-      add_to(sums + hits[h].tap * channels + i, dy * load(j->scan.images + hits[h].offset + i, n), n);
+    vec dy[GROUP];
+    UNROLLED for (int p = 0; p < pixels; p++) dy[p] = load(j->dy + output_at(g, p) + i, n);
+    for (int h = 0; h < g.hit_count; h++) {
+      float *at = sums + g.hits[h].tap * channels + i;
+      vec sum = load(at, n);
+      UNROLLED for (int p = 0; p < pixels; p++) sum =
+          mul_add(dy[p], load(j->scan.images + read_at(g, h, p) + i, n), sum);
+      store(at, sum, n);
     }
   }
 }
 
 static void depthwise_weight_lines(const void *job, int64_t start, int64_t end, float *sums) {
   const depthwise_job j = *(const depthwise_job *)job;
-  each_pixel(&j.scan, start, end, depthwise_weight_pixel, &j, sums);
+  each_group(&j.scan, start, end, depthwise_weight_group, &j, sums);
 }
 
 // DepthwiseWeightGrad(dy, x; window) -> dWeights

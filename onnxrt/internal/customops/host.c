@@ -115,7 +115,8 @@ typedef struct {
   atomic_llong next;
 } queue;
 
-// drain takes tasks until none is left, so a thread that starts late just does less.
+// drain takes tasks until none is left, so a thread that starts late just does less. Taking one is a
+// locked instruction, which also completes the streamed stores of the last.
 static void drain(void *shared, size_t worker) {
   queue *q = shared;
   float *workspace = q->workspaces ? q->workspaces + worker * q->workspace_size : NULL;

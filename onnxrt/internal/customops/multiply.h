@@ -104,6 +104,14 @@ static void multiply_nothing(product p) {
   finish_region(&p, (region){0, 0, p.rows, p.columns});
 }
 
+// result_streams holds for a large result that is written once, with too little arithmetic to hide fetching it.
+static bool result_streams(const product *p) {
+  int64_t steps = p->columns | p->result_step;
+  for (int64_t i = 0; p->offsets && i < p->count; i++) steps |= p->offsets[3 * i + 2];
+  return p->depth <= SHALLOW && !p->accumulates && !p->finish &&
+         streaming_pays(p->result, p->count * p->rows * p->columns, steps);
+}
+
 static void multiply(call *c, product p) {
   int64_t size = p.rows * p.columns;
   if (p.count * size == 0) return;
@@ -111,6 +119,7 @@ static void multiply(call *c, product p) {
     for (int64_t i = 0; i < p.count; i++) multiply_nothing(p.offsets ? member_of(p, i) : p);
     return;
   }
+  p.streams = result_streams(&p);
   // A small result of a long sum, as a convolution's weight gradient is, can be shared only along that sum.
   bool sliced = !p.offsets && !p.finish && size <= SMALL_RESULT;
   product_plan plan = {p, .slice_depth = sliced ? most(4 * BLOCK_DEPTH, ceil_div(p.depth, 32)) : p.depth};

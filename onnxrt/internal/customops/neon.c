@@ -34,6 +34,9 @@ static inline void store_first(float *p, vec v, int n) {
   if (n > 2) p[2] = v[2];
 }
 
+// These cores notice by themselves when whole lines are being written.
+static inline void stream(float *p, vec v) { vst1q_f32(p, v); }
+
 static inline void interleave(vec a, vec b, vec *first, vec *second) {
   *first = vzip1q_f32(a, b);
   *second = vzip2q_f32(a, b);

@@ -10,8 +10,9 @@ static void moments_rows(const void *job, int64_t start, int64_t end, float *sum
   const int64_t width = width_of(x);
   float *means = sums, *squares = sums + width;
   const float *origin = x.data + start * width; // the means count from the slice's first row
-  for (int64_t row = start; row < end; row++) {
-    vec share = splat(1.0f / (row - start + 1));
+  for (int64_t k = 0; k < end - start; k++) {
+    const int64_t row = start + in_strands(k, end - start);
+    const vec share = splat(1.0f / (k + 1));
     EACH_VECTOR(i, n, width) {
       vec value = load(x.data + row * width + i, n) - load(origin + i, n), step = value - load(means + i, n);
       vec mean = mul_add(step, share, load(means + i, n));
@@ -50,6 +51,7 @@ typedef struct {
   float *slope, *offset; // of the gradient that reaches x through the batch's moments
   int64_t width;
   float low, high;
+  bool streams;
 } batch_norm_job;
 
 static batch_norm_job read_batch_norm(call *c, const attributes *a, tensor x) {
@@ -65,6 +67,7 @@ static batch_norm_job read_batch_norm(call *c, const attributes *a, tensor x) {
       .low = a->low,
       .high = a->high,
   };
+  j.streams = streaming_pays(j.result, x.size, width);
   const float *scale = input_of_size(c, 3, width);
   for (int64_t i = 0; i < width; i++) j.gain[i] = scale[i] * j.inverse[i];
   return j;
@@ -85,10 +88,11 @@ INLINE vec passed_dy(const batch_norm_job *j, int64_t at, int64_t i, int64_t n) 
 
 static void batch_norm_rows(const void *job, int64_t start, int64_t end, float *unused) {
   const batch_norm_job j = *(const batch_norm_job *)job;
-  for (int64_t at = start * j.width; at < end * j.width; at += j.width) {
+  for (int64_t k = 0; k < end - start; k++) {
+    const int64_t at = (start + in_strands(k, end - start)) * j.width;
     EACH_VECTOR(i, n, j.width) {
       vec y = normalized(&j, at, i, n);
-      store(j.result + at + i, choose(y < j.low, splat(j.low), choose(y > j.high, splat(j.high), y)), n);
+      put(j.result + at + i, choose(y < j.low, splat(j.low), choose(y > j.high, splat(j.high), y)), n, j.streams);
     }
   }
 }
@@ -102,7 +106,8 @@ static void batch_norm(call *c, const attributes *a) {
 
 static void batch_norm_sum_rows(const void *job, int64_t start, int64_t end, float *sums) {
   const batch_norm_job j = *(const batch_norm_job *)job;
-  for (int64_t at = start * j.width; at < end * j.width; at += j.width) {
+  for (int64_t k = 0; k < end - start; k++) {
+    const int64_t at = (start + in_strands(k, end - start)) * j.width;
     EACH_VECTOR(i, n, j.width) {
       vec dy = passed_dy(&j, at, i, n);
       add_to(sums + i, dy * centred(&j, at, i, n), n);
@@ -113,10 +118,11 @@ static void batch_norm_sum_rows(const void *job, int64_t start, int64_t end, flo
 
 static void batch_norm_grad_rows(const void *job, int64_t start, int64_t end, float *unused) {
   const batch_norm_job j = *(const batch_norm_job *)job;
-  for (int64_t at = start * j.width; at < end * j.width; at += j.width) {
+  for (int64_t k = 0; k < end - start; k++) {
+    const int64_t at = (start + in_strands(k, end - start)) * j.width;
     EACH_VECTOR(i, n, j.width) {
       vec through_moments = mul_add(centred(&j, at, i, n), load(j.slope + i, n), load(j.offset + i, n));
-      store(j.result + at + i, (passed_dy(&j, at, i, n) - through_moments) * load(j.gain + i, n), n);
+      put(j.result + at + i, (passed_dy(&j, at, i, n) - through_moments) * load(j.gain + i, n), n, j.streams);
     }
   }
 }

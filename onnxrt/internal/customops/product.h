@@ -38,6 +38,8 @@ typedef struct {
   // A stack of products has three offsets for each: into the two factors and the result.
   int64_t count;
   const int64_t *offsets;
+
+  bool streams; // multiply sets this
 } product;
 
 static product product_of(int64_t rows, int64_t depth, int64_t columns, matrix left, matrix right, float *result) {

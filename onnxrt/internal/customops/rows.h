@@ -11,6 +11,8 @@ static int64_t rows_of(tensor t) {
   return rows;
 }
 
+static bool is_streamed(tensor output) { return streaming_pays(output.data, output.size, width_of(output)); }
+
 static tensor output_like(call *c, int index, tensor t) { return call_output(c, index, t.rank, t.dims); }
 
 static tensor input_like(call *c, int index, tensor t) {
@@ -26,6 +28,10 @@ static const float *input_of_size(call *c, int index, int64_t size) {
   call_require(c, input.rank < 0 || input.size == size, "a parameter's size does not fit the data");
   return input.data;
 }
+
+// in_strands gives the kth of some rows, in an order that runs through them in four places at once. A core reads
+// several streams from memory faster than one.
+INLINE int64_t in_strands(int64_t k, int64_t rows) { return k < rows / 4 * 4 ? k % 4 * (rows / 4) + k / 4 : k; }
 
 // A row_function covers the rows from start up to end. Its sums are its own, and start at zero.
 typedef void row_function(const void *job, int64_t start, int64_t end, float *sums);

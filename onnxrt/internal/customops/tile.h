@@ -25,6 +25,7 @@ typedef struct {
   int64_t right_step, start_step, result_step, depth, columns;
   float scale;
   lookahead *lookahead;
+  bool streams;
 } tile;
 
 // OPAQUE hides where a value came from, or the compiler would keep more pointers than it has registers.
@@ -74,7 +75,8 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors, cons
   cursor at = {.right = t->right, .right_step = t->right_step};
   at.left_step = (turned ? t->left.column_step : t->left.row_step) * sizeof(float);
   UNROLLED for (int i = 0; i < rows; i += 3) at.left[i / 3] = (const char *)t->left.data + i * at.left_step;
-  if (t->depth < 2 * TURN) { // too short to look ahead, and bound by its stores
+  const bool streams = t->streams;
+  if (t->depth < 2 * TURN && !streams) { // too short to look ahead, and bound by its stores
     for (int i = rows; i < 2 * rows; i++) {
       UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
     }
@@ -94,7 +96,7 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors, cons
     OPAQUE(start);
     UNROLLED for (int j = 0; j < vectors; j++) {
       int64_t n = j < vectors - 1 ? LANES : last;
-      store(result + j * LANES, mul_add(sums[i][j], scale, load(start + j * LANES, n)), n);
+      put(result + j * LANES, mul_add(sums[i][j], scale, load(start + j * LANES, n)), n, streams);
     }
   }
 }

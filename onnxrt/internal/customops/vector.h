@@ -6,6 +6,7 @@
 //   add_scaled(sum, v, factor)      sum + v * factor, in assembly, or compilers move a tile's sums between registers
 //   sum_lanes(v)                    the sum of the lanes
 //   load_first, store_first         load and store, for fewer than LANES values
+//   stream(p, v)                    an aligned store that passes the caches by
 //   interleave(a, b, first, second) lanes from a and b in turn
 #pragma once
 
@@ -35,6 +36,21 @@ INLINE void store(float *p, vec v, int64_t n) {
     store_first(p, v, n);
   } else {
     memcpy(p, &v, sizeof v);
+  }
+}
+
+// An ordinary store first reads its line from memory. Streaming saves that, which pays for a result
+// that would not stay in the cache anyway. Its rows must be whole lines.
+static bool streaming_pays(const float *result, int64_t size, int64_t row_size) {
+  enum { LEAST_STREAMED = 1 << 19 };
+  return size >= LEAST_STREAMED && row_size % LINE == 0 && (uintptr_t)result % (LINE * sizeof(float)) == 0;
+}
+
+INLINE void put(float *p, vec v, int64_t n, bool streams) {
+  if (streams) {
+    stream(p, v);
+  } else {
+    store(p, v, n);
   }
 }
 

@@ -79,11 +79,27 @@ typedef struct {
   int64_t positions, taps, image_size;
   int32_t *tap_numbers;
   int32_t *reads; // [positions][taps]: where in the image, or -1 for nowhere
+  // Away from the edges, the position a period later reads with the same taps, a shift further on.
+  int64_t period, shift;
+  int32_t *repeats; // [positions]: how many read alike in that way, from this one on
 } sweep;
 
 static sweep new_sweep(call *c, int64_t positions, int64_t most_taps, int64_t image_size) {
-  int32_t *space = call_scratch(c, (positions + 1) * most_taps, sizeof *space);
-  return (sweep){positions, 0, image_size, space, space + most_taps};
+  int32_t *space = call_scratch(c, (positions + 1) * most_taps + positions, sizeof *space);
+  return (sweep){positions, 0, image_size, space, space + most_taps, .repeats = space + (positions + 1) * most_taps};
+}
+
+static sweep with_repeats(sweep s, int64_t period, int64_t shift) {
+  s.period = period;
+  s.shift = shift;
+  for (int64_t p = s.positions - 1; p >= 0; p--) {
+    bool alike = p + period < s.positions;
+    for (int64_t k = 0; alike && k < s.taps; k++) {
+      alike = (s.reads[p * s.taps + k] < 0) == (s.reads[(p + period) * s.taps + k] < 0);
+    }
+    s.repeats[p] = alike ? s.repeats[p + period] + 1 : 1;
+  }
+  return s;
 }
 
 // forward_sweep visits the results, and reads the source.
@@ -96,7 +112,7 @@ static sweep forward_sweep(call *c, window_axis w) {
       s.reads[p * s.taps + k] = at >= 0 && at < w.source ? at : -1;
     }
   }
-  return s;
+  return with_repeats(s, 1, w.stride);
 }
 
 // backward_sweep visits the source from first on, and reads the results that each position fed.
@@ -112,7 +128,7 @@ static sweep backward_sweep(call *c, window_axis w, int64_t first, int64_t step)
       s.reads[p * s.taps + k] = at >= 0 && at % w.stride == 0 && at / w.stride < w.result ? at / w.stride : -1;
     }
   }
-  return s;
+  return with_repeats(s, w.stride / step, 1);
 }
 
 // A scan sweeps a batch of images along both axes. A line is one row of its positions.
@@ -161,18 +177,46 @@ INLINE int pixel_hits(const scan *s, const hit *rows, int row_count, int64_t pos
   return count;
 }
 
-// A pixel_function makes the pixel at an offset of a scan's output.
-typedef void pixel_function(const void *job, int64_t offset, const hit *hits, int count, float *sums);
+// A group is pixels of a scan's output that read alike, so they share the work of going through the hits.
+enum { GROUP = 4 };
+typedef struct {
+  const hit *hits;
+  int hit_count;
+  int64_t output, output_step; // offsets of the first pixel, and from one to the next
+  int64_t image, image_step;   // to be added to a hit's offset
+} group;
 
-INLINE void each_pixel(const scan *s, int64_t start, int64_t end, pixel_function *visit, const void *job, float *sums) {
+// A group_function makes GROUP pixels, or one.
+typedef void group_function(const void *job, group g, int pixels, float *sums);
+
+INLINE void each_group(const scan *s, int64_t start, int64_t end, group_function *visit, const void *job, float *sums) {
+  const sweep across = s->across;
   hit rows[MAX_TAPS], hits[MAX_TAPS];
+  group g = {hits, .output_step = across.period * s->channels, .image_step = across.shift * s->channels};
   for (int64_t line = start; line < end; line++) {
     int row_count = line_hits(s, line, rows);
-    for (int64_t p = 0; p < s->across.positions; p++) {
-      visit(job, (line * s->across.positions + p) * s->channels, hits, pixel_hits(s, rows, row_count, p, hits), sums);
+    for (int64_t phase = 0; phase < least(across.period, across.positions); phase++) {
+      for (int64_t p = phase; p < across.positions; p += across.repeats[p] * across.period) {
+        g.hit_count = pixel_hits(s, rows, row_count, p, hits);
+        for (int64_t done = 0; done < across.repeats[p];) {
+          g.output = (line * across.positions + p) * s->channels + done * g.output_step;
+          g.image = done * g.image_step;
+          if (across.repeats[p] - done >= GROUP) {
+            visit(job, g, GROUP, sums);
+            done += GROUP;
+          } else {
+            visit(job, g, 1, sums);
+            done++;
+          }
+        }
+      }
     }
   }
 }
+
+// read_at is where a hit falls for one pixel of a group.
+INLINE int64_t read_at(group g, int h, int pixel) { return g.image + g.hits[h].offset + pixel * g.image_step; }
+INLINE int64_t output_at(group g, int pixel) { return g.output + pixel * g.output_step; }
 
 static row_pass over_lines(call *c, window w, const scan *s, int64_t sum_count, row_function *function,
                            const void *job) {

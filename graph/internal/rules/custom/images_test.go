@@ -41,7 +41,7 @@ func TestConvolutions(t *testing.T) {
 
 func TestConvolutionsByWinogradsMethod(t *testing.T) {
 	rounds(t, 16, func(b *bench) {
-		inputs, outputs := b.pick(32, 35, 64, 130), b.pick(32, 49, 80)
+		inputs, outputs := b.pick(16, 35, 64, 130), b.pick(17, 32, 49, 80)
 		x := b.normal(b.between(2, 5), inputs, b.between(15, 40), b.between(15, 40))
 		y := ir.Op("Conv", x, b.normal(outputs, inputs, 3, 3), b.normal(outputs))
 		b.agrees(y.With("pads", append(b.pair(0, 1, 3), b.pair(0, 1, 3)...)), "Conv")
@@ -142,4 +142,17 @@ func TestImagesKeepTheirChannelsLastBetweenLayers(t *testing.T) {
 	if got := b.agrees(y)["Transpose"]; got > 5 {
 		t.Errorf("got %d transposes, want only those of x, y and their gradients", got)
 	}
+}
+
+// Results of 2 MB or more are written past the caches, by other instructions.
+func TestLargeResultsAreStreamed(t *testing.T) {
+	b := newBench(t, 0)
+	b.mode = autodiff.Mode{Training: true, BatchNorm: autodiff.BatchNormTraining}
+	conv := func(x *ir.Value, inputs, side int) *ir.Value {
+		return ir.Op("Conv", x, b.normal(16, inputs, side, side)).With("pads", slices.Repeat([]int{side / 2}, 4))
+	}
+	x := b.normal(1, 16, 181, 183)
+	pooled := ir.Op("MaxPool", x).With("kernel_shape", []int{1, 2}).With("pads", []int{0, 0, 0, 1})
+	y := b.batchNorm(conv(conv(conv(ir.Op("Relu", pooled), 16, 1), 16, 3), 1, 3).With("group", 16), 16)
+	b.agrees(y, "Conv", "Depthwise", "BatchNormGrad", "MaxPoolGrad", "ClampGrad")
 }
