@@ -72,6 +72,37 @@ func TestCustomOpsNeedBothTheRequestAndTheRuntime(t *testing.T) {
 	}
 }
 
+func TestLargeModelsPredictWithCustomOpsWhereTheyAreFaster(t *testing.T) {
+	dense := func(width int) *sketch {
+		return newSketch(20).input("x", dyn, 4, width).weight("w", width, width).nodes("h = MatMul x w")
+	}
+	attending := dense(256).nodes("k = Transpose x", attributes{"perm": []int64{0, 2, 1}}).number("small", 0.01).
+		nodes("s = MatMul h k; scaled = Mul s small; p = Softmax scaled; y = MatMul p h").output("y").model()
+	large, small := dense(256).output("h").model(), dense(8).output("h").model()
+	hasOperators := bytes.Contains(compile(t, large, graph.Request{
+		Pass: graph.PassCotangent, CustomOps: true, Example: must(graph.MakeInputs(t.Context(), orttest.Runtime(t), large, 2, 1)),
+	}).ONNX, []byte("Linear"))
+	for _, c := range []struct {
+		model             *graph.Model
+		embed             bool
+		linear, attention bool
+	}{
+		{small, false, false, false}, {large, false, true, false}, {large, true, false, false},
+		{attending, false, true, true}, {attending, true, false, true},
+	} {
+		b := must(graph.MakeInputs(t.Context(), orttest.Runtime(t), c.model, 2, 1))
+		program := compile(t, c.model, graph.Request{Example: b, CustomOps: true, Embed: c.embed})
+		for operator, want := range map[string]bool{"Linear": c.linear, "Attention": c.attention} {
+			if got := bytes.Contains(program.ONNX, []byte(operator)); got != (want && hasOperators) {
+				t.Errorf("%+v: the use of %s is %v", c, operator, got)
+			}
+		}
+		for name, want := range predict(t, c.model, b) {
+			near(t, name, run(t, c.model, program, b).outputs[name], want)
+		}
+	}
+}
+
 func pureGo() bool {
 	info, _ := debug.ReadBuildInfo()
 	return slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-tags" && strings.Contains(s.Value, "purego") })

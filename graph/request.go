@@ -58,7 +58,7 @@ type Request struct {
 	// Unroll takes one step of a model with a state for each of the example's rows. See [Model.WithState].
 	Unroll bool
 
-	// CustomOps lets a gradient program use the faster operators that package onnxrt adds to ONNX
+	// CustomOps lets a program use the faster operators that package onnxrt adds to ONNX
 	// Runtime, where the runtime has them. Such a program loads nowhere else.
 	CustomOps bool
 	// NoLogits lets a pass with [LossNextToken] leave out the logits of a large vocabulary, which it then

@@ -103,6 +103,13 @@ func (e *Engine) lower(ctx context.Context, w *walk) bool {
 	return changed
 }
 
+// SpeedUp gives the nodes before some values their faster forms, in a graph that is not differentiated.
+func (e *Engine) SpeedUp(ctx context.Context, values ...*ir.Value) {
+	if e.mode.CustomOps {
+		e.speedUpFrozen(ctx, &walk{table: e.table, nodes: ir.Sorted(values...), terms: map[*ir.Value][]*ir.Value{}})
+	}
+}
+
 func (e *Engine) speedUpFrozen(ctx context.Context, w *walk) {
 	for _, node := range slices.Backward(w.nodes) {
 		call, rule := e.newCall(ctx, node, w), e.table[node.Operator()].Frozen

@@ -28,8 +28,10 @@ type Mode struct {
 	// MayRunOneRow says that a run may hold a single example, or copies of one, although the inputs'
 	// shapes do not show it.
 	MayRunOneRow bool
-	// CustomOps lets gradient rules use the operators that onnxrt adds to the runtime.
+	// CustomOps lets rules use the operators that onnxrt adds to the runtime.
 	CustomOps bool
+	// Embeds says that even large constants stay in the graph, where the runtime packs them.
+	Embeds bool
 	// AtEverySize has them used even where standard ones are faster, so that small tests reach them.
 	AtEverySize bool
 }

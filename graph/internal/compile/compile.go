@@ -89,8 +89,8 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 		if err := addGradients(ctx, t, f, seeds, d); err != nil {
 			return nil, err
 		}
-	} else if err := speedUp(ctx, f.engine, f.results(seeds)...); err != nil {
-		return nil, blame.InputUnlessKnown(ctx, err)
+	} else {
+		f.engine.SpeedUp(ctx, f.results(seeds)...)
 	}
 	if len(f.engine.Blockers) > 0 {
 		return nil, Blocked(f.engine.Blockers)

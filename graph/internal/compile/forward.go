@@ -10,7 +10,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
-	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
@@ -72,8 +71,8 @@ func probe(ctx context.Context, t *task, s sizing, example batch.Batch, d *draft
 }
 
 func (f *forward) mode(ctx context.Context, t *task, s sizing) autodiff.Mode {
-	mode := autodiff.Mode{Training: t.Pass.differentiates(), NoDropout: t.NoDropout, BatchNorm: t.BatchNorm}
-	mode.CustomOps = t.CustomOps && (t.Pass.differentiates() || t.Loss.Kind == loss.NextToken) && custom.Available(ctx, t.runtime)
+	mode := autodiff.Mode{Training: t.Pass.differentiates(), NoDropout: t.NoDropout, BatchNorm: t.BatchNorm, Embeds: t.Embed}
+	mode.CustomOps = t.CustomOps && (t.Pass.differentiates() || predictsFasterWithCustomOps(t, f.g)) && custom.Available(ctx, t.runtime)
 	// A batch of one row gets a program of its own only if its rows lie along a dynamic axis 0.
 	mode.MayRunOneRow = s.chunk > 0 || f.inputsVary()
 	if t.model.Exported != nil {

@@ -46,19 +46,6 @@ func addGradients(ctx context.Context, t *task, f *forward, seeds []autodiff.See
 	return nil
 }
 
-// speedUp gives the nodes before some values the faster forms that they have where no gradient passes.
-func speedUp(ctx context.Context, engine *autodiff.Engine, values ...*ir.Value) error {
-	if !engine.Mode().CustomOps {
-		return nil
-	}
-	var request autodiff.Request
-	for _, v := range values {
-		request.Seeds = append(request.Seeds, autodiff.Seed{Value: v, Gradient: v})
-	}
-	_, err := engine.Backward(ctx, request)
-	return err
-}
-
 // backward returns a gradient for each parameter.
 func backward(ctx context.Context, t *task, f *forward, seeds []autodiff.Seed) ([]autodiff.Gradient, error) {
 	if len(t.gradients) == 0 {

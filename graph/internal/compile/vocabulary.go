@@ -106,7 +106,8 @@ func (l *vocabularyLoss) slice(ctx context.Context) (*ir.Body, error) {
 	if l.task.Pass != Gradient {
 		outputs[0], outputs[1], _ = ofRows(logits, labels, nil)
 		outputs[0].Facts, outputs[1].Facts = vector("", tensor.Float32).Facts, vector("", tensor.Float32).Facts
-		return ir.NewBody(inputs, outputs), speedUp(ctx, engine, logits)
+		engine.SpeedUp(ctx, logits)
+		return ir.NewBody(inputs, outputs), nil
 	}
 
 	factors := vector("factors", tensor.Float32)

@@ -47,8 +47,8 @@ var arithmetic = autodiff.Table{
 func broadcasting(rule autodiff.Rule) operator { return operator{Gradient: rule, Broadcasts: true} }
 
 func fuseActivation(c *call) []*ir.Value {
-	if fused := fuseGelu(c); fused != nil {
-		return fused
+	if gelu := spelledGelu(c.Node); gelu != nil {
+		return gelu.Outs(1)
 	}
 	return fuseSwish(c)
 }

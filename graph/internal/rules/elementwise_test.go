@@ -94,6 +94,10 @@ var specialElementwiseCases = cases{
 	"Gelu": func(d *draw) *ir.Value {
 		return op("Gelu", d.Weight(d.Shape(2)...)).With("approximate", gradcheck.Pick(d, "none", "tanh"))
 	},
+	"Tanh/gelu": func(d *draw) *ir.Value {
+		x, cubic := d.Weight(d.Shape(2)...), gradcheck.Pick(d, 0.044715, 0.044715, 0.3)
+		return x.Scale(0.5).Mul(x.Add(x.Pow(ir.Float(3)).Scale(cubic)).Scale(math.Sqrt(2 / math.Pi)).Tanh().Plus(1))
+	},
 	"Erf/gelu": func(d *draw) *ir.Value {
 		order, x := gradcheck.Pick(d, 0, 1, 2), d.Weight(d.Shape(2)...)
 		// Other constants make it another function, which must not be taken for Gelu.

@@ -41,8 +41,10 @@ func sigmoidUnitFrom(node *ir.Node) (unit custom.Swish, found bool) {
 	}
 	switch node.Operator() {
 	case "Mul":
-		x := swishFrom(node)
-		return custom.Swish{X: x, Alpha: 1}, x != nil
+		if x := swishFrom(node); x != nil {
+			return custom.Swish{X: x, Alpha: 1}, true
+		}
+		return sigmoidUnitFrom(spelledGelu(node))
 	case "Swish":
 		return custom.Swish{X: node.In(0), Alpha: node.Float("alpha", 1)}, true
 	case "com.microsoft.QuickGelu":
@@ -85,13 +87,9 @@ func rmsNormFrom(product *ir.Node) (x, scale *ir.Value, epsilon float64) {
 func frozenGelu(c *call) []*ir.Value {
 	gelu := c.Node
 	if c.Op == "Mul" {
-		fused := fuseGelu(c)
-		if fused == nil {
-			return nil
-		}
-		gelu = fused[0].Producer
+		gelu = spelledGelu(c.Node)
 	}
-	if !custom.Serves(c) || gelu.Text("approximate", "none") != "none" {
+	if gelu == nil || !custom.Serves(c) || gelu.Text("approximate", "none") != "none" {
 		return nil
 	}
 	return list(custom.GeluAlone(gelu.In(0)))

@@ -44,6 +44,16 @@ func oneMinus(v *ir.Value) *ir.Value {
 	return unmatched
 }
 
+// scaledBy returns the x of which v is x times a number.
+func scaledBy(v *ir.Value, number float64) *ir.Value {
+	for _, factors := range bothOrders(v.From("Mul")) {
+		if isNumber(factors[1], number) {
+			return factors[0]
+		}
+	}
+	return unmatched
+}
+
 // squared returns the x of which v is the square.
 func squared(v *ir.Value) *ir.Value {
 	if power := v.From("Pow"); power != nil && isNumber(power.In(1), 2) {

@@ -62,10 +62,10 @@ func frozenGemm(c *call) []*ir.Value {
 }
 
 func frozenMatMul(c *call) []*ir.Value {
-	if c.In(1).Rank() != 2 || !servesMatMul(c) || !custom.ServesFrozen(c, c.In(1)) {
+	weight, transposed := storedMatrix(c.In(1))
+	if weight.Rank() != 2 || !servesMatMul(c) || !custom.ServesFrozen(c, weight) {
 		return nil
 	}
-	weight, transposed := storedMatrix(c.In(1))
 	return list(custom.Linear(c.X, weight, false, transposed))
 }
 

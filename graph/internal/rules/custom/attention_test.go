@@ -121,6 +121,12 @@ func TestAttentionAtTheEdges(t *testing.T) {
 	}
 }
 
+func TestFrozenAttentionIsFused(t *testing.T) {
+	b := newBench(t, 0)
+	frozen := func() *ir.Value { return ir.Const(b.noise(2, 3, 5, 4)) }
+	b.lacks(b.agrees(attend(scoresOf(frozen(), frozen()), frozen()).Mul(b.normal(4)), "Attention"), "Softmax")
+}
+
 func TestAttentionOfNothing(t *testing.T) {
 	for _, sizes := range [][3]int{{0, 3, 4}, {1, 0, 4}, {1, 3, 0}} {
 		b := newBench(t, 0)
@@ -190,7 +196,7 @@ func TestRotary(t *testing.T) {
 }
 
 func TestRMSNormAndGatedUnits(t *testing.T) {
-	rounds(t, 6, func(b *bench) {
+	rounds(t, 9, func(b *bench) {
 		rows, width := b.pick(1, 300), b.pick(3, 16, 100)
 		x, scale := b.open(2, rows, width), b.normal(width)
 		root := x.Pow(ir.Float(2)).MeanKeep(-1).Plus(1e-3).Sqrt()
@@ -198,10 +204,11 @@ func TestRMSNormAndGatedUnits(t *testing.T) {
 			scale.Mul(x.Mul(root.Reciprocal())), scale.Mul(x).Mul(ir.Float(1).Div(root)), x.Div(root).Mul(scale),
 			ir.Op("SimplifiedLayerNormalization", x, scale).With("epsilon", 0.1),
 		}[b.between(0, 3)].Scale(4)
-		unit := []*ir.Value{y.Mul(y.Sigmoid()), ir.Op("Gelu", y).With("approximate", "tanh")}[b.between(0, 1)]
+		gate := y.Add(y.Pow(ir.Float(3)).Scale(0.044715)).Scale(math.Sqrt(2 / math.Pi)).Tanh().Plus(1)
+		unit := []*ir.Value{y.Mul(y.Sigmoid()), ir.Op("Gelu", y).With("approximate", "tanh"), y.Scale(0.5).Mul(gate)}[b.between(0, 2)]
 		if b.pick(0, 1) == 1 {
 			unit = unit.Mul(x.Tanh())
 		}
-		b.lacks(b.agrees(unit.Add(x), "RowNorm", "RowNormGrad", "Swish", "SwishGrad"), "ReduceMean", "Exp", "Gelu")
+		b.lacks(b.agrees(unit.Add(x), "RowNorm", "RowNormGrad", "Swish", "SwishGrad"), "ReduceMean", "Exp", "Gelu", "Pow")
 	})
 }

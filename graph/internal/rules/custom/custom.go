@@ -49,11 +49,20 @@ func ServesProduct(c *autodiff.Call, depth int) bool {
 	return Serves(c) && (c.Mode.AtEverySize || c.Y.Typical(0, rank-1) > 1 && c.Y.Typical(0, rank)*depth >= fewestMultiplications)
 }
 
-// ServesFrozen reports whether a frozen weight is large. Programs take such a one as an input, so
-// the runtime cannot pack it once, as it does a constant.
+// FewestFrozenValues is the size from which programs take a frozen weight as an input.
+const FewestFrozenValues = 1 << 16
+
+// ServesFrozen is Serves for a layer that no gradient passes. The runtime is as fast only with a weight that is
+// in the graph, which it packs once. To predict, it keeps the weights that are computed, as it fuses quantised layers.
 func ServesFrozen(c *autodiff.Call, weight *ir.Value) bool {
-	const fewestValues = 1 << 16
-	return c.Mode.CustomOps && weight.Static() && (c.Mode.AtEverySize || weight.Typical(0, weight.Rank()) >= fewestValues)
+	if !c.Mode.CustomOps || !weight.Static() {
+		return false
+	}
+	large := c.Mode.AtEverySize || weight.Typical(0, weight.Rank()) >= FewestFrozenValues
+	if c.Mode.Training {
+		return large
+	}
+	return weight.Source().Producer == nil && (weight.Constant() == nil || large && !c.Mode.Embeds)
 }
 
 func newNode(op string, inputs ...*ir.Value) *ir.Node {

@@ -127,6 +127,20 @@ func TestMisfitsAreErrors(t *testing.T) {
 	}
 }
 
+func TestFrozenImagesKeepTheirChannelsLast(t *testing.T) {
+	rounds(t, 4, func(b *bench) {
+		frozen := func(shape ...int) *ir.Value { return ir.Const(b.noise(shape...)) }
+		y := ir.Op("Conv", frozen(2, 3, 9, 8), frozen(19, 3, 3, 3))
+		y = ir.Op("BatchNormalization", y, frozen(19), frozen(19), frozen(19), frozen(19).Exp()).With("epsilon", 0.1)
+		y = []*ir.Value{ir.Op("Relu", y), ir.Op("Clip", y, ir.Float(-1), ir.Float(6))}[b.between(0, 1)]
+		y = ir.Op("MaxPool", y).With("kernel_shape", []int{3, 2})
+		if b.pick(0, 1) == 1 {
+			y.With("strides", []int{2, 1}).With("pads", []int{1, 0, 2, 1})
+		}
+		b.lacks(b.agrees(y.Mul(b.normal(1)), "Conv", "BatchNorm", "MaxPool"), "Relu", "Clip")
+	})
+}
+
 func TestFrozenLayersUseTheOperators(t *testing.T) {
 	b := newBench(t, 0)
 	frozen := func(shape ...int) *ir.Value { return ir.Const(b.noise(shape...)) }

@@ -3,6 +3,7 @@ package custom
 import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // The operators take images with their channels last. The functions here take and return them as
@@ -95,4 +96,40 @@ func BatchNorm(c *autodiff.Call, overBatch bool) []*ir.Value {
 		backward.With("over_batch", 1)
 	}
 	return []*ir.Value{channelsFirst(backward.Out(0)), backward.Out(1), backward.Out(2)}
+}
+
+// keepChannelsLast serves the layers that follow a convolution where no gradient passes.
+func keepChannelsLast(node *ir.Node) {
+	if !hadChannelsLast(node.In(0)) || len(node.Outputs) != 1 || node.Out(0).DType != tensor.Float32 {
+		return
+	}
+	var moved *ir.Node
+	switch x := channelsLast(node.In(0)); {
+	case node.Operator() == "BatchNormalization" && node.Int("training_mode", 0) == 0:
+		inverse := node.In(4).Plus(node.Float("epsilon", 1e-5)).Sqrt().Reciprocal()
+		moved = newNode("BatchNorm", x, node.In(3), inverse, node.In(1), node.In(2))
+	case node.Operator() == "MaxPool" && node.Int("ceil_mode", 0) == 0 && node.Text("auto_pad", "NOTSET") == "NOTSET" &&
+		Window{Kernel: node.Ints("kernel_shape")}.Fits():
+		moved = node.Apply(x)
+		moved.Domain = domain
+		moved.Outs(2)
+	default:
+		return
+	}
+	moved.Name = node.Name
+	node.Out(0).Become(channelsFirst(moved.Out(0)))
+}
+
+// extendBatchNorm has a BatchNorm take over the Relu or Clip that alone reads it.
+func (s *simplifier) extendBatchNorm(node *ir.Node) {
+	low, high, known := 0.0, Unbounded, node.Operator() == "Relu"
+	if node.Operator() == "Clip" {
+		var highKnown bool
+		low, known = node.In(1).ConstFloat()
+		high, highKnown = node.In(2).ConstFloat()
+		known = known && highKnown && low <= high
+	}
+	if norm := s.soleProducer(node.In(0), "BatchNorm"); known && norm != nil && !norm.Has("low") {
+		s.replace(node, norm, "BatchNorm", norm.Inputs...).With("low", low).With("high", high)
+	}
 }

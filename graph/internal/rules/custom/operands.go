@@ -36,7 +36,7 @@ func transposedFrom(turned *ir.Value) operand {
 	rank := turned.Rank()
 	swap := append(ir.Span(0, rank-2), rank-1, rank-2)
 	transpose := withoutReshapes(turned).From("Transpose")
-	if transpose == nil {
+	if transpose == nil || !transpose.In(0).Known() {
 		return operand{source: turned, order: swap}
 	}
 	inner, order := transpose.In(0), transpose.Ints("perm")

@@ -12,6 +12,7 @@ func Simplify(g *ir.Graph) {
 		mergeTransposes(node)
 		absorbIntoHeads(node)
 		sinkTranspose(node)
+		keepChannelsLast(node)
 		skipTransposeForShape(node)
 	}
 	s := simplifier{readers: countReaders(g)}
@@ -20,6 +21,7 @@ func Simplify(g *ir.Graph) {
 		s.extendMatMul(node)
 		s.extendLinear(node)
 		s.extendAttention(node)
+		s.extendBatchNorm(node)
 	}
 	s.sumWithinProducts(g)
 }
