@@ -46,9 +46,10 @@ type entry struct {
 	// Guess is nil for an answer from the warm-up, which is not worth scoring.
 	Served tensors       `json:"served,omitempty"`
 	Guess  *metric.Guess `json:"guess,omitempty"`
-	// Row is the count of rows taken when the answer was given, and Due that at which a withheld label is learned.
-	Row int64 `json:"row,omitempty"`
-	Due int64 `json:"due,omitempty"`
+	// Labels is the count of rows learned when the answer was given, and Due that of rows taken at which a
+	// withheld label is learned.
+	Labels int64 `json:"labels,omitempty"`
+	Due    int64 `json:"due,omitempty"`
 	// Learned holds the hashes of the latest ids that were labelled, oldest first.
 	Learned []uint64 `json:"learned,omitempty"`
 }

@@ -52,7 +52,7 @@ func (p *Predictor) withIntervals(options AnswerOptions, use func(string, data.A
 }
 
 func (p *Predictor) margins(level float64) (margins, error) {
-	bounds, err := marginsOf(p.task, p.errors, level)
+	bounds, err := marginsOf(p.task, func() ([]float64, error) { return p.errors.Margins(level) })
 	if errors.Is(err, metric.ErrTooFewErrors) && p.errors.Len() == 0 {
 		err = fmt.Errorf("%w. A run keeps them as a stream goes on, or when its epochs end", err)
 	}
@@ -62,8 +62,15 @@ func (p *Predictor) margins(level float64) (margins, error) {
 // PredictInterval is [Learner.Predict] for a regression, with a [data.Interval] in each part that
 // holds the true value in about a share level of the rows, such as 0.9. It goes by the errors of the
 // latest answers, as they were given. Until enough have had their labels, it fails with [metric.ErrTooFewErrors].
+//
+// Where the EKF learns one value from one row at a time, its variances widen the interval of an unusual
+// row. That costs a backward pass, which waits for a step that is under way.
 func (l *Learner) PredictInterval(ctx context.Context, id string, level float64, record any) (data.Answer, error) {
-	bounds, err := marginsOf(l.blank.task, l.run.errors, level)
+	spread, err := l.spreadOf(ctx, record)
+	if err != nil {
+		return data.Answer{}, err
+	}
+	bounds, err := marginsOf(l.blank.task, func() ([]float64, error) { return l.run.errors.NextMargins(level, spread) })
 	if err != nil {
 		return data.Answer{}, err
 	}
@@ -72,13 +79,26 @@ func (l *Learner) PredictInterval(ctx context.Context, id string, level float64,
 	return answer, err
 }
 
+// spreadOf is [train.Trainer.Spread] for a record, or 0 unless the kept errors have theirs.
+func (l *Learner) spreadOf(ctx context.Context, record any) (float64, error) {
+	codec := l.codec.Load()
+	if codec == nil || !l.run.errors.HasSpreads() {
+		return 0, nil
+	}
+	inputs, err := l.inputsOf(codec, record)
+	if err != nil {
+		return 0, err
+	}
+	return l.stream.answering().Spread(ctx, inputs, l.blank.task.Output.Name)
+}
+
 // margins has half an interval's width for each part of an answer, or one for all.
 type margins []float64
 
-func marginsOf(task data.Task, known *metric.Errors, level float64) (margins, error) {
+func marginsOf(task data.Task, measure func() ([]float64, error)) (margins, error) {
 	switch task.Kind {
 	case graph.TargetValues:
-		bounds, err := known.Margins(level)
+		bounds, err := measure()
 		return bounds, usererr.Mark(err)
 	case graph.TargetNone:
 		return nil, usererr.Errorf("%w, and this model's loss has no target", ErrNoInterval)
@@ -134,10 +154,10 @@ func withErrors(model *graph.Model, known *metric.Errors) (*graph.Model, error) 
 	return model.WithMetadata(errorsKey, string(text)), err
 }
 
-// keepErrors adds those of a regression's outputs.
-func (r *run) keepErrors(outputs, batch train.Batch) {
+// keepErrors adds those of a regression's answers in a stream. See [metric.Errors.AddServed].
+func (r *run) keepErrors(outputs, batch train.Batch, age int64, spread float64) {
 	if r.task.Kind == graph.TargetValues {
-		r.errors.Add(outputs[r.task.Output.Name], batch[graph.Target])
+		r.errors.AddServed(outputs[r.task.Output.Name], batch[graph.Target], age, spread)
 	}
 }
 
@@ -159,7 +179,7 @@ func (e *epochs) measureErrors(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("measuring the errors for intervals: %w", err)
 		}
-		r.keepErrors(outputs, batch)
+		r.errors.Add(outputs[r.task.Output.Name], batch[graph.Target])
 		if rows += order.BatchSize; rows >= metric.KeptErrors {
 			break
 		}

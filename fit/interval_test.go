@@ -12,6 +12,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
 	"github.com/onnxtrain/onnxtrain/metric"
+	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
 type weighing struct{ A, B, C, D, E, Target float64 }
@@ -90,8 +91,39 @@ func TestIntervalsSurviveAKill(t *testing.T) {
 		must(learner.Learn(t.Context(), row))(t)
 	}
 	want := must(learner.PredictInterval(t.Context(), "", 0.9, rows[0]))(t).Interval
-	if got := intervalsOf(t, fruitModel(t), killed(t, config.Dir), rows[:1])[0].Interval; math.Abs(got.Lower-want.Lower)+math.Abs(got.Upper-want.Upper) > 1e-3 {
+	config.Dir = killed(t, config.Dir)
+	exported := intervalsOf(t, must(learner.Model())(t), "", rows[:1])[0].Interval
+	if got := intervalsOf(t, fruitModel(t), config.Dir, rows[:1])[0].Interval; math.Abs(got.Lower-exported.Lower)+math.Abs(got.Upper-exported.Upper) > 1e-3 {
+		t.Errorf("the folder gives %v, and the export %v", got, exported)
+	}
+	restarted := must(fit.Open(orttest.Runtime(t), fruitModel(t), config))(t)
+	defer restarted.Close()
+	if got := must(restarted.PredictInterval(t.Context(), "", 0.9, rows[0]))(t).Interval; *got != *want {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestTheEKFWidensTheIntervalOfAnUnusualRow(t *testing.T) {
+	t.Parallel()
+	config, rows := weighingConfig(""), weighings(120, 1, 5)
+	config.Optimizer = vekf.Default()
+	asked, unasked := openLearner(t, fruitModel(t), config), openLearner(t, fruitModel(t), config)
+	width := func(row weighing) float64 {
+		bounds := must(asked.PredictInterval(t.Context(), "", 0.9, row))(t).Interval
+		return bounds.Upper - bounds.Lower
+	}
+	for i, row := range rows {
+		if i > 100 {
+			width(row)
+		}
+		must(asked.Learn(t.Context(), row))(t)
+		must(unasked.Learn(t.Context(), row))(t)
+	}
+	if usual, unusual := width(rows[0]), width(weighing{A: 100, B: -100, C: 100, D: -100, E: 100}); !(unusual > 1.5*usual) {
+		t.Errorf("a usual row's interval is %.3g wide, and an unusual one's %.3g", usual, unusual)
+	}
+	if got, want := must(asked.Predict(t.Context(), "", rows[0]))(t).Value, must(unasked.Predict(t.Context(), "", rows[0]))(t).Value; got != want {
+		t.Errorf("asking for intervals has changed what was learned: the answer is %v, want %v", got, want)
 	}
 }
 

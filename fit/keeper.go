@@ -165,7 +165,7 @@ func (k *keeper) writeCheckpoint() error {
 		s.Mark = k.answers.Mark()
 	}
 	position := s.streamPosition
-	position.IDCounts, position.Taken = counts, s.taken.Load()
+	position.IDCounts, position.Taken, position.Labels = counts, s.taken.Load(), s.labels.Load()
 	position.Journals = append(s.Journals[max(len(s.Journals)-k.archive.policy.Keep+1, 0):len(s.Journals):len(s.Journals)], segment)
 	if err := r.save(position); err != nil {
 		return err

@@ -24,7 +24,7 @@ func (s *stream) answering() *train.Trainer {
 
 // answerEntry describes an answer, so that it can be scored when its label comes. It needs no lock.
 func (s *stream) answerEntry(id string, line int, inputs, outputs train.Batch) *entry {
-	e := &entry{Kind: answerEntry, ID: id, Line: line, Batch: cloneBatch(inputs), Row: s.taken.Load()}
+	e := &entry{Kind: answerEntry, ID: id, Line: line, Batch: cloneBatch(inputs), Labels: s.labels.Load()}
 	delete(e.Batch, graph.Target)
 	if output := outputs[s.output]; output != nil {
 		e.Served = tensors{s.output: output.Clone()}
@@ -123,19 +123,20 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	}
 	batch := train.Batch(answered.Batch)
 	batch[graph.Target] = target
-	given := train.Served{Age: s.taken.Load() - answered.Row}
+	given := train.Served{Age: s.labels.Load() - answered.Labels}
 	if served.Loss <= math.MaxFloat32 { // A checkpoint may have to hold it.
 		if given.Loss = served.Loss; s.run.task.Kind == graph.TargetValues {
 			given.Values = served.Scores.Float32s()
 		}
 	}
+	var learned train.Result
 	switch {
 	case s.run.task.State != nil:
 		err = s.addStep(ctx, batch)
 	case s.run.config.BatchSize > 1 && target.Shape()[0] == 1:
 		err = s.gather(ctx, answered.Line, batch, &given)
 	default:
-		_, err = s.learn(ctx, batch, &given)
+		learned, err = s.learn(ctx, batch, &given)
 	}
 	if err != nil {
 		return err
@@ -143,7 +144,7 @@ func (s *stream) learnLate(ctx context.Context, answered *entry, target *tensor.
 	guess := metric.Guess{}
 	if served.Warmup = answered.Guess == nil; !served.Warmup {
 		guess = *answered.Guess
-		s.run.keepErrors(answered.Served, batch)
+		s.run.keepErrors(answered.Served, batch, given.Age, learned.Spread)
 	}
 	s.watch(s.Board.AddLate(served, target, guess))
 	return nil

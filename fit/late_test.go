@@ -13,6 +13,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/metric"
+	"github.com/onnxtrain/onnxtrain/optimizer"
 )
 
 func ask(t testing.TB, learner *fit.Learner, id int, f fruit) float64 {
@@ -125,5 +126,40 @@ func TestAWaitingRowExpires(t *testing.T) {
 	time.Sleep(1100 * time.Millisecond) // The clock of waiting rows counts seconds.
 	if err := learner.Label(t.Context(), "1", "ripe"); !errors.Is(err, fit.ErrUnknownID) || learner.Status().Expired != 1 {
 		t.Errorf("got %v and %+v", err, learner.Status())
+	}
+}
+
+// lastStep is SGD that keeps what it was last told.
+type lastStep struct {
+	optimizer.Optimizer
+	step optimizer.Step
+}
+
+func (l *lastStep) New(parameters []optimizer.Parameter) (_ optimizer.Optimizer, err error) {
+	l.Optimizer, err = optimizer.DefaultSGD().New(parameters)
+	return l, err
+}
+
+func (l *lastStep) Update(step optimizer.Step) error {
+	l.step = step
+	return l.Optimizer.Update(step)
+}
+
+func TestTheOptimizerHearsHowLateALabelIs(t *testing.T) {
+	t.Parallel()
+	const delay = 8
+	for _, size := range []int{1, 4} {
+		var told lastStep
+		fruits, config := harvest(48, 1), fruitConfig("")
+		config.Optimizer, config.BatchSize = &told, size
+		learner := openFruit(t, config)
+		for i, f := range fruits {
+			if ask(t, learner, i, f); i >= delay {
+				check(t, learner.Label(t.Context(), strconv.Itoa(i-delay), fruits[i-delay].Ripe))
+			}
+		}
+		if got := told.step; got.LabelAge != float64(delay/size) || got.ServedExcess == 0 {
+			t.Errorf("in batches of %d the age is %v, and the served excess %v", size, got.LabelAge, got.ServedExcess)
+		}
 	}
 }

@@ -210,19 +210,11 @@ func (l *Learner) predictInSeries(ctx context.Context, codec *data.Codec, id str
 	if id != "" {
 		return data.Answer{}, fmt.Errorf("%w: the rows of a series take no id; learn each in its turn, with or without its target", graph.ErrInvalidInput)
 	}
-	row, err := codec.Row(record)
+	inputs, err := l.inputsOf(codec, record)
 	if err != nil {
 		return data.Answer{}, err
 	}
-	t := l.stream.trackOf(row.Series)
-	_, windows, err := extend(codec.Schema().Series, t.Past, row)
-	if err == nil && windows.Latest == nil {
-		err = usererr.Errorf("series %s: %w", fault.Quote(row.Series), ErrShortSeries)
-	}
-	if err != nil {
-		return data.Answer{}, err
-	}
-	outputs, err := l.stream.answering().Predict(ctx, withState(windows.Latest, t.State))
+	outputs, err := l.stream.answering().Predict(ctx, inputs)
 	if err != nil {
 		return data.Answer{}, err
 	}
@@ -231,6 +223,23 @@ func (l *Learner) predictInSeries(ctx context.Context, codec *data.Codec, id str
 		return data.Answer{}, err
 	}
 	return answers[0], nil
+}
+
+// inputsOf returns what the model is fed for a record, which in a series counts as the next row.
+func (l *Learner) inputsOf(codec *data.Codec, record any) (train.Batch, error) {
+	if !isSequential(l.blank.task, codec.Schema()) {
+		return codec.Encode(record)
+	}
+	row, err := codec.Row(record)
+	if err != nil {
+		return nil, err
+	}
+	t := l.stream.trackOf(row.Series)
+	_, windows, err := extend(codec.Schema().Series, t.Past, row)
+	if err == nil && windows.Latest == nil {
+		err = usererr.Errorf("series %s: %w", fault.Quote(row.Series), ErrShortSeries)
+	}
+	return withState(windows.Latest, t.State), err
 }
 
 // predictInOrder answers for consecutive records.

@@ -22,9 +22,10 @@ const maxRefused = 20
 // streamPosition is what a learner keeps in its checkpoints.
 type streamPosition struct {
 	RowCounts
-	// IDCounts and Taken are copies for the checkpoint, of the desk's counts and of the stream's.
+	// IDCounts, Taken and Labels are copies for the checkpoint, of the desk's counts and of the stream's.
 	IDCounts
-	Taken int64 `json:"taken,omitempty"`
+	Taken  int64 `json:"taken,omitempty"`
+	Labels int64 `json:"labels,omitempty"`
 	// Place is how far the latest file has been read, and Mark how far its answers have been written.
 	Place data.Place `json:"place"`
 	Mark
@@ -73,6 +74,8 @@ type stream struct {
 	// taken counts the rows with inputs that were not refused. Withheld labels are due by it.
 	taken    atomic.Int64
 	withheld []*entry
+	// labels counts the rows that have been learned. A label's age is how many came between it and its answer.
+	labels atomic.Int64
 	// tracksMu lets predictions read Tracks.
 	tracksMu sync.Mutex
 
@@ -113,6 +116,7 @@ func (s *stream) open(ctx context.Context, r *run, earlier *stored) (replayed in
 	}
 	s.reportedRows, s.desk.counts = s.Rows, s.IDCounts
 	s.taken.Store(s.Taken)
+	s.labels.Store(s.Labels)
 	if err := errors.Join(s.Board.AddConfusion(position.Confusion), s.startGuard(ctx)); err != nil {
 		return 0, err
 	}
@@ -224,7 +228,8 @@ func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batc
 	// Unless the learner itself answers and learns at once, a step's outputs are not those that were given.
 	apart := labelled && (c.Stream.LabelDelay > 0 || s.standby.Load() != nil || s.Pending.Scored) && inputs[graph.Target] != nil
 	if labelled && !apart && c.BatchSize == 1 && len(s.Pending.Lines) == 0 {
-		return s.learn(ctx, inputs, nil)
+		result, err := s.learn(ctx, inputs, nil)
+		return result.Outputs, err
 	}
 	if wantOutputs || apart {
 		if outputs, err = s.answering().Predict(ctx, inputs); err != nil {
@@ -243,7 +248,7 @@ func (s *stream) answerAndLearn(ctx context.Context, e *entry, inputs train.Batc
 }
 
 // learn takes a step. Unless the batch was served and scored earlier, it scores the outputs from before the step.
-func (s *stream) learn(ctx context.Context, batch train.Batch, served *train.Served) (train.Batch, error) {
+func (s *stream) learn(ctx context.Context, batch train.Batch, served *train.Served) (train.Result, error) {
 	score := served == nil
 	if score {
 		served = &train.Served{}
@@ -251,15 +256,16 @@ func (s *stream) learn(ctx context.Context, batch train.Batch, served *train.Ser
 	weighed, rowWeight := relativeWeights(batch, s.RowWeight)
 	result, err := s.run.trainer.StepLate(ctx, weighed, *served)
 	if err != nil {
-		return nil, err
+		return result, err
 	}
 	if s.RowWeight = rowWeight; score {
 		s.watch(s.Board.Add(result, batch[graph.Target]))
 	}
 	if score && !result.Warmup {
-		s.run.keepErrors(result.Outputs, batch)
+		s.run.keepErrors(result.Outputs, batch, 0, result.Spread)
 	}
 	s.Largest.add(batch)
+	s.labels.Add(int64(result.Examples))
 	if s.run.settleClassAxis(result); s.steps == 0 {
 		s.warnOfScale()
 		s.run.passOnWarnings()
@@ -269,7 +275,7 @@ func (s *stream) learn(ctx context.Context, batch train.Batch, served *train.Ser
 		err = s.guard.learned(ctx, result)
 		s.steps = s.run.trainer.Progress().Steps
 	}
-	return result.Outputs, err
+	return result, err
 }
 
 // passOver counts and reports the error of a row that was taken earlier, if that row is at fault.

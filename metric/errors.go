@@ -39,15 +39,24 @@ type Errors struct {
 	turn    int
 	// sorted holds each column's latest stretch by size. It is nil until it is needed again.
 	sorted [][]float32
+	// age is the recent mean age of a stream's labels. spreads belongs to the latest rows of a single column.
+	age     float64
+	spreads []float32
 }
 
 // Add takes the errors of a batch. It passes over those that are not finite.
 func (e *Errors) Add(predictions, target *tensor.Tensor) {
-	if predictions == nil || target == nil || target.Len() == 0 || len(target.Shape()) == 0 || predictions.Len() != target.Len() {
-		return
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.add(predictions, target)
+	e.spreads = nil
+}
+
+// add returns how many errors it has kept.
+func (e *Errors) add(predictions, target *tensor.Tensor) (kept int) {
+	if predictions == nil || target == nil || target.Len() == 0 || len(target.Shape()) == 0 || predictions.Len() != target.Len() {
+		return 0
+	}
 	width := target.Len() / target.Shape()[0]
 	if e.sorted = nil; e.columns == nil && width <= maxErrorColumns {
 		e.columns = make([][]float32, width)
@@ -63,9 +72,11 @@ func (e *Errors) Add(predictions, target *tensor.Tensor) {
 			at := start + (i+e.turn)%width
 			if size := math.Abs(predictions.At(at) - target.At(at)); size <= math.MaxFloat32 {
 				e.columns[i] = append(sizes[max(len(sizes)+1-KeptErrors, 0):], float32(size))
+				kept++
 			}
 		}
 	}
+	return kept
 }
 
 // Len returns how many rows' errors it holds.
@@ -81,34 +92,51 @@ func (e *Errors) Len() int {
 // Margins returns how far from a prediction its target lies at most, in a share of the rows that is
 // above 0 and below 1. There is one margin for each value of a row, or one for all.
 func (e *Errors) Margins(level float64) ([]float64, error) {
-	if !(level > 0 && level < 1) {
-		return nil, fmt.Errorf("an interval's level is %v, and must be above 0 and below 1, such as 0.9", level)
-	}
-	const rounding = 1e-9
-	needed := int(math.Ceil(min(level/(1-level), math.MaxInt32) - rounding))
-	if needed > KeptErrors {
-		return nil, fmt.Errorf("an interval's level is %v, and the highest is 0.999", level)
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.columns) == 0 {
-		return nil, fmt.Errorf("%w: none, where a level of %v needs %d", ErrTooFewErrors, level, needed)
+	needed, err := e.check(level)
+	if err != nil {
+		return nil, err
 	}
 	for _, sizes := range e.columns[len(e.sorted):] {
 		e.sorted = append(e.sorted, latestStretch(sizes))
 	}
 	margins := make([]float64, len(e.columns))
 	for i, sizes := range e.sorted {
-		all := e.columns[i]
-		if len(all) < max(needed, 1) {
-			return nil, fmt.Errorf("%w: %d, where a level of %v needs %d", ErrTooFewErrors, len(all), level, needed)
-		} else if len(sizes) < needed {
+		if all := e.columns[i]; len(sizes) < needed {
 			sizes = slices.Sorted(slices.Values(all[len(all)-needed:]))
 		}
-		rank := int(math.Ceil(float64(len(sizes)+1)*level - rounding))
-		margins[i] = float64(sizes[min(max(rank, 1), len(sizes))-1])
+		margins[i] = float64(sizes[rankOf(level, len(sizes))])
 	}
 	return margins, nil
+}
+
+// rounding keeps a level such as 0.9 from asking for one error more than it needs.
+const rounding = 1e-9
+
+// check returns how many errors a level needs, and fails unless every column has them.
+func (e *Errors) check(level float64) (needed int, err error) {
+	if !(level > 0 && level < 1) {
+		return 0, fmt.Errorf("an interval's level is %v, and must be above 0 and below 1, such as 0.9", level)
+	}
+	needed = max(int(math.Ceil(min(level/(1-level), math.MaxInt32)-rounding)), 1)
+	if needed > KeptErrors {
+		return 0, fmt.Errorf("an interval's level is %v, and the highest is 0.999", level)
+	}
+	if len(e.columns) == 0 {
+		return 0, fmt.Errorf("%w: none, where a level of %v needs %d", ErrTooFewErrors, level, needed)
+	}
+	for _, sizes := range e.columns {
+		if len(sizes) < needed {
+			return 0, fmt.Errorf("%w: %d, where a level of %v needs %d", ErrTooFewErrors, len(sizes), level, needed)
+		}
+	}
+	return needed, nil
+}
+
+// rankOf returns the place of a level's conformal quantile among so many sorted values.
+func rankOf(level float64, count int) int {
+	return min(max(int(math.Ceil(float64(count+1)*level-rounding)), 1), count) - 1
 }
 
 // latestStretch returns the sizes since the last change, sorted. It finds changes by a rank-sum test at each row.
@@ -151,13 +179,15 @@ func latestStretch(sizes []float32) []float32 {
 type storedErrors struct {
 	Columns [][]float32 `json:"sizes"`
 	Turn    uint        `json:"turn,omitempty"`
+	Age     float64     `json:"age,omitempty"`
+	Spreads []float32   `json:"spreads,omitempty"`
 }
 
 // MarshalJSON returns the running state.
 func (e *Errors) MarshalJSON() ([]byte, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return json.Marshal(storedErrors{e.columns, uint(e.turn)})
+	return json.Marshal(storedErrors{e.columns, uint(e.turn), e.age, e.spreads})
 }
 
 // UnmarshalJSON replaces the state by a saved one.
@@ -166,8 +196,12 @@ func (e *Errors) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &stored); err != nil {
 		return fmt.Errorf("metric: reading errors: %w", err)
 	}
+	if stored.Age < 0 || slices.ContainsFunc(stored.Spreads, func(spread float32) bool { return spread <= 0 }) {
+		return errors.New("metric: reading errors: an age is below 0, or a spread not above it")
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.columns, e.turn, e.sorted = stored.Columns, int(stored.Turn%math.MaxInt32), nil
+	e.age, e.spreads = stored.Age, stored.Spreads
 	return nil
 }

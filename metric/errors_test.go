@@ -55,3 +55,40 @@ func TestMarginsFollowAChangeOfNoise(t *testing.T) {
 		}
 	}
 }
+
+// servedCoverage returns the share of errors within the margins that were known age rows earlier.
+func servedCoverage(age int, noise func(row int) (deviation, spread float64)) (covered float64) {
+	const rows = 700
+	var e metric.Errors
+	var sizes, spreads []float64
+	random, asked := rand.New(rand.NewPCG(1, 2)), 0.0
+	for row := range rows {
+		deviation, spread := noise(row)
+		sizes, spreads = append(sizes, deviation*random.NormFloat64()), append(spreads, spread)
+		if margins, err := e.NextMargins(0.9, spread); err == nil && deviation > 1 {
+			if asked++; math.Abs(sizes[row]) <= margins[0] {
+				covered++
+			}
+		}
+		if due := row - age; due >= 0 {
+			e.AddServed(tensor.Vector(sizes[due]), tensor.Vector(0.0), int64(age), spreads[due])
+		}
+	}
+	return covered / asked
+}
+
+func TestNextMarginsCoverErrorsThatKeepGrowing(t *testing.T) {
+	for _, age := range []int{0, 40} {
+		got := servedCoverage(age, func(row int) (float64, float64) { return math.Exp(float64(row) / 200), 0 })
+		if math.Abs(got-0.9) > 0.04 {
+			t.Errorf("with labels %d rows late, %.3f are covered", age, got)
+		}
+	}
+}
+
+func TestNextMarginsCoverTheRowsWithALargeSpread(t *testing.T) {
+	got := servedCoverage(0, func(row int) (float64, float64) { return float64(1 + 9*(row%4/3)), float64(2 + 18*(row%4/3)) })
+	if math.Abs(got-0.9) > 0.05 {
+		t.Errorf("%.3f are covered", got)
+	}
+}

@@ -93,6 +93,13 @@ type Reporter interface {
 	Report() map[string]float64
 }
 
+// Uncertain is an [Optimizer] that knows how sure it is of the weights.
+type Uncertain interface {
+	// Variance returns that of the weights' product with the gradient that the parameters hold, as a
+	// multiple of a squared error's noise variance. It changes nothing.
+	Variance() float64
+}
+
 // Estimator tracks a statistic, such as a layer's mean activation, from noisy observations. It need
 // not be safe for concurrent use.
 type Estimator interface {

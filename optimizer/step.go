@@ -13,7 +13,7 @@ type Step struct {
 	// Elapsed is the time that passes after this update and before the next prediction, usually
 	// the number of examples in the batch. See [Clock].
 	Elapsed float64
-	// LabelAge is how many batches of this size were answered between this one and its labels. The loss of the
+	// LabelAge is how many batches of this size have been learned since this one was answered. The loss of the
 	// answers as they were served then has about 1+ServedExcess times the present gradient. For one squared
 	// error that factor is the served residual over the present one. A filter that adapts tunes itself to that loss.
 	LabelAge, ServedExcess float64

@@ -27,6 +27,8 @@ type Result struct {
 	ClassAxis int
 	// GradientNorm is the gradient's Euclidean norm before clipping. Step and Apply set it.
 	GradientNorm float64
+	// Spread is [Trainer.Spread] for a step on one squared error, without replay or a row weight. It is 0 otherwise.
+	Spread float64
 	// Warmup marks a batch that only served to find the scale of the targets ([Standardize.Warmup]).
 	// The weights did not learn from it, and its loss and predictions are not worth scoring.
 	Warmup bool

@@ -12,7 +12,7 @@ import (
 // Served describes the answers that a batch was given before its labels came. The zero value stands
 // for a batch that is learned at once.
 type Served struct {
-	// Age is how many rows have been answered since.
+	// Age is how many rows have been learned since.
 	Age int64
 	// Loss is a classifier's mean loss on those answers, as in [Result.Loss], or 0 if it is unknown.
 	Loss float64
@@ -39,6 +39,7 @@ func (t *Trainer) StepLate(ctx context.Context, batch Batch, served Served) (Res
 			pending.servedExcess += excess
 		}
 	}
+	result.Spread = t.spreadOfStep(batch)
 	applied, err := t.apply(ctx)
 	if err != nil {
 		return Result{}, err

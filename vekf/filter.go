@@ -182,6 +182,14 @@ func (f *filter) Advance(elapsed float64) error {
 	return nil
 }
 
+// Variance implements [optimizer.Uncertain].
+func (f *filter) Variance() (variance float64) {
+	for _, sums := range f.beliefs.measure() {
+		variance += sums[weightedSum]
+	}
+	return variance / f.prior.noise
+}
+
 func (f *filter) Demands() optimizer.Demands { return optimizer.Demands{Fisher: f.fisher} }
 
 // Report gives each timescale's share of the variance, which is its share of an update, and κ. A filter

@@ -39,19 +39,18 @@ type lateness struct {
 	means [][][]float32
 
 	// The rest is saved. age is the recent mean age of labels, and probeAge the probe's, both in steps.
-	probe          [][]float32
-	age, probeAge  *float64
-	votes, count   *float64
-	slopePower     *float64
-	logCeiling     *float64
-	slope, started *float64
+	probe             [][]float32
+	age, probeAge     *float64
+	probes, count     *float64
+	slope, slopePower *float64
+	logCeiling        *float64
 }
 
 func newLateness(f *filter) lateness {
-	counts, signed := f.state.Scalars(tunerState+"lateness", 6), f.state.Scalars(contract.Learned+"ceiling", 2)
+	counts, signed := f.state.Scalars(tunerState+"lateness", 5), f.state.Scalars(contract.Learned+"ceiling", 2)
 	l := lateness{
 		parameters: f.parameters, means: make([][][]float32, len(f.ladder)),
-		age: &counts[0], probeAge: &counts[1], votes: &counts[2], count: &counts[3], slopePower: &counts[4], started: &counts[5],
+		age: &counts[0], probeAge: &counts[1], probes: &counts[2], count: &counts[3], slopePower: &counts[4],
 		logCeiling: &signed[0], slope: &signed[1],
 	}
 	for _, p := range f.parameters {
@@ -71,11 +70,8 @@ func (l *lateness) observeAge(step *optimizer.Step, gain float64) {
 	if *l.age += gain * (step.LabelAge - *l.age); *l.age < negligible {
 		*l.age = 0
 	}
-	if *l.started == 0 && l.isLate() {
-		// The first probe is empty, so it is given little time.
-		if *l.started, *l.probeAge = 1, (lastRead-firstRead/2)**l.age; step.SquaredError {
-			*l.logCeiling = max(math.Log(regressionAge / *l.age), leastStart)
-		}
+	if *l.count == 0 && step.SquaredError && l.isLate() {
+		*l.logCeiling = max(math.Log(regressionAge/max(step.LabelAge, *l.age)), leastStart)
 	}
 }
 
@@ -98,17 +94,17 @@ func (l *lateness) observe(scale float64) bool {
 			*l.slope = slope
 		}
 	}
-	return *l.probeAge >= lastRead**l.age
+	isEmpty := *l.probes == 0
+	return *l.probeAge >= lastRead**l.age || isEmpty && *l.probeAge >= firstRead**l.age/2
 }
 
 // renew moves the ceiling against the slope that the probe has shown, and copies a component into the probe.
 func (l *lateness) renew(component int, highestLogLevel float64) {
 	if *l.slope != 0 {
-		b := ballot{gain: kernel.NextGain(l.count, probeDecay), speed: ceilingSpeed * (1 + earlyProbeSpeed/(1+*l.votes/earlyProbes))}
+		b := ballot{gain: kernel.NextGain(l.count, probeDecay), speed: ceilingSpeed * (1 + earlyProbeSpeed/(1+*l.probes/earlyProbes))}
 		*l.logCeiling = clamp(*l.logCeiling+b.vote(*l.slope, l.slopePower), leastLogCeiling, max(highestLogLevel+headroom, leastLogCeiling))
-		*l.votes++
 	}
-	*l.slope, *l.probeAge = 0, 0
+	*l.slope, *l.probeAge, *l.probes = 0, 0, *l.probes+1
 	for t, probe := range l.probe {
 		copy(probe, l.means[component][t])
 	}

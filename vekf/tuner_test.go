@@ -13,14 +13,15 @@ import (
 // line is a linear model that learns one row at a time from a truth that the test may move.
 type line struct {
 	*regression
-	truth    []float64
-	random   *rand.Rand
-	labelAge float64
+	truth  []float64
+	random *rand.Rand
+	// drifting is how many of the first weights drift.
+	drifting int
 }
 
 func newLine(t *testing.T, method optimizer.Method, truth float64) *line {
 	const size = 8
-	return &line{newRegression(t, method, size), slices.Repeat([]float64{truth}, size), rand.New(rand.NewPCG(2, 3)), 0}
+	return &line{newRegression(t, method, size), slices.Repeat([]float64{truth}, size), rand.New(rand.NewPCG(2, 3)), size}
 }
 
 // draw returns a row, the model's answer to it and the truth's.
@@ -38,11 +39,11 @@ func (l *line) regress(t *testing.T, rows int, noise, drift float64) (late float
 		x, answer, truth := l.draw()
 		residual := answer - truth - noise*l.random.NormFloat64()
 		copy(l.gradient, scaled(x, 2*residual))
-		check(t, l.Update(optimizer.Step{Loss: residual * residual, Terms: 1, SquaredError: true, Elapsed: 1, LabelAge: l.labelAge}))
+		check(t, l.Update(optimizer.Step{Loss: residual * residual, Terms: 1, SquaredError: true, Elapsed: 1}))
 		if row >= rows/2 {
 			late += 2 * residual * residual / float64(rows)
 		}
-		for j := range l.truth {
+		for j := range l.drifting {
 			l.truth[j] += drift * l.random.NormFloat64()
 		}
 	}
@@ -117,13 +118,21 @@ func TestABurstOfWrongLabelsPassesAndALastingChangeIsFollowed(t *testing.T) {
 	}
 }
 
-func TestLateLabelsLowerTheFastTimescales(t *testing.T) {
-	prompt, late := newLine(t, vekf.Default(), 1), newLine(t, vekf.Default(), 1)
-	late.labelAge = 48
-	prompt.regress(t, 2000, 1, 0.1)
-	late.regress(t, 2000, 1, 0.1)
-	if low, high := late.report()["variance/64"], prompt.report()["variance/64"]; !(low > 0 && high > 10*low) {
-		t.Errorf("the variance is %.2g with late labels, and %.2g without", low, high)
+func TestAJumpInTheTargetsDoesNotThrowTheWeights(t *testing.T) {
+	l := newLine(t, vekf.Default(), 1)
+	l.regress(t, 60, 0.1, 0)
+	l.regress(t, 1, 100, 0)
+	near(t, "weights", l.values, l.truth, 1)
+}
+
+func TestTheTensorThatDriftsGetsTheVariance(t *testing.T) {
+	run := func(sizes ...int) (late float64) {
+		l := newLine(t, vekf.Default(), 1)
+		l.regression, l.truth, l.drifting = newRegression(t, vekf.Default(), sizes...), make([]float64, 32), 2
+		return l.regress(t, 6000, 0.3, 0.1)
+	}
+	if apart, together := run(2, 30), run(32); apart > 0.7*together {
+		t.Errorf("the error is %.3f with the drifting weights in a tensor of their own, and %.3f without", apart, together)
 	}
 }
 

@@ -110,7 +110,7 @@ func (v Variational) StateBytes(weights int) int64 {
 }
 
 // New implements [optimizer.Method]. Every parameter needs its FanIn. The optimizer is also an
-// [optimizer.Clock], [optimizer.Demander] and [optimizer.Reporter].
+// [optimizer.Clock], [optimizer.Demander], [optimizer.Reporter] and [optimizer.Uncertain].
 func (v Variational) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error) {
 	f, err := v.newFilter(parameters)
 	if err != nil {
