@@ -66,7 +66,7 @@ func TestCustomOpsNeedBothTheRequestAndTheRuntime(t *testing.T) {
 		t.Error("a runtime without the operators does not get the standard program")
 	}
 	// The operators' own tests skip where there are none, so this makes sure that they are found.
-	expected := runtime.GOOS == "linux" && (cpu.X86.HasAVX2 && cpu.X86.HasFMA || runtime.GOARCH == "arm64") && !pureGo()
+	expected := (cpu.X86.HasAVX2 && cpu.X86.HasFMA || runtime.GOOS == "linux" && runtime.GOARCH == "arm64") && !pureGo()
 	if expected && !bytes.Contains(must(graph.Compile(t.Context(), rt, c.model, request)).ONNX, []byte("ClampGrad")) {
 		t.Error("the custom operators are not used")
 	}

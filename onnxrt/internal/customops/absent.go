@@ -1,4 +1,4 @@
-//go:build !(cgo && ((unix && amd64) || (linux && arm64)) && !purego)
+//go:build !(cgo && (amd64 || (linux && arm64)) && !purego)
 
 package customops
 

@@ -1,10 +1,11 @@
-//go:build unix && amd64 && !purego
+//go:build amd64 && !purego
 
 #include <immintrin.h>
 #include <math.h>
 #include <string.h>
 
 #include "host.h"
+#include "mingw.h"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)

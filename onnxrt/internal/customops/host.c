@@ -1,4 +1,4 @@
-//go:build ((unix && amd64) || (linux && arm64)) && !purego
+//go:build (amd64 || (linux && arm64)) && !purego
 
 #include "host.h"
 

@@ -1,4 +1,4 @@
-//go:build unix && !purego
+//go:build !purego
 
 package customops
 
