@@ -11,30 +11,18 @@ import (
 // createPrivate makes a file for the user, the system and the administrators alone. Windows ignores
 // the mode, and would give the file its folder's access list.
 func createPrivate(path string, flags uint32) (*os.File, error) {
-	handle, err := privateHandle(path, flags)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	return os.NewFile(uintptr(handle), path), nil
-}
-
-func privateHandle(path string, flags uint32) (windows.Handle, error) {
-	name, err := windows.UTF16PtrFromString(path)
-	if err != nil {
-		return 0, err
-	}
 	user, err := windows.GetCurrentProcessToken().GetTokenUser()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	descriptor, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;" + user.User.Sid.String() + ")(A;;FA;;;SY)(A;;FA;;;BA)")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	security := windows.SecurityAttributes{SecurityDescriptor: descriptor}
 	security.Length = uint32(unsafe.Sizeof(security))
-	return windows.CreateFile(name, windows.GENERIC_READ|windows.GENERIC_WRITE, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE,
-		&security, windows.CREATE_NEW, flags, 0)
+	return open(path, windows.GENERIC_READ|windows.GENERIC_WRITE, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE,
+		&security, windows.CREATE_NEW, flags)
 }
 
 // keepPermissions gives a shared file the access list of the one at path, which it replaces.
@@ -46,13 +34,11 @@ func keepPermissions(_ File, temporary, path string, _ fs.FileInfo, mode fs.File
 	if err != nil {
 		return err
 	}
-	list, _, err := descriptor.DACL()
+	file, err := open(temporary, windows.WRITE_DAC, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE, nil, windows.OPEN_EXISTING, 0)
 	if err != nil {
 		return err
 	}
-	var inheritance windows.SECURITY_INFORMATION = windows.UNPROTECTED_DACL_SECURITY_INFORMATION
-	if control, _, err := descriptor.Control(); err != nil || control&windows.SE_DACL_PROTECTED != 0 {
-		inheritance = windows.PROTECTED_DACL_SECURITY_INFORMATION
-	}
-	return windows.SetNamedSecurityInfo(temporary, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION|inheritance, nil, nil, list, nil)
+	defer file.Close()
+	// This call stores the list as it is. SetNamedSecurityInfo would add the folder's entries.
+	return windows.SetKernelObjectSecurity(windows.Handle(file.Fd()), windows.DACL_SECURITY_INFORMATION, descriptor)
 }

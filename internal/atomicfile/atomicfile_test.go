@@ -8,17 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 // Failures of the disk itself are tested through package checkpoint.
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func text(content string) func(io.Writer) error {
 	return func(w io.Writer) error {
@@ -59,9 +51,7 @@ func TestAWriteClearsOnlyWhatKilledWritersLeft(t *testing.T) {
 	left, users := filepath.Join(dir, ".partial-"+strings.Repeat("A", 26)), filepath.Join(dir, ".partial-notes")
 	// The inner write sweeps the folder while the outer one is alive.
 	err := Write(filepath.Join(dir, "outer"), func(io.Writer) error {
-		check(t, errors.Join(os.WriteFile(left, nil, 0o600), os.WriteFile(users, nil, 0o600)))
-		check(t, os.Chtimes(left, time.Time{}, time.Now().Add(-time.Hour))) // Windows goes by age.
-		return Write(filepath.Join(dir, "inner"), text(""))
+		return errors.Join(os.WriteFile(left, nil, 0o600), os.WriteFile(users, nil, 0o600), Write(filepath.Join(dir, "inner"), text("")))
 	})
 	entries, _ := os.ReadDir(dir)
 	if _, missing := os.Stat(left); err != nil || missing == nil || len(entries) != 3 {

@@ -55,13 +55,33 @@ func scratch(dir string) (*os.File, error) {
 	return createPrivate(filepath.Join(dir, scratchPrefix+rand.Text()), windows.FILE_FLAG_DELETE_ON_CLOSE)
 }
 
-// hold has nothing to do, since Windows refuses to delete a file that is open.
-func hold(string) (release func()) { return func() {} }
-
-// removeUnlessHeld spares young files, whose writer may be between closing and renaming.
-func removeUnlessHeld(path string) error {
-	if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > time.Minute {
-		_ = os.Remove(path)
+// hold marks a file as in use, by a handle that ends with the process and lets the file be renamed.
+func hold(path string) (release func()) {
+	file, err := open(path, windows.GENERIC_READ, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE|windows.FILE_SHARE_DELETE, nil, windows.OPEN_EXISTING, 0)
+	if err != nil {
+		return func() {}
 	}
-	return nil
+	return func() { _ = file.Close() }
+}
+
+// removeUnlessHeld asks for the file alone, which fails while any handle is open.
+func removeUnlessHeld(path string) error {
+	file, err := open(path, windows.GENERIC_READ|windows.DELETE, 0, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_DELETE_ON_CLOSE)
+	if err != nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// open takes what os.OpenFile cannot pass on to Windows.
+func open(path string, access, sharing uint32, security *windows.SecurityAttributes, creation, flags uint32) (*os.File, error) {
+	var handle windows.Handle
+	name, err := windows.UTF16PtrFromString(path)
+	if err == nil {
+		handle, err = windows.CreateFile(name, access, sharing, security, creation, flags, 0)
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(handle), path), nil
 }

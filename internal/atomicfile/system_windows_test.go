@@ -11,6 +11,13 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAFileThatIsBeingReadIsWaitedForOrLeft(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	check(t, Write(path, text("old")))
