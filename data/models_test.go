@@ -102,6 +102,9 @@ func export(t *testing.T, model *graph.Model, text string, o data.Options) *grap
 
 func readErr(t *testing.T, text string, task data.Task, o data.Options, schema *data.Schema) error {
 	t.Helper()
-	_, err := open(t, writeFile(t, "data.csv", text), task, o, schema)
-	return err
+	set, err := open(t, writeFile(t, "data.csv", text), task, o, schema)
+	if err != nil {
+		return err
+	}
+	return set.Close()
 }

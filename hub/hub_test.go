@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -52,6 +53,14 @@ func weightsBlob(c *hub.Client) string {
 	return filepath.Join(c.Cache, "models--owner--tiny", "blobs", fmt.Sprintf("%x", sha256.Sum256(weights)))
 }
 
+// hasLinks is false on a Windows that lets only administrators make them.
+func hasLinks(t *testing.T) bool {
+	link := filepath.Join(t.TempDir(), "link")
+	_ = os.Symlink("target", link)
+	_, err := os.Lstat(link)
+	return err == nil || runtime.GOOS != "windows"
+}
+
 func TestParseName(t *testing.T) {
 	for text, want := range map[string]hub.Name{
 		"hf://a/b":                     {Repo: "a/b"},
@@ -89,7 +98,8 @@ func TestModelComesWithItsWeightsAndTokenizer(t *testing.T) {
 		t.Errorf("found the tokenizer at %q, and a config at %q", got, hub.Find(file.Path, "config.json"))
 	}
 	// This is what git hash-object and Python's cache call a file that holds {}.
-	if target, _ := os.Readlink(filepath.Join(snapshot, "tokenizer_config.json")); target != "../../blobs/9e26dfeeb6e641a33dae4961196235bdb965b21b" {
+	target, _ := os.Readlink(filepath.Join(snapshot, "tokenizer_config.json"))
+	if hasLinks(t) && filepath.ToSlash(target) != "../../blobs/9e26dfeeb6e641a33dae4961196235bdb965b21b" {
 		t.Errorf("the link leads to %q", target)
 	}
 	if ref, _ := os.ReadFile(filepath.Join(repo, "refs", "main")); string(ref) != firstCommit {
@@ -129,7 +139,7 @@ func TestABranchMovesOnlyOnceItsFilesHaveCome(t *testing.T) {
 	}
 	h.commit, h.files["onnx/weights.bin"] = strings.Repeat("c", 40), weights
 	h.seen()
-	if moved := fetch(t, c, name); moved.Name.Revision != h.commit || slices.ContainsFunc(h.seen(), isStorage) {
+	if moved := fetch(t, c, name); moved.Name.Revision != h.commit || hasLinks(t) && slices.ContainsFunc(h.seen(), isStorage) {
 		t.Errorf("got %v; the unchanged weights must not be fetched again", moved)
 	}
 }
@@ -199,8 +209,8 @@ func TestAnEarlierPartIsContinuedOrReplaced(t *testing.T) {
 				}
 				return false
 			}
-			fetch(t, c, name)
-			if got, _ := os.ReadFile(weightsBlob(c)); !bytes.Equal(got, weights) || !slices.Equal(ranges, test.want) {
+			got, _ := os.ReadFile(filepath.Join(filepath.Dir(fetch(t, c, name).Path), "weights.bin"))
+			if !bytes.Equal(got, weights) || !slices.Equal(ranges, test.want) {
 				t.Errorf("asked for the ranges %q, want %q; stored %d bytes", ranges, test.want, len(got))
 			}
 		})
@@ -286,6 +296,9 @@ func TestRefusalsSayWhy(t *testing.T) {
 }
 
 func TestOnlyLinksToBlobsMayLeaveAModelsFolder(t *testing.T) {
+	if !hasLinks(t) {
+		t.Skip("this system makes no links")
+	}
 	_, c := newHub(t)
 	model := fetch(t, c, name).Path
 	blob, outside := weightsBlob(c), t.TempDir()
@@ -318,6 +331,7 @@ func TestFromEnvironment(t *testing.T) {
 	}
 	home := t.TempDir()
 	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("USERPROFILE", home) // Windows' HOME
 	write(t, filepath.Join(home, "hf", "token"), []byte("stored\n"))
 	write(t, filepath.Join(home, "other"), []byte("other"))
 	for _, step := range []struct{ key, value, cache, token string }{

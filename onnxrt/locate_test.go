@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -29,11 +28,18 @@ func inFreshProcess(t *testing.T) bool {
 		return true
 	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), "ONNXTRAIN_TEST_LIBRARY="+orttest.Runtime(t).Library())
+	cmd.Env = append(os.Environ(), "ONNXTRAIN_TEST_LIBRARY="+orttest.Runtime(t).Library(), "ONNXTRAIN_TEST_FOLDER="+t.TempDir())
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return false
+}
+
+// folderForLibraries is removed after the fresh process ends, since Windows keeps a library that is loaded.
+func folderForLibraries(t *testing.T) string {
+	dir, err := os.MkdirTemp(os.Getenv("ONNXTRAIN_TEST_FOLDER"), "")
+	must(t, err)
+	return dir
 }
 
 func wantUnavailable(t *testing.T, config onnxrt.Config, words ...string) {
@@ -112,7 +118,7 @@ func TestAnEmptyCacheIsReportedAndInstallFillsIt(t *testing.T) {
 	if !inFreshProcess(t) {
 		return
 	}
-	home := t.TempDir()
+	home := folderForLibraries(t)
 	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
 		t.Setenv(variable, home)
 	}
@@ -125,14 +131,14 @@ func TestAnEmptyCacheIsReportedAndInstallFillsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantUnavailable(t, onnxrt.Config{}, home, "ONNXRUNTIME_LIB", "trainer runtime install")
-	if got := os.Getenv("ORT_DISABLE_TELEMETRY"); got != "1" && runtime.GOOS != "darwin" { // it tried no library
-		t.Fatalf("ORT_DISABLE_TELEMETRY is %q", got)
-	}
 
 	var err error
 	realLibrary, err = onnxrt.Install(t.Context(), onnxrt.InstallConfig{From: realLibrary})
 	must(t, err)
 	wantWorking(t, onnxrt.Config{})
+	if got := os.Getenv("ORT_DISABLE_TELEMETRY"); got != "1" {
+		t.Errorf("ORT_DISABLE_TELEMETRY is %q", got)
+	}
 }
 
 func TestSharesTheEnvironmentOfAHost(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 func needing(t *testing.T, name string) string {
 	content, err := os.ReadFile(realLibrary)
 	must(t, err)
-	path := filepath.Join(t.TempDir(), "onnxruntime.dll")
+	path := filepath.Join(folderForLibraries(t), "onnxruntime.dll")
 	must(t, os.WriteFile(path, bytes.ReplaceAll(content, []byte("MSVCP140.dll"), []byte(name)), 0o666))
 	return path
 }
@@ -30,7 +30,7 @@ func TestAMissingVisualCppRuntimeIsNamed(t *testing.T) {
 	wantUnavailable(t, onnxrt.Config{Library: library}, "Visual C++ runtime", "lacks msvcp999.dll. ", "vc_redist")
 
 	t.Setenv("ONNXRUNTIME_LIB", "")
-	t.Setenv("LocalAppData", t.TempDir())
+	t.Setenv("LocalAppData", folderForLibraries(t))
 	_, err := onnxrt.Install(t.Context(), onnxrt.InstallConfig{From: library})
 	must(t, err)
 	wantUnavailable(t, onnxrt.Config{}, "Visual C++ runtime")

@@ -93,8 +93,23 @@ func TestLargeBodiesTogetherAreAnOverload(t *testing.T) {
 	s.ok("POST /predict", large)
 }
 
+// afterATick is a body that takes time by any clock. Windows' can stand still for milliseconds.
+type afterATick struct{ io.ReadCloser }
+
+func (a afterATick) Read(p []byte) (int, error) {
+	for start := time.Now(); time.Since(start) == 0; {
+		time.Sleep(time.Millisecond)
+	}
+	return a.ReadCloser.Read(p)
+}
+
 func TestARequestThatRunsOutOfTimeIsNotLearned(t *testing.T) {
 	s := newSite(t, serve.Options{Timeout: time.Nanosecond})
+	handler := s.handler
+	s.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = afterATick{r.Body}
+		handler.ServeHTTP(w, r)
+	})
 	for range 20 { // A request whose time is over may still get its turn.
 		s.refuses(http.StatusServiceUnavailable, "serve.Options.Timeout", "POST /learn", labelled(0))
 	}

@@ -33,7 +33,7 @@ func TestAnExportRepeatsTheJournalUnderGroupsAndASchedule(t *testing.T) {
 	p, pipe := w.feed(run)
 	p.answers(pipe, rows[0], rows[1:21])
 	w.check(p.command.Process.Kill())
-	p.ends(-1)
+	p.ends(killed)
 	w.succeeds("export")
 	w.sameFiles("file/model.onnx", "run/model.onnx")
 }

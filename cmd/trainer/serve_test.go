@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/job"
 )
@@ -23,11 +25,13 @@ const testToken = "open-sesame"
 type server struct {
 	*process
 	url string
+	// calls is the context of every request.
+	calls context.Context
 }
 
 func (w *workspace) serves(flags string) server {
 	w.Helper()
-	s := server{process: w.start("serve --json --listen=127.0.0.1:0 " + flags)}
+	s := server{calls: w.Context(), process: w.start("serve --json --listen=127.0.0.1:0 " + flags)}
 	s.until("the server", func() bool {
 		s.url = regexp.MustCompile(`http://\S+\n`).FindString(s.stderr.String())
 		return s.url != ""
@@ -38,7 +42,7 @@ func (w *workspace) serves(flags string) server {
 
 // call makes a POST if there is a body. Its status is 0 if the server has gone.
 func (s server) call(path, body string) (status int, answer string) {
-	request, _ := http.NewRequest(map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], s.url+path, strings.NewReader(body))
+	request, _ := http.NewRequestWithContext(s.calls, map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], s.url+path, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+testToken)
 	response, err := (&http.Client{Timeout: patience}).Do(request)
 	if err != nil {
@@ -126,6 +130,8 @@ func TestAKilledServerLosesNoAcknowledgedLabel(t *testing.T) {
 	s.ok("/predict", house(`, "id": "waits"`))
 	var acknowledged atomic.Int64
 	var teachers sync.WaitGroup
+	var hangUp context.CancelFunc
+	s.calls, hangUp = context.WithCancel(s.calls)
 	for client := range clients {
 		teachers.Go(func() {
 			for i := 0; ; i++ {
@@ -140,6 +146,7 @@ func TestAKilledServerLosesNoAcknowledgedLabel(t *testing.T) {
 	s.until("some labels", func() bool { return acknowledged.Load() >= 60 })
 	w.check(s.command.Process.Kill())
 	s.exitCode()
+	time.AfterFunc(5*time.Second, hangUp) // Wine can leave a killed server's socket open.
 	teachers.Wait()
 
 	s = w.serves(flags)
