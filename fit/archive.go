@@ -20,6 +20,8 @@ type archive struct {
 	unlock  func() error
 	// fresh says that the folder may still hold an earlier run, which must move aside first.
 	fresh bool
+	// pack spends time on smaller checkpoints.
+	pack bool
 	// store and log are nil until begin.
 	store *train.Store
 	log   *runlog.Log
@@ -70,6 +72,7 @@ func (a *archive) begin() (err error) {
 	if a.store, err = train.OpenStore(a.folder.path(checkpointsName), a.policy.Keep); err != nil {
 		return err
 	}
+	a.store.Pack = a.pack
 	a.log, err = runlog.Open(a.folder.path(runlog.Name), a.triedStep)
 	a.noteLogError(err)
 	return nil

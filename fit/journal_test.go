@@ -3,12 +3,16 @@ package fit_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/orttest"
+	"github.com/onnxtrain/onnxtrain/tensor"
+	"github.com/onnxtrain/onnxtrain/train"
 	"github.com/onnxtrain/onnxtrain/vekf"
 )
 
@@ -102,5 +106,36 @@ func TestAReaderOfTheFolderSeesTheJournal(t *testing.T) {
 	defer predictor.Close()
 	if bytesOf(t, must(predictor.Model())(t)) != bytesOf(t, must(learner.Model())(t)) {
 		t.Errorf("the reader is at %+v, and the learner at 20 steps", predictor.Progress())
+	}
+}
+
+func TestALearnersCheckpointsArePacked(t *testing.T) {
+	t.Parallel()
+	model := must(graph.Open("../models/digits_mlp.onnx"))(t)
+	model = must(model.WithHead(t.Context(), orttest.Runtime(t), graph.Head{Outputs: 300}))(t)
+	config := fit.Config{Dir: t.TempDir(), Optimizer: vekf.Default(), Train: []string{"head"}}
+	learner := must(fit.Open(orttest.Runtime(t), model, config))(t)
+	defer learner.Close()
+	for i := range 5 {
+		id, pixels := strconv.Itoa(i), slices.Repeat([]float32{float32(i), 1}, 32)
+		must(learner.PredictTensors(t.Context(), id, train.Batch{model.Inputs()[0].Name: tensor.MustNew(pixels, 1, 64)}))(t)
+		check(t, learner.LabelTensor(t.Context(), id, tensor.Vector(int64(i))))
+	}
+	check(t, learner.Save())
+	files := checkpoints(t, config.Dir)
+	weights := must(model.Value("head.weight"))(t).Len()
+	if size := must(os.Stat(files[len(files)-1]))(t).Size(); size > 30*int64(weights) {
+		t.Errorf("a checkpoint takes %d bytes for %d weights", size, weights)
+	}
+
+	config.Dir = killed(t, config.Dir)
+	recovered := must(fit.Open(orttest.Runtime(t), model, config))(t)
+	defer recovered.Close()
+	for _, l := range []*fit.Learner{learner, recovered} {
+		must(l.PredictTensors(t.Context(), "last", train.Batch{model.Inputs()[0].Name: tensor.MustNew(slices.Repeat([]float32{1}, 64), 1, 64)}))(t)
+		check(t, l.LabelTensor(t.Context(), "last", tensor.Vector[int64](0)))
+	}
+	if bytesOf(t, must(recovered.Model())(t)) != bytesOf(t, must(learner.Model())(t)) {
+		t.Error("the weights differ after a restart")
 	}
 }

@@ -15,17 +15,20 @@ import (
 
 // Without a [Checkpoints.Interval], a learner's checkpoints are as rare as these allow.
 const (
-	// flashBytesPerSecond is 126 GB a year.
-	flashBytesPerSecond = 4000
-	// maxRework is the most learning that a restart has to repeat. That takes under a minute, since
-	// the caches are then warm and there is no journal to write.
-	maxRework = 64 * time.Second
+	// flashBytesPerSecond is 47 GB a year, which leaves room for a page of the journal each second.
+	flashBytesPerSecond = 1500
+	// maxRework is the most learning that a restart has to repeat. It leaves the rest of a minute for loading.
+	maxRework = 50 * time.Second
 	// minJournalBytes is the size from which a journal that outgrows its checkpoint gets a new one.
 	minJournalBytes = 4 << 20
 )
 
 // syncInterval is the longest that a row which nobody waits for stays only in the system's cache.
-const syncInterval = time.Second
+// Each sync writes at least a page, so a sync each second would wear the flash more than the checkpoints do.
+const syncInterval = 30 * time.Second
+
+// tendInterval is how often a keeper looks at the time while something is unsaved.
+const tendInterval = time.Second
 
 // keeper makes a learner's state last: it decides when a checkpoint is due, and writes it.
 // The learner's lock guards it.
@@ -36,7 +39,8 @@ type keeper struct {
 	// wake calls tend under the learner's lock.
 	wake func()
 	// timer runs while something is unsaved.
-	timer *time.Timer
+	timer    *time.Timer
+	syncedAt time.Time
 	// answers is where a call of Follow writes. It is nil at other times.
 	answers Answers
 
@@ -83,17 +87,24 @@ func (k *keeper) noteChange(work time.Duration) {
 
 func (k *keeper) pause() time.Duration {
 	if interval := k.archive.policy.Interval; interval > 0 {
-		return min(interval, syncInterval)
+		return min(interval, tendInterval)
 	}
-	return syncInterval
+	return tendInterval
 }
 
 // tend syncs the journal and saves on time, also for a learner whose rows have stopped coming.
 func (k *keeper) tend() {
-	if k.timer = nil; k.changed {
-		k.stream.run.warn(k.stream.desk.sync())
-		k.noteChange(0)
+	if k.timer != nil { // A prediction may have called, and two timers would each start another.
+		k.timer.Stop()
 	}
+	if k.timer = nil; !k.changed {
+		return
+	}
+	if time.Since(k.syncedAt) >= syncInterval {
+		k.syncedAt = time.Now()
+		k.stream.run.warn(k.stream.desk.sync())
+	}
+	k.noteChange(0)
 }
 
 func (k *keeper) due() bool {

@@ -140,7 +140,7 @@ func (l *Learner) keep(answered *entry) error {
 		if l.keeper.archive != nil && s.desk.isUnopened() {
 			l.tend() // A new run's first checkpoint starts its journal.
 		} else {
-			time.AfterFunc(syncInterval, l.tend)
+			time.AfterFunc(tendInterval, l.tend)
 		}
 	}
 	return err

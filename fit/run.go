@@ -111,6 +111,7 @@ func (r *run) build(reducer train.Reducer, earlier *stored) (err error) {
 	}
 	if r.archive != nil {
 		r.archive.policy, c.Data.Scratch = c.Checkpoints, cmp.Or(c.Data.Scratch, c.Dir)
+		r.archive.pack = r.header.Loop == byRows // A learner may run for years on flash.
 	}
 	r.header.Settings, r.header.Recipe = c.Settings, c.recipe()
 	training := r.trainingConfig()

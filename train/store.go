@@ -4,6 +4,10 @@ import "github.com/onnxtrain/onnxtrain/internal/checkpoint"
 
 // Store is a folder of a trainer's last few checkpoints. It is safe for concurrent use.
 type Store struct {
+	// Pack compresses the optimizer's state, without loss. It writes about half as much for a Kalman
+	// filter, and takes longer. Set it before the first Save.
+	Pack bool
+
 	path string
 	dir  *checkpoint.Dir
 }
@@ -30,6 +34,11 @@ func OpenStore(dir string, keep int) (*Store, error) {
 // Save writes a checkpoint as [Trainer.Save] does, then removes the old ones.
 func (s *Store) Save(t *Trainer) (path string, err error) {
 	err = t.save(func(file checkpoint.File) error {
+		if s.Pack {
+			if err := checkpoint.Pack(file, optimizerPrefix, t.updater.guesses()); err != nil {
+				return err
+			}
+		}
 		path, err = s.dir.Write(t.ledger.Steps, file)
 		return err
 	})

@@ -126,6 +126,27 @@ func (u *updater) save(s *snapshot) error {
 	return s.putFields(fields)
 }
 
+// guesses returns what [checkpoint.Pack] can know of the optimizer's vectors.
+func (u *updater) guesses() map[string][]string {
+	redundant, ok := u.optimizer.(optimizer.Redundant)
+	if !ok {
+		return nil
+	}
+	const vector = optimizerPrefix + "float32/"
+	guesses := map[string][]string{}
+	for _, sum := range redundant.Sums() {
+		guess := []string{vector + sum.Total}
+		if sum.Parameter != "" {
+			guess[0] = weightPrefix + sum.Parameter
+		}
+		for _, term := range sum.Others {
+			guess = append(guess, vector+term)
+		}
+		guesses[vector+sum.First] = guess
+	}
+	return guesses
+}
+
 func (u *updater) restore(s *snapshot) (func(), error) {
 	saved, err := fieldsOf[updaterFields](s)
 	if err != nil || len(saved.FanIn) == 0 {

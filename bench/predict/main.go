@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/bench/internal/dense"
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
@@ -56,7 +57,7 @@ func main() {
 	}
 	*dir = must(os.MkdirTemp("", "predict"))
 	defer os.RemoveAll(*dir)
-	model := denseModel(64, *width, *width, 10)
+	model := must(dense.Model(64, *width, *width, 10))
 	if *modelPath != "" {
 		model = must(graph.Open(*modelPath))
 	}
@@ -107,15 +108,15 @@ func randomInputs(specs []tensor.Spec, rows int) train.Batch {
 		if shape[0] == tensor.Dynamic {
 			shape[0] = rows
 		}
-		inputs[spec.Name] = random(1, shape...)
+		inputs[spec.Name] = random(shape...)
 	}
 	return inputs
 }
 
-func random(deviation float64, shape ...int) *tensor.Tensor {
+func random(shape ...int) *tensor.Tensor {
 	value := must(tensor.Zeros(tensor.Float32, shape...))
 	for i := range value.Float32s() {
-		value.Float32s()[i] = float32(deviation * rand.NormFloat64())
+		value.Float32s()[i] = float32(rand.NormFloat64())
 	}
 	return value
 }

@@ -19,6 +19,7 @@ type Disk interface {
 // File is a file that is being written.
 type File interface {
 	io.WriteCloser
+	io.WriterAt
 	Chmod(mode fs.FileMode) error
 	Sync() error
 }

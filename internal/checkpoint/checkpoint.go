@@ -3,6 +3,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -90,7 +91,7 @@ func checked(file File, path string, err error) (File, error) {
 	if err := unseal(file, path); err != nil {
 		return File{}, err
 	}
-	return file, unpackText(file)
+	return file, cmp.Or(unpackText(file), unpackVectors(file))
 }
 
 // unseal checks the version and the checksum, and removes them from the metadata.

@@ -2,6 +2,7 @@
 //
 // A record is one line: its CRC-32 in hexadecimal, a space, and its text. A writer never appends to
 // a segment that an earlier process or a failed write may have torn, so nothing needs repair.
+// Zeros may follow a segment's last line.
 package journal
 
 import (
@@ -12,6 +13,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +24,9 @@ import (
 
 const namePattern = "%012d.log"
 
+// pageBytes is the least that a file system writes.
+const pageBytes = 4096
+
 // Writer appends to a journal. It is not safe for concurrent use.
 type Writer struct {
 	disk atomicfile.Disk
@@ -29,6 +34,8 @@ type Writer struct {
 	// segment numbers the file that the next record goes to, which is created on first need.
 	segment int64
 	file    atomicfile.File
+	// end is where the file's last record ends, and padded where the zeros after it do.
+	end, padded int64
 	// listed says that the folder's entry for the file is on disk.
 	listed, unsynced bool
 	// lost is set once records may have been lost, until the next call of Next.
@@ -54,12 +61,25 @@ func (w *Writer) Append(record []byte) error {
 		}
 	}
 	w.line = fmt.Appendf(w.line[:0], "%08x %s\n", crc32.ChecksumIEEE(record), record)
-	if _, err := w.file.Write(w.line); err != nil {
+	err := w.makeRoom(int64(len(w.line)))
+	if err == nil {
+		_, err = w.file.Write(w.line)
+	}
+	if err != nil {
 		w.lost = errors.Join(w.lost, w.Close())
 		return err
 	}
-	w.unsynced = true
+	w.end, w.unsynced = w.end+int64(len(w.line)), true
 	return nil
+}
+
+// makeRoom grows the file by whole pages. Most syncs then write one page, where a new size takes three more.
+func (w *Writer) makeRoom(bytes int64) (err error) {
+	if w.end+bytes > w.padded && bytes < pageBytes {
+		w.padded = (w.end + bytes + pageBytes - 1) / pageBytes * pageBytes
+		_, err = w.file.WriteAt(make([]byte, w.padded-w.end), w.end)
+	}
+	return err
 }
 
 func (w *Writer) create() (err error) {
@@ -73,7 +93,7 @@ func (w *Writer) create() (err error) {
 	if err != nil {
 		return err
 	}
-	w.file, w.listed = file, false
+	w.file, w.listed, w.end, w.padded = file, false, 0, 0
 	return nil
 }
 
@@ -98,7 +118,7 @@ func (w *Writer) sync(run func(wait func())) (err error) {
 	file, listed := w.file, w.listed
 	w.listed, w.unsynced = true, false
 	run(func() {
-		if err = file.Sync(); err == nil && !listed {
+		if err = syncData(file); err == nil && !listed {
 			err = w.disk.SyncDir(w.dir)
 		}
 	})
@@ -158,8 +178,13 @@ func readSegment(path string, use func(record []byte) error) (damaged int, err e
 		return 0, err
 	}
 	defer file.Close()
-	for lines := bufio.NewReader(file); ; {
+	for lines, offset := bufio.NewReader(file), int64(0); ; {
 		line, err := lines.ReadBytes('\n')
+		if err == nil && bytes.IndexByte(line, 0) >= 0 { // A writer may have replaced these zeros since they were read.
+			lines.Reset(io.NewSectionReader(file, offset, math.MaxInt64))
+			line, err = lines.ReadBytes('\n')
+		}
+		offset += int64(len(line))
 		if errors.Is(err, io.EOF) {
 			return damaged, nil
 		} else if err != nil {

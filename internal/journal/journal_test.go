@@ -38,7 +38,7 @@ func (d *faultyDisk) Create(path string, mode fs.FileMode) (atomicfile.File, err
 	if d.fails() {
 		return nil, errInjected
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, mode)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	d.files = append(d.files, &faultyFile{File: file, disk: d})
 	return d.files[len(d.files)-1], err
 }
@@ -57,6 +57,13 @@ func (f *faultyFile) Write(p []byte) (n int, err error) {
 	n, writeErr := f.File.Write(p)
 	f.written += int64(n)
 	return n, errors.Join(err, writeErr)
+}
+
+func (f *faultyFile) WriteAt(p []byte, offset int64) (int, error) {
+	if f.disk.fails() {
+		return 0, errInjected
+	}
+	return f.File.WriteAt(p, offset)
 }
 
 func (f *faultyFile) Sync() error {
@@ -126,5 +133,32 @@ func TestADamagedRecordIsCountedAndOldSegmentsGo(t *testing.T) {
 	}
 	if records, damaged := read(t, dir, 0); !slices.Equal(records, []string{"b"}) || damaged != 1 {
 		t.Errorf("got %v, and %d damaged", records, damaged)
+	}
+}
+
+func TestAReaderBesideTheWriterMissesNoRecord(t *testing.T) {
+	dir := t.TempDir()
+	w, err := NewWriter(atomicfile.System{}, dir, 0)
+	if err := errors.Join(err, w.Append([]byte("0"))); err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	if info, err := os.Stat(path(dir, 0)); err != nil || info.Size() != pageBytes {
+		t.Fatalf("got %v and %v, want a segment of one whole page", info, err)
+	}
+	const records = 1000
+	seen := 0
+	damaged, err := Read(dir, 0, func(_ int64, record []byte) (err error) {
+		if string(record) != strconv.Itoa(seen) {
+			t.Fatalf("record %d is %q", seen, record)
+		}
+		for i := 1; i < records && seen == 0; i++ { // The reader holds the padding that these replace.
+			err = errors.Join(err, w.Append([]byte(strconv.Itoa(i))))
+		}
+		seen++
+		return err
+	})
+	if seen != records || damaged > 0 || err != nil {
+		t.Errorf("read %d records, and %d damaged: %v", seen, damaged, err)
 	}
 }

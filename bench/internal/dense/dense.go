@@ -1,7 +1,9 @@
-package main
+// Package dense builds the plain networks that some benchmarks run.
+package dense
 
 import (
 	"math"
+	"math/rand/v2"
 	"strconv"
 
 	"google.golang.org/protobuf/proto"
@@ -11,8 +13,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// denseModel returns linear layers of these widths with ReLU between them, as PyTorch exports them.
-func denseModel(widths ...int) *graph.Model {
+// Model returns linear layers of these widths with ReLU between them, as PyTorch exports them.
+func Model(widths ...int) (*graph.Model, error) {
 	g, value := &onnxpb.GraphProto{Name: new("dense")}, "input"
 	add := func(op string, attributes []*onnxpb.AttributeProto, weights ...string) {
 		output := op + strconv.Itoa(len(g.Node))
@@ -20,9 +22,13 @@ func denseModel(widths ...int) *graph.Model {
 		value = output
 	}
 	weight := func(fanIn int, shape ...int) string {
+		values := make([]float32, tensor.Elements(shape))
+		for i := range values {
+			values[i] = float32(rand.NormFloat64() / math.Sqrt(float64(fanIn)))
+		}
 		stored := &onnxpb.TensorProto{
 			Name: new("weight" + strconv.Itoa(len(g.Initializer))), DataType: new(int32(tensor.Float32)),
-			RawData: random(1/math.Sqrt(float64(fanIn)), shape...).Bytes(),
+			RawData: tensor.Vector(values...).Bytes(),
 		}
 		for _, dim := range shape {
 			stored.Dims = append(stored.Dims, int64(dim))
@@ -39,7 +45,11 @@ func denseModel(widths ...int) *graph.Model {
 	}
 	g.Input, g.Output = declareRows("input", widths[0]), declareRows(value, widths[len(widths)-1])
 	model := &onnxpb.ModelProto{IrVersion: new(int64(8)), OpsetImport: []*onnxpb.OperatorSetIdProto{{Version: new(int64(17))}}, Graph: g}
-	return must(graph.Parse(must(proto.Marshal(model))))
+	file, err := proto.Marshal(model)
+	if err != nil {
+		return nil, err
+	}
+	return graph.Parse(file)
 }
 
 func declareRows(name string, width int) []*onnxpb.ValueInfoProto {
