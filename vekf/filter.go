@@ -117,8 +117,7 @@ func (f *filter) pass(o observation, elapsed float64) {
 	f.decay.set(elapsed)
 	f.beliefs.update(o)
 	if f.tuning {
-		f.tuner.settle()
-		*f.tuner.time = min(*f.tuner.time+elapsed, math.MaxFloat64)
+		f.tuner.settle(elapsed)
 	}
 }
 

@@ -80,3 +80,12 @@ func TestTuningToLateLabelsResumes(t *testing.T) {
 	b.run(t, 700, true)
 	identical(t, a.regression, b.regression)
 }
+
+func TestALongSilenceDoesNotSpoilTheTuning(t *testing.T) {
+	g := newGauge(t, vekf.Default(), 1, 0.1)
+	g.run(t, 2000, true)
+	check(t, g.advance(1e12))
+	if g.run(t, 4000, true); g.run(t, 12000, true) > 0.8 {
+		t.Error("the filter no longer follows a random walk")
+	}
+}

@@ -83,8 +83,13 @@ func (u *tuner) meanLevel() float64 {
 	return floats.Dot(u.variances, u.levels.values) / sum(u.variances)
 }
 
-// settle notes that the beliefs have followed the prior.
-func (u *tuner) settle() {
+// settle notes that the beliefs have followed the prior, and that time has passed.
+func (u *tuner) settle(elapsed float64) {
+	// One long silence must not make every later step seem long.
+	if *u.time > 0 && elapsed**u.steps > mostJump**u.time {
+		elapsed = mostJump * u.timePerStep()
+	}
+	*u.time = clamp(*u.time+elapsed, 0, math.MaxFloat64)
 	if u.moved {
 		fill(u.units.changes, 1)
 		fill(u.levels.changes, 1)

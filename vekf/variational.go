@@ -16,8 +16,8 @@ import (
 // from [Default] or another preset.
 type Variational struct {
 	// Adapt learns the variances and a regression's noise, so that the settings below only say where they
-	// start. It also fits each tensor's variances to its weights and gradients, and discounts a short run
-	// of very unlikely labels. It is on by default. A state that was saved without it continues without it.
+	// start. It also fits each tensor's variances to its weights and gradients, discounts a short run of very
+	// unlikely labels, and with late labels goes by the loss as served. It is on by default. A state that was saved without it continues without it.
 	Adapt bool
 	// Timescales lists the drift components' timescales in increasing order, in the unit of
 	// [optimizer.Step.Elapsed]. Every weight also has a static component. The default is 8, 64, 512,
