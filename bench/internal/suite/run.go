@@ -28,6 +28,8 @@ type Contender struct {
 	Method optimizer.Method
 	// Anneal gives a run by epochs a warm-up over its first twentieth, and then a cosine down to 0.
 	Anneal bool
+	// burst replaces a run by epochs with a stream of its rows that ends in wrong labels. See [Task.BurstCost].
+	burst bool
 	// AlsoLate follows a stream a second time, with late labels.
 	AlsoLate bool
 }
@@ -70,6 +72,10 @@ func (t Task) run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 	if t.Stream {
 		return follow(ctx, trainer, training, file.Tensors["units"], delay)
 	}
+	held := table{file.Tensors["validation_inputs"], file.Tensors["validation_targets"]}
+	if c.burst {
+		return mislead(ctx, trainer, training, held, batches)
+	}
 	size := batches.Shape()[1]
 	for step := range batches.Shape()[0] {
 		batch := training.gather(size, func(i int) int { return int(batches.At(step*size + i)) })
@@ -77,7 +83,7 @@ func (t Task) run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 			return Score{}, err
 		}
 	}
-	return validate(ctx, trainer, table{file.Tensors["validation_inputs"], file.Tensors["validation_targets"]})
+	return validate(ctx, trainer, held)
 }
 
 // follow scores each row, and learns it delay rows later. Its unit turns a loss back into the data's own units.

@@ -50,6 +50,20 @@ def diabetes() -> Table:
     return sklearn.datasets.load_diabetes(return_X_y=True)
 
 
+def cancer() -> Table:
+    return sklearn.datasets.load_breast_cancer(return_X_y=True)
+
+
+def first_target(name: str) -> Table:
+    """Returns a River data set that has several targets, with the first alone."""
+    import river.datasets
+
+    records, targets = zip(*getattr(river.datasets, name)(), strict=True)
+    first = pd.DataFrame(targets).iloc[:, 0]
+    inputs = pd.get_dummies(pd.DataFrame(records)).to_numpy(float)
+    return inputs, numbered(first) if first.dtype == bool else first.to_numpy(float)
+
+
 def digits(file: str = "digits.csv") -> Table:
     pixels, labels = last_is_label(pd.read_csv(MODELS / file))
     return pixels / 16, labels

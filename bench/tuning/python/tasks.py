@@ -138,4 +138,8 @@ STREAMS = {
     "shuttle-raw-stream": Stream(lambda: sources.from_river("Shuttle"), scaled=False, rate=0.001, test=True),
     "water-stream": Stream(lambda: sources.water_flow(6), hidden=(), test=True),
     "chicks-stream": Stream(lambda: sources.from_river("ChickWeights"), test=True),
+    # The EKF was revised with the five test streams above in view. These three were added after that.
+    "cancer-stream": Stream(sources.cancer, test=True),
+    "flares-stream": Stream(lambda: sources.first_target("SolarFlare"), rate=0.002, test=True),
+    "yeast-stream": Stream(lambda: sources.first_target("Yeast"), rate=0.002, test=True),
 }
