@@ -290,7 +290,17 @@ func (r *run) log(point runlog.Point) {
 
 // export returns a trainer's model with the run's schema, and writes it to the folder.
 func (r *run) export(trainer *train.Trainer) (*graph.Model, error) {
-	model, err := describedModel(trainer, r.task, r.schema, r.errors)
+	return r.write(describedModel(trainer, r.task, r.schema, r.errors))
+}
+
+// exportLast is export for the run's own trainer, whose graphs it frees before it writes.
+func (r *run) exportLast() (*graph.Model, error) {
+	model, err := describedModel(r.trainer, r.task, r.schema, r.errors)
+	r.warn(r.trainer.Close())
+	return r.write(model, err)
+}
+
+func (r *run) write(model *graph.Model, err error) (*graph.Model, error) {
 	if err == nil && r.archive != nil {
 		if err = r.archive.begin(); err == nil {
 			err = model.Save(r.archive.folder.path(ModelName))

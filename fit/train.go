@@ -54,6 +54,7 @@ func Train(ctx context.Context, runtime *onnxrt.Runtime, model *graph.Model, sou
 	if e.run, earlier, err = openRun(runtime, model, config, byEpochs, reducer); err != nil {
 		return nil, err
 	}
+	go model.Hash() // Checkpoints and the export need it, and a large model's takes a while.
 	defer func() { err = errors.Join(err, e.cache.close(), e.sets.close(), e.run.close()) }()
 	if err := e.start(ctx, model, source, earlier); err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (e *epochs) finish(ctx context.Context, cause error, progressed bool) (*Res
 		result.Validation, result.Confusion = shown.Validation.Scores, shown.Validation.Confusion
 	}
 	var err error
-	if result.Model, err = r.export(r.trainer); err != nil || cause != nil {
+	if result.Model, err = r.exportLast(); err != nil || cause != nil {
 		return nil, errors.Join(cause, err)
 	}
 	if loss := result.Train[metric.Loss]; e.worseBy(setback, loss) {

@@ -101,7 +101,9 @@ func aliasesOf(adapters []rewrite.Adapter, all []weights.Weight) map[string][]st
 // [Model.WithLoRA]. The sums are rounded to the weights' type, which [Model.ForInference] avoids.
 // The adapter of a quantised weight stays beside it. A model without adapters is returned as it is.
 func (m *Model) Merged() (*Model, error) {
-	if len(m.adapters) == 0 {
+	if len(m.changes) > 0 { // The sums are made now, and the weights from before them let go.
+		return m.with(m.proto()), nil
+	} else if len(m.adapters) == 0 {
 		return m, nil
 	}
 	proto, changes, err := rewrite.Merge(m.proto(), m.adapters)

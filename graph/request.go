@@ -65,6 +65,6 @@ type Request struct {
 	// computes a slice at a time. The program has Best in their place.
 	NoLogits bool
 	// Embed keeps large frozen weights inside the graph, where the runtime can repack and fuse them,
-	// at the price of its own copy. Tables that are only looked up stay among the program's Constants.
+	// at the price of its own copy. Tables, and matrices under CustomOps, stay among the program's Constants.
 	Embed bool
 }

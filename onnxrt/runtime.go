@@ -87,10 +87,12 @@ func (r *Runtime) Providers() []string { return slices.Clone(r.providers) }
 // Load prepares a serialised ONNX model, which must hold all its data, for many runs.
 func (r *Runtime) Load(model []byte) (*Session, error) { return r.load(model, r.options) }
 
-// LoadAsIs is [Runtime.Load] without the runtime's optimiser, which takes seconds over a large graph.
-func (r *Runtime) LoadAsIs(model []byte) (*Session, error) {
+// LoadLarge is [Runtime.Load] for a large graph that is optimised already. It skips the runtime's optimiser,
+// which would take seconds. All such sessions share the memory for their values, so those that take turns need
+// only as much as the largest.
+func (r *Runtime) LoadLarge(model []byte) (*Session, error) {
 	options := r.options
-	options.AsIs = true
+	options.AsIs, options.SharedArena = true, true
 	return r.load(model, options)
 }
 
@@ -124,7 +126,8 @@ func (r *Runtime) loadForProbe(ctx context.Context, model []byte) (*Session, err
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return r.load(model, native.Options{Threads: r.options.Threads, AsIs: true, Once: true})
+	const largeGraph = 1 << 18
+	return r.load(model, native.Options{Threads: r.options.Threads, AsIs: true, Once: true, Unplanned: len(model) > largeGraph})
 }
 
 func (r *Runtime) load(model []byte, options native.Options) (*Session, error) {

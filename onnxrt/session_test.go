@@ -188,3 +188,27 @@ func TestProfileNeedsItsFolder(t *testing.T) {
 		t.Errorf("got %v, want an error about the folder", err)
 	}
 }
+
+func TestLargeSessionsOutliveEachOther(t *testing.T) {
+	m := model(input("x", tensor.Float32), node("Neg", "between", "x"), node("Abs", "y", "between"), output("y"))
+	var open *onnxrt.Session
+	for round := range 4 { // The shared arena goes with its last session, and comes back.
+		session, err := orttest.Runtime(t).LoadLarge(m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if open != nil {
+			if err := open.Close(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		outputs, err := session.Run(t.Context(), tensors{"x": tensor.Vector[float32](2)})
+		if open = session; err == nil && round%2 == 1 {
+			err = session.Close()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantTensor(t, outputs["y"], tensor.Vector[float32](2))
+	}
+}

@@ -18,6 +18,9 @@ func (t *Trainer) Frozen() (*Trainer, error) {
 	}
 	values := t.values()
 	model, err := t.forInference(t.stamped(), values)
+	if err == nil {
+		model, err = model.Merged() // An export puts that off until it is saved.
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -145,7 +145,7 @@ func (c *planCache) compile(ctx context.Context, pass graph.Pass, batch Batch) (
 	}
 	load := c.runtime.Load
 	if program.Optimized {
-		load = c.runtime.LoadAsIs
+		load = c.runtime.LoadLarge
 	}
 	if p.session, err = load(program.ONNX); err != nil {
 		return nil, err

@@ -27,6 +27,9 @@ type Operator struct {
 	// Fuse may return a form with custom operators that covers the node and some of those before it.
 	// It comes before Gradient and Frozen.
 	Fuse func(c *Call) *Fusion
+	// StandIn may return the first output in custom operators, for the runs of probes, where the runtime's own
+	// kernel would be costly. Its values have no facts yet.
+	StandIn Rule
 	// Settings lists float inputs that configure the operator, and so have no gradient.
 	Settings []int
 	// Flat marks an operator whose gradient is zero wherever it is defined.

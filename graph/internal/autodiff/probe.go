@@ -11,8 +11,8 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// probeInlineLimit is the size above which a probe reads a constant in place, as an input.
-const probeInlineLimit = 1 << 18
+// InlineLimit is the size above which a graph that is not optimised reads a constant in place, as an input.
+const InlineLimit = 1 << 14
 
 // foldingRounds bounds how often a probe asks again. More rounds could only find more static sizes.
 const foldingRounds = 2
@@ -194,7 +194,9 @@ func (e *Engine) evaluate(ctx context.Context, values []*ir.Value, overrides map
 			flat[i] = ir.Op("Reshape", v, ir.Ints(-1))
 		}
 	}
+	restore := UseStandIns(e.table, e.mode, flat...)
 	model, inputs, err := e.encode(flat, false)
+	restore()
 	if err != nil {
 		return nil, err
 	}
@@ -224,7 +226,8 @@ func (e *Engine) encode(values []*ir.Value, declare bool) ([]byte, map[string]*t
 		}
 		probe.Outputs = append(probe.Outputs, output)
 	}
-	model, inputs, err := ir.Encode(probe, probeInlineLimit)
+	slices.Reverse(probe.Outputs) // The runtime starts from the last, and holds each value until its outputs are done.
+	model, inputs, err := ir.Encode(probe, InlineLimit)
 	if err != nil {
 		return nil, nil, err
 	}

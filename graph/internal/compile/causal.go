@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/batch"
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
@@ -46,7 +47,7 @@ func (t *task) findAnswer() (found answer, ok bool) {
 
 // checkCausal refuses to teach the next token to a model that can read it. It changes one token of the example,
 // and sees whether the scores before it move. A model that it cannot try in this way passes.
-func checkCausal(ctx context.Context, t *task, output string) error {
+func checkCausal(ctx context.Context, t *task, mode autodiff.Mode, output string) error {
 	if t.Loss.Kind != loss.NextToken || t.Pass != Gradient || len(t.Tracked) > 0 {
 		return nil
 	}
@@ -58,7 +59,7 @@ func checkCausal(ctx context.Context, t *task, output string) error {
 	if short := t.withTokens(example, ir.Span(first, at.position+2)); short != nil {
 		example, at.position = short, at.position-first
 	}
-	scores, err := t.scoresOfTwins(ctx, example, at, output)
+	scores, err := t.scoresOfTwins(ctx, mode, example, at, output)
 	if err != nil || scores[0] == nil || len(scores[0].Shape()) != 2 || batch.Rows(scores[0]) != example[at.input].Shape()[1] {
 		return ctx.Err()
 	}
@@ -79,7 +80,7 @@ func checkCausal(ctx context.Context, t *task, output string) error {
 
 // scoresOfTwins returns an output for one row of the example, as it is and with another token for the answer.
 // Both share a run where the model allows, since a model that quantises its values does so by the range of all.
-func (t *task) scoresOfTwins(ctx context.Context, example batch.Batch, at answer, output string) (scores [2]*tensor.Tensor, err error) {
+func (t *task) scoresOfTwins(ctx context.Context, mode autodiff.Mode, example batch.Batch, at answer, output string) (scores [2]*tensor.Tensor, err error) {
 	g, err := read(rewrite.Inference(t.proto))
 	if err != nil || g.Output(output) == nil {
 		return scores, err
@@ -91,7 +92,8 @@ func (t *task) scoresOfTwins(ctx context.Context, example batch.Batch, at answer
 	if rows == 1 && slices.ContainsFunc(g.Nodes(), quantizes) {
 		return scores, nil
 	}
-	model, inputs, err := ir.Encode(g, largeConstant)
+	autodiff.UseStandIns(t.model.Table, mode, g.Roots()...)
+	model, inputs, err := ir.Encode(g, autodiff.InlineLimit)
 	if err != nil {
 		return scores, err
 	}

@@ -95,7 +95,7 @@ func build(ctx context.Context, t *task, s sizing, example batch.Batch) (*Progra
 	if len(f.engine.Blockers) > 0 {
 		return nil, Blocked(f.engine.Blockers)
 	}
-	if err := checkCausal(ctx, t, o.output); err != nil {
+	if err := checkCausal(ctx, t, f.engine.Mode(), o.output); err != nil {
 		return nil, err
 	}
 	if err := addStatistics(t, f, d); err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/blame"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
@@ -52,23 +53,29 @@ func (d *draft) addOutputs(f *forward, scores *ir.Value, scored string) {
 	}
 }
 
-const largeConstant = custom.LargeConstant
+// largeConstant is the size in bytes from which a frozen weight is an input, and so is held once
+// however many programs read it. A smaller one is an initializer, which the runtime can repack.
+const largeConstant = 1 << 18
 
 func (d *draft) encode(t *task, f *forward) error {
-	g, embed := f.g, t.Embed
+	g := f.g
 	g.Outputs = d.results
 	if f.engine.Mode().CustomOps {
 		custom.Simplify(g)
 		d.Optimized = t.Loss.Kind == loss.NextToken && t.Pass != Predict
 	}
 	d.boundActivations(t, f)
+	limit := largeConstant
+	if d.Optimized {
+		limit = autodiff.InlineLimit
+	}
 	var large []*ir.Value
 	ir.Walk(g.Roots(), func(node *ir.Node) {
-		if embed && node.Op != "Gather" {
+		if t.Embed && !readsInPlace(node, f.engine.Mode().CustomOps) {
 			return
 		}
 		for _, input := range node.Inputs {
-			if data := input.Constant(); data != nil && len(data.Bytes()) >= largeConstant {
+			if data := input.Constant(); data != nil && len(data.Bytes()) >= limit {
 				large = append(large, input.Source())
 			}
 		}
@@ -86,6 +93,12 @@ func (d *draft) encode(t *task, f *forward) error {
 		return blame.Model(err)
 	}
 	return nil
+}
+
+// readsInPlace reports whether a node gains nothing from the runtime's own copy of a weight. Beside custom
+// operators, the only products that are left to the runtime are of a single row, which it does not repack for.
+func readsInPlace(node *ir.Node, customOps bool) bool {
+	return node.Op == "Gather" || custom.Is(node) || customOps && (node.Operator() == "Gemm" || node.Operator() == "MatMul")
 }
 
 func atLeastVector(shape []int) []int {

@@ -121,5 +121,7 @@ func (d *draft) boundActivations(t *task, f *forward) {
 	*budget = tokenBudget{tokens: max(max(weights, leastBudget)/perToken, 1), chunk: d.Chunk}
 	if budget.recomputes = budget.exceededBy(t.Example[Target]); budget.recomputes {
 		a.recompute(d.seeds)
+	} else if d.Optimized {
+		a.recomputeCheap()
 	}
 }

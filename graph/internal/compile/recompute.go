@@ -8,6 +8,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
+	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -16,14 +17,15 @@ type activations struct {
 	forward, backward []*ir.Node
 	// place holds the place in forward of each value's node, for the values that follow from both the batch and a parameter.
 	place map[*ir.Value]int
-	// saved holds the bytes, in the probe, that the backward pass reads of each forward node's results.
+	// read holds those of them that the backward pass reads, and saved their bytes in the probe, for each node.
+	read  map[*ir.Value]bool
 	saved []int
 	total int
 }
 
 // findActivations takes the graph's gradients, its other roots, and its inputs of both kinds.
 func findActivations(gradients, others, fed, trained []*ir.Value) *activations {
-	a := &activations{forward: ir.Sorted(others...), place: map[*ir.Value]int{}}
+	a := &activations{forward: ir.Sorted(others...), place: map[*ir.Value]int{}, read: map[*ir.Value]bool{}}
 	a.backward = ir.Sorted(slices.Concat(others, gradients)...)[len(a.forward):]
 	a.saved = make([]int, len(a.forward))
 	ofBatch, ofParameters := following(a.forward, fed), following(a.forward, trained)
@@ -34,11 +36,10 @@ func findActivations(gradients, others, fed, trained []*ir.Value) *activations {
 			}
 		}
 	}
-	counted := map[*ir.Value]bool{}
 	for _, node := range a.backward {
 		for _, v := range sources(node) {
-			if at, ok := a.place[v]; ok && !counted[v] {
-				counted[v] = true
+			if at, ok := a.place[v]; ok && !a.read[v] {
+				a.read[v] = true
 				a.saved[at] += bytesOf(v)
 				a.total += bytesOf(v)
 			}
@@ -84,6 +85,41 @@ func bytesOf(v *ir.Value) int {
 		return 0
 	}
 	return tensor.Elements(v.Seen) * v.DType.Size()
+}
+
+// recomputeCheap has the backward pass compute again what it can in one pass over values that it keeps anyway.
+// The runtime's optimiser would undo that.
+func (a *activations) recomputeCheap() {
+	isDropped := func(v *ir.Value) bool { _, varies := a.place[v]; return varies && !a.read[v] }
+	copies := map[*ir.Value]*ir.Value{}
+	for v := range a.read {
+		if node := v.Producer; custom.IsCheap(node) && !slices.ContainsFunc(sources(node), isDropped) {
+			copies[v] = copyOf(node).Out(0)
+		}
+	}
+	a.redirect(func(v *ir.Value) *ir.Value { return cmp.Or(copies[v.Source()], v) })
+}
+
+// redirect changes what the backward pass reads.
+func (a *activations) redirect(to func(*ir.Value) *ir.Value) {
+	for _, node := range a.backward {
+		for i, v := range node.Inputs {
+			if v != nil {
+				node.Inputs[i] = to(v)
+			}
+		}
+	}
+}
+
+func copyOf(node *ir.Node) *ir.Node {
+	copied := node.Apply(node.Inputs...)
+	copied.Name = node.Label() + "/again"
+	for i, output := range node.Outputs {
+		if output != nil {
+			copied.Out(i).Like(output)
+		}
+	}
+	return copied
 }
 
 // segments numbers the forward nodes' stretches, and returns the values that lead from one to a later one.
@@ -132,13 +168,7 @@ func (a *activations) recompute(seeds []*ir.Value) {
 		}
 	}
 	r.findArrivals(a.backward, following(a.backward, seeds), last)
-	for _, node := range a.backward {
-		for i, v := range node.Inputs {
-			if v != nil {
-				node.Inputs[i] = r.again(v)
-			}
-		}
-	}
+	a.redirect(r.again)
 }
 
 // recomputation makes the copies.
@@ -195,13 +225,8 @@ func (r *recomputation) again(v *ir.Value) *ir.Value {
 	v = v.Source()
 	node := v.Producer
 	if r.copies[node] == nil {
-		copied := node.Apply(node.Inputs...)
-		copied.Name, r.copies[node] = node.Label()+"/again", copied
-		for i, output := range node.Outputs {
-			if output != nil {
-				copied.Out(i).Like(output)
-			}
-		}
+		copied := copyOf(node)
+		r.copies[node] = copied
 		for i, input := range node.Inputs {
 			if input != nil {
 				copied.Inputs[i] = r.input(input.Source(), segment)

@@ -107,7 +107,7 @@ func (l *vocabularyLoss) slice(ctx context.Context) (*ir.Body, error) {
 		outputs[0], outputs[1], _ = ofRows(logits, labels, nil)
 		outputs[0].Facts, outputs[1].Facts = vector("", tensor.Float32).Facts, vector("", tensor.Float32).Facts
 		engine.SpeedUp(ctx, logits)
-		return ir.NewBody(inputs, outputs), nil
+		return simplifiedBody(inputs, outputs), nil
 	}
 
 	factors := vector("factors", tensor.Float32)
@@ -124,7 +124,16 @@ func (l *vocabularyLoss) slice(ctx context.Context) (*ir.Body, error) {
 		sum := ir.Input("sum", tensor.Float32, weight.Shape)
 		before, after = append(before, sum), append(after, sum.Add(cmp.Or(gradients[1+i].Dense, ir.Float(0))).Like(sum))
 	}
-	return ir.NewBody(slices.Concat(before, inputs, []*ir.Value{factors}), append(after, losses.Like(factors), best.Like(factors), gradients[0].Dense)), nil
+	return simplifiedBody(slices.Concat(before, inputs, []*ir.Value{factors}), append(after, losses.Like(factors), best.Like(factors), gradients[0].Dense)), nil
+}
+
+func simplifiedBody(inputs, outputs []*ir.Value) *ir.Body {
+	g := &ir.Graph{Inputs: inputs}
+	for _, v := range outputs {
+		g.Outputs = append(g.Outputs, ir.Output{Value: v})
+	}
+	custom.Simplify(g)
+	return ir.NewBody(inputs, outputs)
 }
 
 // slicing deals the positions that count into slices of equal size.

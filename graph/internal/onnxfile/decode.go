@@ -144,6 +144,10 @@ func (s *scanner) alignedBlobs() [][]byte {
 		if start < free {
 			start = blob.start
 		}
+		if size < minExternalBytes { // It must not keep the whole file alive once the weights have been replaced.
+			blobs[i] = append(make([]byte, 0, size+-size&7), s.file[blob.start:blob.end]...)
+			continue
+		}
 		copy(s.file[start:], s.file[blob.start:blob.end])
 		free = start + size
 		blobs[i] = s.file[start:free:free]

@@ -13,8 +13,11 @@ import (
 const largestCofactorSize = 8
 
 var products = autodiff.Table{
-	"Gemm":   {Gradient: gemm, Frozen: frozenGemm},
-	"MatMul": {Gradient: matMul, Rewrite: avoidTransposeTimesVector, Lower: lowerVectorProduct, Frozen: frozenMatMul, Fuse: custom.Attention},
+	"Gemm": {Gradient: gemm, Frozen: frozenGemm},
+	"MatMul": {
+		Gradient: matMul, Rewrite: avoidTransposeTimesVector, Lower: lowerVectorProduct,
+		Frozen: frozenMatMul, StandIn: standInMatMul, Fuse: custom.Attention,
+	},
 	"Einsum": {Gradient: einsum},
 	"Det":    noted("Above 8 x 8, or at a dynamic size, the matrix must be invertible.", gradient(determinant)),
 

@@ -4,6 +4,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/autodiff"
 	"github.com/onnxtrain/onnxtrain/graph/internal/ir"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
+	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
 // factor is a matrix as it is stored, and whether the product takes its transpose.
@@ -65,6 +66,18 @@ func frozenMatMul(c *call) []*ir.Value {
 	weight, transposed := storedMatrix(c.In(1))
 	if weight.Rank() != 2 || !servesMatMul(c) || !custom.ServesFrozen(c, weight) {
 		return nil
+	}
+	return list(custom.Linear(c.X, weight, false, transposed))
+}
+
+// standInMatMul reads a large weight in place, which the runtime would repack for a probe's few rows.
+func standInMatMul(c *call) []*ir.Value {
+	weight, transposed := storedMatrix(c.In(1))
+	if weight.Constant() == nil || weight.DType != tensor.Float32 || weight.Rank() != 2 || !custom.ServesFrozen(c, weight) || !custom.Serves(c) {
+		return nil
+	}
+	if c.X.Rank() < 2 { // It is a vector, or its rank is not known yet.
+		return list(custom.Linear(c.X.Unsqueeze(0), weight, false, transposed).Squeeze(0))
 	}
 	return list(custom.Linear(c.X, weight, false, transposed))
 }

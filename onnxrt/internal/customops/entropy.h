@@ -1,7 +1,7 @@
 // Cross-entropy over rows as long as a vocabulary, each of which is read from memory once.
 #pragma once
 
-#include "rows.h"
+#include "linear.h"
 
 enum { ENTROPY_RUN = 1024 }; // few enough values for float32 to add well
 
@@ -44,6 +44,8 @@ static void entropy_rows(const void *job, int64_t start, int64_t end, float *unu
     float *slopes = e.factors ? e.slopes + row * e.classes : NULL;
     const int64_t best = first_highest(x, e.classes), label = e.labels[row];
     const float highest = x[best];
+    e.best[row] = best;
+    e.margins[row] = highest - x[label];
     double total = 0;
     for (int64_t first = 0; first < e.classes; first += ENTROPY_RUN) {
       vec sums = splat(0);
@@ -54,8 +56,6 @@ static void entropy_rows(const void *job, int64_t start, int64_t end, float *unu
       }
       total += sum_lanes(sums);
     }
-    e.best[row] = best;
-    e.margins[row] = highest - x[label];
     e.totals[row] = total;
     if (!slopes) continue;
     const float scale = e.factors[row] / total;
@@ -67,19 +67,37 @@ static void entropy_rows(const void *job, int64_t start, int64_t end, float *unu
   }
 }
 
-// CrossEntropy(logits, labels, factors) -> margins, totals, likeliest classes, slopes
-// A row's loss is margin + log(total). The factors must not be negative. Without them, the slopes are empty.
-static void cross_entropy(call *c, const attributes *a) {
-  tensor logits = call_input(c, 0), labels = call_input(c, 1);
+// run_entropy reads the labels and the factors from an input on. The slopes may be the logits themselves.
+static void run_entropy(call *c, tensor logits, float *slopes, int first_input) {
+  tensor labels = call_input(c, first_input);
   int64_t rows = rows_of(logits), classes = width_of(logits);
   call_require(c, labels.size == rows, "the labels do not fit the logits");
-  entropy_job job = {logits.data, input_of_size(c, 2, rows), (const int64_t *)labels.data, .classes = classes};
+  entropy_job job = {logits.data, input_of_size(c, first_input + 1, rows), (const int64_t *)labels.data};
   for (int64_t row = 0; row < rows; row++) {
     call_require(c, job.labels[row] >= 0 && job.labels[row] < classes, "a label is out of range");
   }
-  job.margins = output_like(c, 0, labels).data;
-  job.totals = output_like(c, 1, labels).data;
-  job.best = output_like(c, 2, labels).data;
-  job.slopes = output_like(c, 3, job.factors ? logits : (tensor){.rank = 1}).data;
+  job.margins = output_like(c, 1, labels).data;
+  job.totals = output_like(c, 2, labels).data;
+  job.best = output_like(c, 3, labels).data;
+  job.slopes = slopes;
+  job.classes = classes;
   over_rows(c, rows, classes, 0, entropy_rows, &job);
+}
+
+// CrossEntropy(logits, labels, factors) -> slopes, margins, totals, likeliest classes
+// A row's loss is margin + log(total). The factors must not be negative. Without them, the slopes mean nothing.
+static void cross_entropy(call *c, const attributes *a) {
+  tensor logits = call_input(c, 0);
+  bool has_slopes = call_input(c, 2).rank >= 0;
+  run_entropy(c, logits, output_like(c, 0, has_slopes ? logits : (tensor){.rank = 1}).data, 1);
+}
+
+// LinearCrossEntropy(left, right, bias, labels, factors) is Linear and then CrossEntropy, in one piece of memory.
+static void linear_cross_entropy(call *c, const attributes *a) {
+  call_require(c, !a->transpose_left, "the logits must have the left factor's rows");
+  linear(c, a);
+  tensor logits = call_input(c, 0);
+  logits.dims[logits.rank - 1] = call_input(c, 1).dims[!a->transpose_right];
+  logits = output_like(c, 0, logits);
+  run_entropy(c, logits, logits.data, 3);
 }

@@ -48,5 +48,6 @@ static const operator_entry operators[] = {
     {"SwishGrad", "fof", 2, swish_grad},
     {"SoftmaxGrad", "ff", 1, softmax_grad},
     {"CrossEntropy", "fio", 4, cross_entropy},
+    {"LinearCrossEntropy", "ffoio", 4, linear_cross_entropy},
     {0},
 };

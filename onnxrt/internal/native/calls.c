@@ -3,6 +3,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 // OrtApi is a table of functions that only ever grows at its end, so a position in it is a stable
 // name. Tests check the positions and the signatures against ONNX Runtime's header.
@@ -155,4 +158,10 @@ ref onnxrt_run(onnxrt_call *c) {
   ref api = c->api;
   return FUNCTION(Run, ref, ref, ref, char **, ref *, size_t, char **, size_t, ref *)(
       c->session, c->options, c->names, c->values, c->inputs, c->names + c->inputs, c->outputs, c->values + c->inputs);
+}
+
+void onnxrt_trim(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }

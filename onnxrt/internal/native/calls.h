@@ -51,3 +51,6 @@ onnxrt_ref onnxrt_set_strings(onnxrt_ref api, onnxrt_ref value, const char *data
 void onnxrt_release(onnxrt_ref api, onnxrt_ref value);
 
 onnxrt_ref onnxrt_run(onnxrt_call *call);
+
+// Gives freed memory back to the system, where the C library would keep it.
+void onnxrt_trim(void);

@@ -17,6 +17,11 @@ type Options struct {
 	ProviderOptions map[string]string
 	// AsIs leaves the graph unoptimised. Once marks a session that runs at most once, and so keeps no memory.
 	AsIs, Once bool
+	// Unplanned skips the search for values that can share a buffer, whose time grows with the square of the
+	// nodes. The price is a second thread, for which each run spins.
+	Unplanned bool
+	// SharedArena has the session keep its values in memory that it shares with all others that ask.
+	SharedArena bool
 	// Profile, if set, starts the name of a file that gets the time of every node in every run.
 	Profile string
 }

@@ -46,9 +46,8 @@ func (o Options) build() (*ort.SessionOptions, error) {
 	if err == nil && o.AsIs {
 		err = options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
 	}
-	if err == nil && o.Once {
-		// In its parallel mode the runtime does not plan which values share a buffer, which takes it a time
-		// that grows with the square of the nodes. It still runs them in order, and needs two threads to keep the mode.
+	if err == nil && o.Unplanned {
+		// Only the parallel mode plans nothing. It still runs the nodes in order, and needs two threads to stay on.
 		err = errors.Join(options.SetExecutionMode(ort.ExecutionModeParallel), options.SetInterOpNumThreads(2),
 			options.AddSessionConfigEntry("session.inter_op.allow_spinning", "0"))
 	}

@@ -21,6 +21,8 @@ type Session struct {
 	library *Library
 	owner   *ort.DynamicAdvancedSession
 	handle  C.onnxrt_ref
+	// leaveArena is called once the model is released.
+	leaveArena func() error
 }
 
 // NewSession loads a serialised model.
@@ -33,11 +35,19 @@ func (l *Library) NewSession(model []byte, o Options) (*Session, error) {
 	if err := l.addCustomOps(options, o.Threads); err != nil {
 		return nil, err
 	}
-	owner, err := ort.NewDynamicAdvancedSessionWithONNXData(model, nil, nil, options)
-	if err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "Error creating C session: "))
+	s := &Session{library: l, leaveArena: func() error { return nil }}
+	if o.SharedArena {
+		if err := joinSharedArena(options); err != nil {
+			return nil, err
+		}
+		s.leaveArena = leaveSharedArena
 	}
-	s := &Session{library: l, owner: owner}
+	if s.owner, err = ort.NewDynamicAdvancedSessionWithONNXData(model, nil, nil, options); err != nil {
+		return nil, errors.Join(errors.New(strings.TrimPrefix(err.Error(), "Error creating C session: ")), s.leaveArena())
+	}
+	if o.SharedArena || o.Unplanned {
+		C.onnxrt_trim() // Loading a large graph, or the one before it, leaves tens of megabytes behind.
+	}
 	if err := s.readInterface(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -53,7 +63,7 @@ func (l *Library) addCustomOps(options *ort.SessionOptions, threads int) error {
 }
 
 // Close releases the model. Its calls must be closed first.
-func (s *Session) Close() error { return s.owner.Destroy() }
+func (s *Session) Close() error { return errors.Join(s.owner.Destroy(), s.leaveArena()) }
 
 func (s *Session) readInterface() (err error) {
 	if s.handle, err = handle(s.owner, "OrtSession"); err != nil {

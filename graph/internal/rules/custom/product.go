@@ -28,6 +28,8 @@ func (s *simplifier) extendLinear(node *ir.Node) {
 		switch operator := node.Operator(); {
 		case operator == domain+".Gelu":
 			s.replace(node, linear, "LinearGelu", x, weight, bias).With("drops_slope", node.Int("drops_slope", 0))
+		case operator == domain+".CrossEntropy":
+			s.replace(node, linear, "LinearCrossEntropy", x, weight, bias, node.In(1), node.In(2))
 		case operator == "Add" && bias == nil && y.Known() && other.Rank() == 1 && other.SameDim(0, y, -1):
 			s.replace(node, linear, "Linear", x, weight, other)
 		case (operator == "Add" || operator == "Mul") && SameShape(y, other):

@@ -107,10 +107,10 @@ func (l packedLayer) times(x *ir.Value, transpose bool) *ir.Value {
 	return custom.QuantizedLinear(x, l.In(1).ReshapeTo(l.outputs, l.blocks, l.block/2), l.In(2), l.zeros(x), transpose)
 }
 
-// frozenMatMulNBits serves the weights that a program takes as inputs, which the runtime would expand whole in every run.
-func frozenMatMulNBits(c *call) []*ir.Value {
+// customMatMulNBits spares the runtime expanding the whole of a weight that is an input, in every run.
+func customMatMulNBits(c *call) []*ir.Value {
 	l := newPackedLayer(c)
-	if !l.isCustom() || !c.Mode.AtEverySize && l.inputs*l.outputs/2 < custom.LargeConstant {
+	if !l.isCustom() {
 		return nil
 	}
 	y := l.times(c.X, true)
@@ -128,7 +128,7 @@ func matMulNBitsGradient(c *call) []*ir.Value {
 	}
 	l := newPackedLayer(c)
 	if l.isCustom() {
-		c.Replace(frozenMatMulNBits(c)...)
+		c.Replace(customMatMulNBits(c)...)
 		return withBias(c, 5, []*ir.Value{l.times(c.DY, false)})
 	}
 	scales, zeros := c.In(2).ReshapeTo(l.outputs, l.blocks, 1), cmp.Or(l.zeros(c.DY), ir.Float(math.Exp2(float64(l.bits-1))))

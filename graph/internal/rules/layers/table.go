@@ -85,7 +85,10 @@ func Table() autodiff.Table {
 		"com.microsoft.DequantizeLinear":      quantized(dequantizeGradient, 1),
 		"com.microsoft.DynamicQuantizeMatMul": quantized(dynamicQuantizeMatMulGradient, 2),
 		"com.microsoft.MatMulIntegerToFloat":  quantized(matMulIntegerToFloatGradient, 2, 3),
-		"com.microsoft.MatMulNBits":           {Gradient: matMulNBitsGradient, Frozen: frozenMatMulNBits, Settings: []int{2, 3}, Note: straightThrough},
+		"com.microsoft.MatMulNBits": {
+			Gradient: matMulNBitsGradient, Frozen: customMatMulNBits, StandIn: customMatMulNBits,
+			Settings: []int{2, 3}, Note: straightThrough,
+		},
 	}
 }
 
