@@ -78,6 +78,7 @@ func TestLargeModelsPredictWithCustomOpsWhereTheyAreFaster(t *testing.T) {
 	}
 	attending := dense(256).nodes("k = Transpose x", attributes{"perm": []int64{0, 2, 1}}).number("small", 0.01).
 		nodes("s = MatMul h k; scaled = Mul s small; p = Softmax scaled; y = MatMul p h").output("y").model()
+	huge := dense(1449).output("h").model()
 	large, small := dense(256).output("h").model(), dense(8).output("h").model()
 	hasOperators := bytes.Contains(compile(t, large, graph.Request{
 		Pass: graph.PassCotangent, CustomOps: true, Example: must(graph.MakeInputs(t.Context(), orttest.Runtime(t), large, 2, 1)),
@@ -88,7 +89,7 @@ func TestLargeModelsPredictWithCustomOpsWhereTheyAreFaster(t *testing.T) {
 		linear, attention bool
 	}{
 		{small, false, false, false}, {large, false, true, false}, {large, true, false, false},
-		{attending, false, true, true}, {attending, true, false, true},
+		{attending, false, true, true}, {huge, true, true, false},
 	} {
 		b := must(graph.MakeInputs(t.Context(), orttest.Runtime(t), c.model, 2, 1))
 		program := compile(t, c.model, graph.Request{Example: b, CustomOps: true, Embed: c.embed})
@@ -96,6 +97,9 @@ func TestLargeModelsPredictWithCustomOpsWhereTheyAreFaster(t *testing.T) {
 			if got := bytes.Contains(program.ONNX, []byte(operator)); got != (want && hasOperators) {
 				t.Errorf("%+v: the use of %s is %v", c, operator, got)
 			}
+		}
+		if inPlace := len(program.Constants) > 0; c.embed && inPlace != (c.linear && hasOperators) {
+			t.Errorf("%+v: its holding the weights once is %v", c, inPlace)
 		}
 		for name, want := range predict(t, c.model, b) {
 			near(t, name, run(t, c.model, program, b).outputs[name], want)

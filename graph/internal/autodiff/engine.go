@@ -30,7 +30,7 @@ type Mode struct {
 	MayRunOneRow bool
 	// CustomOps lets rules use the operators that onnxrt adds to the runtime.
 	CustomOps bool
-	// Embeds says that even large constants stay in the graph, where the runtime packs them.
+	// Embeds says that even the large weights of convolutions stay in the graph, where the runtime packs them.
 	Embeds bool
 	// AtEverySize has them used even where standard ones are faster, so that small tests reach them.
 	AtEverySize bool

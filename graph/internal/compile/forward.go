@@ -72,7 +72,7 @@ func probe(ctx context.Context, t *task, s sizing, example batch.Batch, d *draft
 
 func (f *forward) mode(ctx context.Context, t *task, s sizing) autodiff.Mode {
 	mode := autodiff.Mode{Training: t.Pass.differentiates(), NoDropout: t.NoDropout, BatchNorm: t.BatchNorm, Embeds: t.Embed}
-	mode.CustomOps = t.CustomOps && (t.Pass.differentiates() || predictsFasterWithCustomOps(t, f.g)) && custom.Available(ctx, t.runtime)
+	mode.CustomOps = t.CustomOps && (t.Pass.differentiates() || predictsWithCustomOps(t)) && custom.Available(ctx, t.runtime)
 	// A batch of one row gets a program of its own only if its rows lie along a dynamic axis 0.
 	mode.MayRunOneRow = s.chunk > 0 || f.inputsVary()
 	if t.model.Exported != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/onnxtrain/onnxtrain/graph/internal/loss"
 	"github.com/onnxtrain/onnxtrain/graph/internal/onnxfile"
 	"github.com/onnxtrain/onnxtrain/graph/internal/rules/custom"
-	"github.com/onnxtrain/onnxtrain/graph/internal/weights"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
@@ -36,19 +35,26 @@ func warnOfOldRuntime(rt autodiff.Runtime, g *ir.Graph, d *draft) {
 	})
 }
 
-// predictsFasterWithCustomOps holds for a model with large float weights. Where those are embedded, the
-// runtime packs them, and only attention gains. Other models give the same bits as their exports.
-func predictsFasterWithCustomOps(t *task, g *ir.Graph) bool {
-	if t.Loss.Kind == loss.NextToken {
-		return !t.Embed
+// predictsWithCustomOps holds for a model with large float weights, which are inputs that the runtime cannot pack.
+// Under Embed only matrices are, so those must be most of the model, and worth holding once. Other models
+// give the same bits as their exports.
+func predictsWithCustomOps(t *task) bool {
+	if t.Loss.Kind == loss.NextToken && !t.Embed {
+		return true
 	}
-	isLarge := func(w weights.Weight) bool {
-		return tensor.Elements(onnxfile.Shape(w.Tensor)) >= custom.FewestFrozenValues
+	matrices, others := 0, 0
+	for _, w := range t.model.Weights {
+		shape := onnxfile.Shape(w.Tensor)
+		switch size := tensor.Elements(shape); {
+		case w.Quantized:
+			return false
+		case size < custom.FewestFrozenValues:
+		case len(shape) == 2 || !t.Embed:
+			matrices += size
+		default:
+			others += size
+		}
 	}
-	isQuantized := func(w weights.Weight) bool { return w.Quantized }
-	attends := func(node *ir.Node) bool {
-		return node.Operator() == "MatMul" && (node.In(0).From("Softmax") != nil || node.In(0).From("Where") != nil)
-	}
-	return slices.ContainsFunc(t.model.Weights, isLarge) && !slices.ContainsFunc(t.model.Weights, isQuantized) &&
-		(!t.Embed || slices.ContainsFunc(g.Nodes(), attends))
+	const worthHoldingOnce = 1 << 21
+	return matrices > others && (!t.Embed || matrices >= worthHoldingOnce)
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "activation.h"
+#include "fewrows.h"
 #include "multiply.h"
 
 enum {
@@ -13,28 +14,6 @@ enum {
 static matrix matrix_of(tensor t, bool turned) {
   matrix m = {t.data, width_of(t), 1};
   return turned ? transposed(m) : m;
-}
-
-// dot_columns serves so few rows that they would not fill a vector. It reads the right factor once, in order.
-static void dot_columns(const void *job, int64_t start, int64_t end, float *unused) {
-  enum { TOGETHER = 4 };
-  const product p = *(const product *)job;
-  for (int64_t column = start; column < end; column += TOGETHER) {
-    const float *right[TOGETHER];
-    for (int j = 0; j < TOGETHER; j++) right[j] = starting_at(p.right, 0, least(column + j, end - 1)).data;
-    for (int64_t row = 0; row < p.rows; row++) {
-      vec sums[TOGETHER] = {{0}};
-      EACH_VECTOR(k, n, p.depth) {
-        vec left = load(p.left.data + row * p.left.row_step + k, n);
-        UNROLLED for (int j = 0; j < TOGETHER; j++) sums[j] = mul_add(left, load(right[j] + k, n), sums[j]);
-      }
-      UNROLLED for (int j = 0; j < TOGETHER; j++) {
-        if (column + j < end) {
-          p.result[row * p.columns + column + j] = sum_lanes(sums[j]) + (p.bias ? p.bias[column + j] : 0);
-        }
-      }
-    }
-  }
 }
 
 static void dot_rows(const void *job, int64_t start, int64_t end, float *unused) {
@@ -92,7 +71,9 @@ static void run_linear(call *c, const attributes *a, finish_function *finish, co
     p.finish = finish;
     p.companion = companion(c, a, result).data;
   }
-  if (turns_right && !turns_left && rows <= DOTTED_ROWS) {
+  if (!turns_right && !turns_left && waits_for_memory(&p)) {
+    multiply_in_order(c, p);
+  } else if (turns_right && !turns_left && (rows <= DOTTED_ROWS || waits_for_memory(&p))) {
     over_rows(c, columns, depth, 0, dot_columns, &p);
     finish_region(&p, (region){0, 0, rows, columns});
   } else if (!turns_left && columns <= THIN && depth >= 8 * LANES) {

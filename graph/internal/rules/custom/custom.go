@@ -62,7 +62,7 @@ func ServesFrozen(c *autodiff.Call, weight *ir.Value) bool {
 	if c.Mode.Training {
 		return large
 	}
-	return weight.Source().Producer == nil && (weight.Constant() == nil || large && !c.Mode.Embeds)
+	return weight.Source().Producer == nil && (weight.Constant() == nil || large)
 }
 
 func newNode(op string, inputs ...*ir.Value) *ir.Node {

@@ -30,6 +30,9 @@ func TestLinearMatchesFloat64(t *testing.T) {
 	rounds(t, 160, func(b *bench) {
 		rows, depth, columns := b.side(), b.side()*b.pick(1, 1, 9), b.side()
 		turnLeft, turnRight := b.pick(0, 1) == 1, b.pick(0, 1) == 1
+		if !turnLeft && b.between(0, 9) == 0 { // few rows, and a right factor that is read in order
+			rows, depth, columns = b.between(1, 15), b.between(500, 520), b.between(1050, 1100)
+		}
 		left, wideLeft := b.factor(rows, depth, turnLeft)
 		right, wideRight := b.factor(depth, columns, turnRight)
 		y, bias := custom.Linear(left, right, turnLeft, turnRight), make([]float32, columns)

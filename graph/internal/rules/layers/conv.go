@@ -63,7 +63,7 @@ func convGradient(c *call) []*ir.Value {
 }
 
 func frozenConv(c *call) []*ir.Value {
-	if !custom.ServesFrozen(c, c.In(1)) {
+	if c.Mode.Embeds || !custom.ServesFrozen(c, c.In(1)) {
 		return nil
 	}
 	if fast, ok := newConvolution(c, slidingWindow(c, kernelOf(c)), c.Y).custom(c); ok {
