@@ -38,6 +38,19 @@ func inMemoryAndOnDisk(t *testing.T, test func(*testing.T, *data.Set)) {
 	})
 }
 
+func TestARowKeepsItsNumberInEveryPass(t *testing.T) {
+	inMemoryAndOnDisk(t, func(t *testing.T, set *data.Set) {
+		epoch := set.Epoch(data.Order{BatchSize: 32, Shuffle: true, Epoch: 3, Start: 2, Rank: 1, Ranks: 2})
+		defer epoch.Close()
+		for range 155 {
+			batch, err := epoch.Next()
+			if err != nil || !slices.EqualFunc(epoch.Numbers(), batch[data.Target].Float32s(), func(number int, own float32) bool { return number == int(own) }) {
+				t.Fatalf("got the numbers %v for the wrong rows, or %v", epoch.Numbers(), err)
+			}
+		}
+	})
+}
+
 func TestAnEpochHoldsEachRowOnce(t *testing.T) {
 	inMemoryAndOnDisk(t, func(t *testing.T, set *data.Set) {
 		plain := drain(t, set, data.Order{BatchSize: 32}, data.Target)

@@ -1,11 +1,13 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/onnxtrain/onnxtrain/data"
@@ -27,6 +29,18 @@ type frozenCache struct {
 	// room is the bytes that are left. whenFull is called once they have run out.
 	room     int
 	whenFull func()
+}
+
+func newFrozenCache(r *run, part *train.FrozenPart, sets []*data.Set) *frozenCache {
+	megabytes := cmp.Or(r.config.Data.MemoryMB, data.DefaultMemoryMB)
+	c := &frozenCache{part: part, group: 1, kept: map[*data.Set]map[int]train.Batch{}, room: min(megabytes, math.MaxInt>>20) << 20}
+	c.whenFull = func() {
+		r.note("the outputs of the model's frozen start have filled fit.Config.Data.MemoryMB, which is %d, so those of the other rows are computed in every epoch", megabytes)
+	}
+	for _, set := range sets {
+		c.kept[set] = map[int]train.Batch{}
+	}
+	return c
 }
 
 // pass is one pass over a set. Its batches hold the frozen part's outputs, if the cache serves the set.

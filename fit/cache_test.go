@@ -1,6 +1,7 @@
 package fit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"image"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -203,13 +205,61 @@ func TestAFrozenPartRunsOnceWithoutChangingTheResult(t *testing.T) {
 			if got := result.Validation["loss"]; !(math.Abs(got-loss) < 1e-5) {
 				t.Errorf("the validation loss is %v, want %v", got, loss)
 			}
-			for name, want := range weights {
-				got := must(result.Model.Value(name))(t)
-				if !slices.EqualFunc(got.Float32s(), want.Float32s(), func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }) {
-					t.Errorf("%s differs from that of the whole model", name)
-				}
-			}
+			wantWeights(t, result.Model, weights)
 		})
+	}
+}
+
+// ranks is one member of a group of two goroutines.
+type ranks struct {
+	rank  int
+	boxes [2]chan any
+}
+
+func (r ranks) Rank() int                      { return r.rank }
+func (ranks) Size() int                        { return 2 }
+func (ranks) Agree(map[string]string) error    { return nil }
+func (ranks) Broadcast([]byte) ([]byte, error) { return nil, nil }
+
+func (r ranks) Sum(_ context.Context, values []float32) error        { return sumOver(r, values) }
+func (r ranks) SumFloat64(_ context.Context, values []float64) error { return sumOver(r, values) }
+
+func sumOver[T float32 | float64](r ranks, values []T) error {
+	r.boxes[1-r.rank] <- slices.Clone(values)
+	for i, value := range (<-r.boxes[r.rank]).([]T) {
+		values[i] += value
+	}
+	return nil
+}
+
+func TestRanksKeepOutputsToo(t *testing.T) {
+	t.Parallel()
+	model, source, config := dense(t, tensor.Dynamic, "z = Tanh h"), numberRows(t, 45), headConfig(weighedLabels)
+	weights, _ := trainWhole(t, model, source, config)
+	boxes, runtime := [2]chan any{make(chan any, 1), make(chan any, 1)}, orttest.Runtime(t)
+	var group sync.WaitGroup
+	for rank := range boxes {
+		var told events
+		own := config
+		own.Epochs.Group, own.Observe = ranks{rank, boxes}, told.observe
+		group.Go(func() {
+			result, err := fit.Train(t.Context(), runtime, model, source, own)
+			if err != nil || !told.say(keptNote) {
+				t.Errorf("rank %d kept no outputs: %v", rank, err)
+				return
+			}
+			wantWeights(t, result.Model, weights)
+		})
+	}
+	group.Wait()
+}
+
+func wantWeights(t *testing.T, model *graph.Model, weights map[string]*tensor.Tensor) {
+	for name, want := range weights {
+		got, err := model.Value(name)
+		if err != nil || !slices.EqualFunc(got.Float32s(), want.Float32s(), func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }) {
+			t.Errorf("%s differs from that of the whole model: %v", name, err)
+		}
 	}
 }
 

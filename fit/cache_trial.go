@@ -2,7 +2,6 @@ package fit
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -20,32 +19,25 @@ const trialRows = 5
 // openCache gives the run a cache if its model has a frozen part that passes the trials. The choice changes
 // the results' last bits, so it may not depend on how long the run is, or how far it has come.
 func (e *epochs) openCache(ctx context.Context) error {
-	r, set := e.run, e.sets.training
-	megabytes := cmp.Or(r.config.Data.MemoryMB, data.DefaultMemoryMB)
-	c := &frozenCache{kept: map[*data.Set]map[int]train.Batch{}, room: min(megabytes, math.MaxInt>>20) << 20, whenFull: func() {
-		r.note("the outputs of the model's frozen part have filled fit.Config.Data.MemoryMB, which is %d, so those of the other rows are computed in every epoch", megabytes)
-	}}
-	if !set.Augments() {
-		c.kept[set] = map[int]train.Batch{}
+	r, training := e.run, e.sets.training
+	served, rows := []*data.Set{training, e.sets.validation}, "row"
+	if training.Augments() {
+		served, rows = served[1:], "validation row"
 	}
-	if e.sets.validation != nil {
-		c.kept[e.sets.validation] = map[int]train.Batch{}
-	}
-	if len(c.kept) == 0 || r.task.Kind == graph.TargetNone {
+	if served[0] == nil || r.task.Kind == graph.TargetNone {
 		return nil
 	}
 	for _, split := range r.trainer.Splits() {
-		example := unevenRows(set)
-		var err error
-		if c.part, err = r.trainer.FrozenPart(ctx, split, example, set.Padded()); err != nil {
+		example := unevenRows(training)
+		part, err := r.trainer.FrozenPart(ctx, split, example, training.Padded())
+		if err != nil {
 			continue // The whole model can still run, or will say why not.
 		}
-		if e.passesTrials(ctx, c, example) {
-			e.cache = c
-			r.note("the frozen start of the model runs once for each %s, and its outputs are kept", map[bool]string{false: "row", true: "validation row"}[set.Augments()])
+		if e.cache = newFrozenCache(r, part, served); e.passesTrials(ctx, example) {
+			r.note("the frozen start of the model runs once for each %s, and its outputs are kept", rows)
 			return nil
 		}
-		if err := c.close(); err != nil {
+		if e.cache, err = nil, part.Close(); err != nil {
 			return err
 		}
 	}
@@ -81,58 +73,53 @@ func hasPadding(set *data.Set, batch train.Batch) bool {
 	return false
 }
 
-// passesTrials reports whether each row alone gives what it gives in a batch. It sets the cache's group.
-func (e *epochs) passesTrials(ctx context.Context, c *frozenCache, example train.Batch) bool {
-	set, rows := e.sets.training, make([]int, example[graph.Target].Shape()[0])
-	for row := range rows {
-		rows[row] = row
-	}
+// passesTrials reports whether the cache gives what the whole model would. It sets the cache's group.
+func (e *epochs) passesTrials(ctx context.Context, example train.Batch) bool {
+	c, set := e.cache, e.sets.training
 	together, err := c.part.Run(ctx, example)
 	if err != nil {
 		return false
 	}
-	c.group = 1
-	alone, err := c.compute(ctx, set, example, rows)
-	if err != nil || !slices.ContainsFunc(alone, func(row train.Batch) bool { return !sameBits(row, alone[0]) }) {
-		return false // Rows that are all alike would hide any mixing.
-	}
-	stacked, err := stack(alone)
-	if err != nil {
+	apart, ok := c.agreesRowByRow(ctx, set, example, together)
+	if !ok {
 		return false
-	}
-	pooled := true
-	for name, want := range together {
-		for row, outputs := range alone {
-			own := outputs[name]
-			pooled = pooled && own.Len()*len(rows) == want.Len()
-			if !slices.Equal(stacked[name].Shape(), want.Shape()) || !alike(own, want, row*want.Len()/len(rows)) {
-				return false
-			}
-		}
-	}
-	if set.Padded() {
-		return pooled || e.ignoresPadding(ctx, c.part, c.part.Join(example, stacked), c.part.Join(example, together))
 	}
 	if c.group = e.groupFor(example); c.group > 1 && !c.ignoresPlace(ctx, set, example) {
 		c.group = 1
 	}
-	return true
+	// The first batch that a trainer sees settles the fan-ins, so it is that of a run without a cache.
+	if _, err := e.probeFirstRows(ctx); err != nil {
+		return false
+	}
+	return !set.Padded() || e.sameGradient(ctx, c.part.Join(example, apart), c.part.Join(example, together))
 }
 
-// ignoresPadding reports whether two batches, which differ in the frozen part's outputs for padding, have one gradient.
-func (e *epochs) ignoresPadding(ctx context.Context, part *train.FrozenPart, a, b train.Batch) bool {
-	// The first batch that a trainer sees settles the fan-ins, and must be the one of a run without a cache.
-	first, err := e.sets.training.Example(e.rowsPerRank())
+// agreesRowByRow returns an example's outputs as its rows give them alone, if those are like the batch's own.
+func (c *frozenCache) agreesRowByRow(ctx context.Context, set *data.Set, example, together train.Batch) (train.Batch, bool) {
+	rows := make([]int, example[graph.Target].Shape()[0])
+	for row := range rows {
+		rows[row] = row
+	}
+	alone, err := c.compute(ctx, set, example, rows)
+	if err != nil || !slices.ContainsFunc(alone, func(row train.Batch) bool { return !sameBits(row, alone[0]) }) {
+		return nil, false // Rows that are all alike would hide any mixing.
+	}
+	apart, err := stack(alone)
 	if err != nil {
-		return false
+		return nil, false
 	}
-	outputs, err := part.Run(ctx, first)
-	if err != nil {
-		return false
+	for name, want := range together {
+		for row, outputs := range alone {
+			if !slices.Equal(apart[name].Shape(), want.Shape()) || !alike(outputs[name], want, row*want.Len()/len(rows)) {
+				return nil, false
+			}
+		}
 	}
-	if _, err := e.probe(ctx, part.Join(first, outputs)); err != nil {
-		return false
-	}
+	return apart, true
+}
+
+// sameGradient shows whether the rest of the model ignores what the frozen part gives for padding.
+func (e *epochs) sameGradient(ctx context.Context, a, b train.Batch) bool {
 	trainer := e.run.trainer
 	defer trainer.Discard()
 	var gradients [2][]float32
@@ -149,12 +136,12 @@ func (e *epochs) ignoresPadding(ctx context.Context, part *train.FrozenPart, a, 
 	return alike(tensor.Vector(gradients[0]...), tensor.Vector(gradients[1]...), 0)
 }
 
-// groupFor returns how many rows to run at once. A large picture keeps the processor busy alone, while
-// a small row would only wait for the weights to be read.
+// groupFor returns how many rows to run at once. A text or a large picture keeps the processor busy alone,
+// while a small row would only wait for the weights to be read.
 func (e *epochs) groupFor(example train.Batch) int {
 	const largeRow, mostRows = 1 << 14, 16
 	for _, value := range example {
-		if value.Len() >= largeRow*example[graph.Target].Shape()[0] {
+		if e.sets.training.Padded() || value.Len() >= largeRow*example[graph.Target].Shape()[0] {
 			return 1
 		}
 	}

@@ -20,13 +20,8 @@ const (
 var errExploded = errors.New("the loss has exploded")
 
 // measureStart builds the gradient graph, and on new data notes the loss that divergence is judged by.
-func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
-	first := e.cache.pass(e.sets.training, data.Order{BatchSize: e.rowsPerRank()})
-	defer first.close()
-	if e.firstRows, err = first.next(ctx); err != nil {
-		return err
-	}
-	result, err := e.probe(ctx, e.firstRows)
+func (e *epochs) measureStart(ctx context.Context, newData bool) error {
+	result, err := e.probeFirstRows(ctx)
 	if err != nil {
 		return err
 	}
@@ -40,6 +35,15 @@ func (e *epochs) measureStart(ctx context.Context, newData bool) (err error) {
 	}
 	e.FirstLoss = result.Loss
 	return nil
+}
+
+func (e *epochs) probeFirstRows(ctx context.Context) (_ train.Result, err error) {
+	first := e.cache.pass(e.sets.training, data.Order{BatchSize: e.rowsPerRank()})
+	defer first.close()
+	if e.firstRows, err = first.next(ctx); err != nil {
+		return train.Result{}, err
+	}
+	return e.probe(ctx, e.firstRows)
 }
 
 func (e *epochs) rowsPerRank() int {
