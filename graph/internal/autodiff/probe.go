@@ -38,6 +38,7 @@ func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
 	}
 	// Ranks and constants let the runtime's inference go on where it had stopped.
 	for round := range foldingRounds {
+		e.proveSizes(roots)
 		if !e.foldConstants(roots) && (round > 0 || len(unranked) == 0) {
 			break
 		}
@@ -102,6 +103,12 @@ func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
 	if len(values) == 0 {
 		return nil
 	}
+	sizes := e.symbolSizes()
+	for _, v := range values {
+		if v.Seen != nil {
+			reconcile(v, v.Seen, sizes) // a symbol of our own would keep the runtime from finding an input's
+		}
+	}
 	model, _, err := e.encode(values, true)
 	if err != nil {
 		return err
@@ -114,7 +121,6 @@ func (e *Engine) describe(ctx context.Context, values []*ir.Value) error {
 	for _, spec := range specs {
 		byName[spec.Name] = spec
 	}
-	sizes := e.symbolSizes()
 	for i, v := range values {
 		spec := byName[probeName(i)]
 		seen := v.Seen

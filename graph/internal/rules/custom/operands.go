@@ -65,20 +65,24 @@ func withoutReshapes(v *ir.Value) *ir.Value {
 	return v
 }
 
-// repeatedFrom finds Reshape(Expand(Unsqueeze(heads))), which repeats each head for a group of queries.
+// repeatedFrom finds Reshape(Expand(Unsqueeze(heads))), which repeats each head for a group of queries. Exporters
+// take the sizes from other values than the heads, so the probe shows them to fit, and the operator checks them.
 func repeatedFrom(v *ir.Value) (heads *ir.Value, group int) {
 	expand := withoutReshapes(v).From("Expand")
 	if v.Rank() != 4 || expand == nil || expand.In(0).From("Unsqueeze") == nil {
 		return v, 1
 	}
-	heads, copies := expand.In(0).From("Unsqueeze").In(0), expand.Out(0).Seen
-	if heads.Rank() != 4 || len(copies) != 5 || heads.Shape[1] < 1 || v.Shape[1] != heads.Shape[1]*copies[2] ||
-		!slices.Equal(expand.In(0).Seen, slices.Insert(slices.Clone(heads.Seen), 2, 1)) ||
-		!slices.Equal(copies, slices.Insert(slices.Clone(heads.Seen), 2, copies[2])) ||
-		!v.SameDim(3, heads, 3) || !v.SameDim(0, heads, 0) && !v.SameDim(2, heads, 2) { // either gives the other
+	heads = expand.In(0).From("Unsqueeze").In(0)
+	if len(heads.Seen) != 4 || heads.Seen[1] < 1 || v.Shape[1] < 1 || !v.SameDim(3, heads, 3) {
 		return v, 1
 	}
-	return heads, copies[2]
+	batch, count, length, size, group := heads.Seen[0], heads.Seen[1], heads.Seen[2], heads.Seen[3], v.Shape[1]/heads.Seen[1]
+	if !slices.Equal(expand.In(0).Seen, []int{batch, count, 1, length, size}) ||
+		!slices.Equal(expand.Out(0).Seen, []int{batch, count, group, length, size}) ||
+		!slices.Equal(v.Seen, []int{batch, count * group, length, size}) {
+		return v, 1
+	}
+	return heads, group
 }
 
 // packedFrom finds the projection that holds the heads of the queries, the keys and the values in turn.
