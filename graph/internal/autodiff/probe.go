@@ -38,15 +38,15 @@ func (e *Engine) Probe(ctx context.Context, extra ...*ir.Value) error {
 	}
 	// Ranks and constants let the runtime's inference go on where it had stopped.
 	for round := range foldingRounds {
-		e.proveSizes(roots)
-		if !e.foldConstants(roots) && (round > 0 || len(unranked) == 0) {
+		proved := e.proveSizes(roots, true)
+		if !e.foldConstants(roots) && !proved && (round > 0 || len(unranked) == 0) {
 			break
 		}
 		if err := e.describe(ctx, computedValues(roots)); err != nil {
 			return err
 		}
 	}
-	e.proveSizes(roots)
+	e.proveSizes(roots, false)
 	for _, node := range ir.Sorted(roots...) {
 		if output := outputOf(node, 0); output != nil && output.Source() != output {
 			output.Facts = output.Source().Facts

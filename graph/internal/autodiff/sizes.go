@@ -45,11 +45,15 @@ type prover struct {
 	sources map[string][]string
 	results map[string]string
 	minted  *int
+	// fixes lets it make sizes static, and fixed says that it has.
+	fixes, fixed bool
 }
 
-// proveSizes gives every dynamic axis a number or a symbol: one that it is certain to equal, or else a new one.
-func (e *Engine) proveSizes(roots []*ir.Value) {
-	p := prover{e.symbolSizes(), map[string][]string{}, map[string]string{}, &e.mintedSymbols}
+// proveSizes gives every dynamic axis a symbol: one that it is certain to equal, or else a new one. If it
+// may fix sizes it reports whether it did. The runtime must then infer again, since rules take the result
+// of a layer to be as static as its input.
+func (e *Engine) proveSizes(roots []*ir.Value, fixes bool) (fixed bool) {
+	p := &prover{seen: e.symbolSizes(), sources: map[string][]string{}, results: map[string]string{}, minted: &e.mintedSymbols, fixes: fixes}
 	for _, node := range ir.Sorted(roots...) {
 		for _, v := range node.Outputs {
 			if v != nil && v.Source().Producer == node && v.Seen != nil && !v.Static() {
@@ -57,15 +61,17 @@ func (e *Engine) proveSizes(roots []*ir.Value) {
 			}
 		}
 	}
+	return p.fixed
 }
 
 // adopt takes only the sizes that the probe bears out.
-func (p prover) adopt(v *ir.Value, inferred []size) {
+func (p *prover) adopt(v *ir.Value, inferred []size) {
 	sizes := sizesOf(v)
 	v.Shape, v.Symbols = make([]int, len(sizes)), make([]string, len(sizes))
 	for axis, s := range sizes {
 		if s == unknown && len(inferred) == len(sizes) && p.fits(inferred[axis], v.Seen[axis]) {
 			s = inferred[axis]
+			p.fixed = p.fixed || s.symbol == ""
 		} else if s == unknown {
 			s.symbol = p.newSymbol()
 		}
@@ -75,21 +81,21 @@ func (p prover) adopt(v *ir.Value, inferred []size) {
 	}
 }
 
-func (p prover) fits(s size, seen int) bool {
+func (p *prover) fits(s size, seen int) bool {
 	if s.symbol == "" {
-		return s.number == seen
+		return p.fixes && s.number == seen
 	}
 	earlier, met := p.seen[s.symbol]
 	return !met || earlier == seen
 }
 
-func (p prover) newSymbol() string {
+func (p *prover) newSymbol() string {
 	*p.minted++
 	return "onnxtrain/size/" + strconv.Itoa(*p.minted)
 }
 
 // infer returns the sizes of one of a node's outputs, or nil.
-func (p prover) infer(node *ir.Node, y *ir.Value) []size {
+func (p *prover) infer(node *ir.Node, y *ir.Value) []size {
 	if node.In(0) == nil || slices.ContainsFunc(node.Inputs, func(v *ir.Value) bool { return v != nil && v.Source().Shape == nil }) {
 		return nil
 	}
@@ -145,7 +151,7 @@ func (p prover) infer(node *ir.Node, y *ir.Value) []size {
 	return nil
 }
 
-func (p prover) broadcast(a, b []size) []size {
+func (p *prover) broadcast(a, b []size) []size {
 	if len(a) < len(b) {
 		a, b = b, a
 	}
@@ -159,7 +165,7 @@ func (p prover) broadcast(a, b []size) []size {
 
 // meet returns the size that two broadcast to. The same symbols give the same size, in any order
 // and however often they meet.
-func (p prover) meet(a, b size) size {
+func (p *prover) meet(a, b size) size {
 	switch {
 	case b == one || a == b || a.number > 1:
 		return a
@@ -179,7 +185,7 @@ func (p prover) meet(a, b size) size {
 	return size{tensor.Dynamic, p.results[key]}
 }
 
-func (p prover) sourcesOf(symbol string) []string {
+func (p *prover) sourcesOf(symbol string) []string {
 	if sources := p.sources[symbol]; sources != nil {
 		return sources
 	}
