@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/graph"
@@ -24,7 +25,8 @@ var ErrNoInterval = errors.New("only a regression has intervals")
 // holds the true value in about a share level of the rows, such as 0.9.
 //
 // It goes by the errors that the run or the export has kept: those of a learner's latest answers,
-// or after [Train] those on the validation data, or else on the training data.
+// or after [Train] those on the validation data, or else those on the training data,
+// widened for the number of weights.
 func (p *Predictor) PredictInterval(ctx context.Context, level float64, records ...any) ([]data.Answer, error) {
 	bounds, err := p.margins(level)
 	if err != nil {
@@ -54,7 +56,8 @@ func (p *Predictor) withIntervals(options AnswerOptions, use func(string, data.A
 func (p *Predictor) margins(level float64) (margins, error) {
 	bounds, err := marginsOf(p.task, func() ([]float64, error) { return p.errors.Margins(level) })
 	if errors.Is(err, metric.ErrTooFewErrors) && p.errors.Len() == 0 {
-		err = fmt.Errorf("%w. A run keeps them as a stream goes on, or when its epochs end", err)
+		err = fmt.Errorf("%w. A run keeps them as a stream goes on, or when its epochs end. "+
+			"Unless it has twice as many rows as weights, that needs fit.Config.Epochs.ValidationSplit or fit.Config.Epochs.Validation", err)
 	}
 	return bounds, err
 }
@@ -169,6 +172,16 @@ func (e *epochs) measureErrors(ctx context.Context) error {
 		return nil
 	}
 	r.errors = &metric.Errors{}
+	optimism := 1.0
+	if e.sets.validation == nil {
+		// A model errs less on rows that it has learned. Akaike's final prediction error says by how much at
+		// most, if there are several values for each weight. With fewer, the model may know them all by heart.
+		values, weights := float64(set.Len()*max(data.Width(r.task.Output), 1)), float64(r.trainer.Size())
+		if values < 2*weights {
+			return nil
+		}
+		optimism = math.Sqrt((values + weights) / (values - weights))
+	}
 	rows, order := 0, data.Order{BatchSize: inferenceBatch(hasOwnLoss(r.model), r.task, set, r.config.BatchSize), Shuffle: r.task.State == nil}
 	predict := carrying(r.task, r.trainer.Predict)
 	for batch, err := range e.cache.batches(ctx, set, order) {
@@ -184,5 +197,6 @@ func (e *epochs) measureErrors(ctx context.Context) error {
 			break
 		}
 	}
+	r.errors.Widen(optimism)
 	return nil
 }

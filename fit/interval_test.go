@@ -82,6 +82,29 @@ func TestARunAndItsExportGiveIntervals(t *testing.T) {
 	}
 }
 
+func TestIntervalsWithoutValidationAllowForOverfitting(t *testing.T) {
+	t.Parallel()
+	const runs = 12
+	config, test, covered := weighingConfig(""), weighings(300, 0, 10), 0.0
+	config.Epochs.Count = 200
+	trainOn := func(rows int, seed uint64) *graph.Model {
+		return must(fit.Train(t.Context(), orttest.Runtime(t), fruitModel(t), data.Records(weighings(rows, seed, 10)), config))(t).Model
+	}
+	for seed := range uint64(runs) {
+		for i, answer := range intervalsOf(t, trainOn(19, seed+1), "", test) {
+			covered += holds(answer, test[i]) / float64(runs*len(test))
+		}
+	}
+	if math.Abs(covered-0.9) > 0.04 {
+		t.Errorf("after 19 rows for 6 weights, the intervals cover %v", covered)
+	}
+	predictor := must(fit.Load(orttest.Runtime(t), trainOn(10, 1), fit.Config{}))(t)
+	defer predictor.Close()
+	if _, err := predictor.PredictInterval(t.Context(), 0.9, test[0]); !errors.Is(err, metric.ErrTooFewErrors) {
+		t.Errorf("after 10 rows: %v", err)
+	}
+}
+
 func TestIntervalsSurviveAKill(t *testing.T) {
 	t.Parallel()
 	config, rows := weighingConfig(t.TempDir()), weighings(50, 1, 5)

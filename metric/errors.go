@@ -79,6 +79,18 @@ func (e *Errors) add(predictions, target *tensor.Tensor) (kept int) {
 	return kept
 }
 
+// Widen multiplies the errors that it holds.
+func (e *Errors) Widen(factor float64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, sizes := range e.columns {
+		for i, size := range sizes {
+			sizes[i] = float32(min(float64(size)*factor, math.MaxFloat32))
+		}
+	}
+	e.sorted = nil
+}
+
 // Len returns how many rows' errors it holds.
 func (e *Errors) Len() int {
 	e.mu.Lock()
