@@ -67,8 +67,9 @@ def adapted_writer(added: dict[str, Tensor]) -> tuple[list[Tensor], Loss]:
             onnx_name = re.sub(r"\.[qkv]_proj", ".qkv_proj", name.replace("self_attn", "attn"))
             layer.lora_A["default"].weight = factors[f"{onnx_name}.MatMul.weight.lora_A"]
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    # In float32, a sum over the vocabulary drops its smallest terms, and the loss comes out about 1e-5 too low.
     return trained, lambda inputs, target: nn.functional.cross_entropy(
-        model(**inputs).logits.flatten(0, 1), target.flatten()
+        model(**inputs).logits.flatten(0, 1).double(), target.flatten()
     )
 
 

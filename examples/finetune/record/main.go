@@ -87,7 +87,7 @@ func main() {
 
 	adamw := optimizer.DefaultAdamW()
 	adamw.LearningRate, adamw.WeightDecay = *rate, 0.01
-	trainer := must(train.New(runtime, model, train.Config{Loss: task.Loss, Optimizer: adamw, BatchNorm: graph.BatchNormTraining}))
+	trainer := must(train.New(runtime, model, train.Config{Loss: task.Loss, Optimizer: adamw, BatchNorm: graph.BatchNormTraining, NoLogits: true}))
 	added := trainer.Weights()
 	maps.DeleteFunc(added, func(name string, _ *tensor.Tensor) bool { return !*chat && !strings.HasPrefix(name, "head.") })
 	r := record{Rate: *rate, Added: arrays(added)}

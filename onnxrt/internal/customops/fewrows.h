@@ -11,10 +11,11 @@ enum {
   SUMMED_COLUMNS = 1024,
 };
 
-// waits_for_memory holds where the right factor is too large for a core's cache, and serves too few rows to repay
-// packing.
+// waits_for_memory holds where the right factor is too large for a core's cache, and the rows do not repay packing.
 static bool waits_for_memory(const product *p) {
-  return p->rows < LANES && p->depth * p->columns >= 1 << 19 && least(p->depth, p->columns) >= 16 * LANES;
+  enum { LONGEST_SUM = 1 << 14 }; // one as long as a vocabulary must be added in blocks, or it loses its small terms
+  return p->rows < LANES && p->depth * p->columns >= 1 << 19 && least(p->depth, p->columns) >= 16 * LANES &&
+         p->depth <= LONGEST_SUM;
 }
 
 // dot_tile takes the dot products of some rows with up to DOTTED_COLUMNS columns.
