@@ -80,32 +80,38 @@ func (p packing) guess(tensors map[string]*tensor.Tensor) (guess []float32, err 
 const offset = 64
 
 func deflate(data []byte, guess []float32) []byte {
-	var packed []byte
-	plane := make([]byte, len(data)/4)
-	for shift := 0; shift < 32; shift += 8 {
-		for at := range plane {
-			word := binary.LittleEndian.Uint32(data[4*at:])
-			if guess != nil {
-				word -= math.Float32bits(guess[at]) - offset
-			}
-			plane[at] = byte(bits.RotateLeft32(word, 1) >> shift)
+	words := len(data) / 4
+	planes := make([]byte, len(data))
+	for at := range words {
+		word := binary.LittleEndian.Uint32(data[4*at:])
+		if guess != nil {
+			word -= math.Float32bits(guess[at]) - offset
 		}
-		// Huffman codes alone suit noise, but take a bit for each byte of a run.
-		best := compress(plane, flate.HuffmanOnly)
-		if len(best) < len(plane)/3 {
-			best = slices.MinFunc([][]byte{best, compress(plane, flate.BestSpeed)}, func(a, b []byte) int { return len(a) - len(b) })
-		}
-		packed = append(packed, best...)
+		word = bits.RotateLeft32(word, 1)
+		planes[at], planes[words+at], planes[2*words+at], planes[3*words+at] = byte(word), byte(word>>8), byte(word>>16), byte(word>>24)
 	}
-	return packed
+	var packed bytes.Buffer
+	for plane := range slices.Chunk(planes, words) {
+		w, _ := flate.NewWriter(&packed, levelFor(plane)) // The level is valid, and a buffer takes every write.
+		_, _ = w.Write(plane)
+		_ = w.Close()
+	}
+	return packed.Bytes()
 }
 
-func compress(plane []byte, level int) []byte {
-	var out bytes.Buffer
-	w, _ := flate.NewWriter(&out, level) // The level is valid, and a buffer takes every write.
-	_, _ = w.Write(plane)
-	_ = w.Close()
-	return out.Bytes()
+// levelFor looks for repeats only where a sample is mostly runs. Huffman codes alone suit noise better.
+func levelFor(plane []byte) int {
+	const stride = 61
+	changes := 0
+	for at := 2; at < len(plane); at += stride {
+		if plane[at] != plane[at-2] { // a float64 is two words
+			changes++
+		}
+	}
+	if changes < len(plane)/stride/16 {
+		return flate.BestSpeed
+	}
+	return flate.HuffmanOnly
 }
 
 func inflate(packed []byte, words int, guess []float32) ([]byte, error) {

@@ -17,7 +17,7 @@ func packable() File {
 	random := rand.New(rand.NewPCG(1, 2))
 	sum, first, second, times := make([]float32, size), make([]float32, size), make([]float32, size), make([]float64, size)
 	for i := range size {
-		first[i], second[i], times[i] = float32(random.NormFloat64()), float32(random.NormFloat64()/100), float64(i%7)
+		first[i], second[i], times[i] = float32(random.NormFloat64()), float32(random.NormFloat64()/100), float64(i/100)
 		sum[i] = first[i] + second[i]
 	}
 	copy(first, []float32{0, float32(math.Copysign(0, -1)), math.MaxFloat32, math.SmallestNonzeroFloat32})
