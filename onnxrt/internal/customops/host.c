@@ -7,6 +7,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include "ort.h"
 
@@ -51,6 +54,16 @@ void call_require(call *c, bool holds, const char *message) {
   if (!holds) check(c, failure(c->node->api, message));
 }
 
+// prefer_huge_pages advises Linux on the memory around a large block, before that is first written. A
+// product reads rows that lie pages apart, and spends a twentieth of its time finding small pages.
+static void prefer_huge_pages(const void *block, size_t size) {
+#ifdef __linux__
+  const uintptr_t huge_page = 1 << 21, first = (uintptr_t)block & -huge_page;
+  const uintptr_t end = ((uintptr_t)block + size + huge_page - 1) & -huge_page;
+  if (size >= huge_page / 4) madvise((void *)first, end - first, MADV_HUGEPAGE);
+#endif
+}
+
 static tensor tensor_of(call *c, ref value) {
   ref api = c->node->api;
   const int64_t *dims;
@@ -81,7 +94,9 @@ tensor call_output(call *c, int index, int rank, const int64_t *dims) {
   check(c, FUNCTION(KernelContext_GetOutput, ref, ref, size_t, const int64_t *, size_t, ref *)(c->context, index, dims,
                                                                                                rank, &value));
   call_require(c, value, "an output is missing");
-  return tensor_of(c, value);
+  tensor output = tensor_of(c, value);
+  prefer_huge_pages(output.data, output.size * sizeof(float));
+  return output;
 }
 
 // Scratch comes from the session's arena, so a steady run asks the system for no memory.
@@ -92,6 +107,7 @@ void *call_scratch(call *c, int64_t count, size_t size) {
   char *block = NULL;
   check(c, FUNCTION(AllocatorAlloc, ref, ref, size_t, char **)(c->node->allocator, count * size + ALIGNMENT, &block));
   call_require(c, block, "out of memory");
+  prefer_huge_pages(block, count * size);
   c->blocks[c->block_count++] = block;
   return block + -(uintptr_t)block % ALIGNMENT;
 }
