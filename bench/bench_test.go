@@ -9,7 +9,7 @@ import (
 
 func TestLossesMustAgreeAndFallAlike(t *testing.T) {
 	want := []float64{2.3, 2.29, 2.28}
-	if err := compareLosses(want, []float64{2.30001, 2.29, 2.2802}); err != nil {
+	if err := compareLosses(want, []float64{2.30001, 2.29, 2.2802}, row{}.lossTolerance()); err != nil {
 		t.Error(err)
 	}
 	for name, got := range map[string][]float64{
@@ -17,7 +17,7 @@ func TestLossesMustAgreeAndFallAlike(t *testing.T) {
 		"no learning":   {2.3, 2.3, 2.3},
 		"diverged":      {2.3, 2.29, math.NaN()},
 	} {
-		if err := compareLosses(want, got); !errors.Is(err, errLossesDiffer) {
+		if err := compareLosses(want, got, row{}.lossTolerance()); !errors.Is(err, errLossesDiffer) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -21,6 +21,9 @@ var ortTrainingPackages = []string{"onnxruntime-training-cpu==1.19.2", "onnx==1.
 type lab struct {
 	settings
 	scratch string
+	// library is ONNX Runtime's path, and precision the lowest that it offers on this processor.
+	library   string
+	precision onnxrt.Precision
 	// unavailable says why a peer could not be set up.
 	unavailable map[string]error
 }
@@ -47,13 +50,7 @@ func newLab(ctx context.Context, s settings) (*lab, error) {
 func (l *lab) close() { os.RemoveAll(l.scratch) }
 
 func (l *lab) prepare(ctx context.Context) error {
-	rt, err := onnxrt.Open(onnxrt.Config{})
-	if errors.Is(err, onnxrt.ErrNotInstalled) {
-		_, err = onnxrt.Install(ctx, onnxrt.InstallConfig{Log: os.Stderr})
-	} else if err == nil {
-		err = rt.Close()
-	}
-	if err != nil {
+	if err := l.findRuntime(ctx); err != nil {
 		return err
 	}
 	if err := l.build(ctx, ".", "./workers/onnxtrain"); err != nil {
@@ -63,7 +60,7 @@ func (l *lab) prepare(ctx context.Context) error {
 		l.unavailable[oursCommand] = l.build(ctx, "..", "./cmd/trainer")
 	}
 	if l.uses(goMLX) {
-		l.unavailable[goMLX] = l.build(ctx, ".", "./workers/gomlx")
+		l.unavailable[goMLX] = l.buildGoMLX(ctx)
 	}
 	if l.uses(ortTraining) {
 		l.unavailable[ortTraining] = l.installORTTraining(ctx)
@@ -76,8 +73,26 @@ func (l *lab) prepare(ctx context.Context) error {
 	return nil
 }
 
-// contenders returns those of the row that -peers has not left out.
+func (l *lab) findRuntime(ctx context.Context) error {
+	config := onnxrt.Config{Precision: onnxrt.BFloat16}
+	rt, err := onnxrt.Open(config)
+	if errors.Is(err, onnxrt.ErrNotInstalled) {
+		if _, err = onnxrt.Install(ctx, onnxrt.InstallConfig{Log: os.Stderr}); err == nil {
+			rt, err = onnxrt.Open(config)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	l.library, l.precision = rt.Library(), rt.Precision()
+	return rt.Close()
+}
+
+// contenders returns those of the row that -peers has not left out. A row that cannot run here has none.
 func (l *lab) contenders(r row) []string {
+	if r.kind == lowPrecision && l.precision != onnxrt.BFloat16 {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(r.contenders), func(name string) bool {
 		return slices.Contains(peerNames, name) && !slices.Contains(l.peers, name)
 	})
@@ -89,6 +104,12 @@ func (l *lab) uses(contender string) bool {
 
 func (l *lab) build(ctx context.Context, module, pkg string) error {
 	return execute(exec.CommandContext(ctx, "go", "-C", module, "build", "-o", l.scratch, pkg))
+}
+
+func (l *lab) buildGoMLX(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "go", "-C", "workers/gomlx", "build", "-o", l.scratch)
+	cmd.Env = append(os.Environ(), "GOTOOLCHAIN=go1.27.3") // The go command fetches it.
+	return execute(cmd)
 }
 
 func (l *lab) ortTrainingPath() string { return filepath.Join(l.work, "ort-training") }
@@ -136,11 +157,13 @@ func (l *lab) commandLine(r row, contender string) (words, env []string) {
 	case contender == ortTraining:
 		return []string{l.python, "python/ort_training_worker.py", folder}, []string{"PYTHONPATH=" + l.ortTrainingPath()}
 	case contender == goMLX:
-		return []string{filepath.Join(l.scratch, "gomlx"), folder}, nil
+		return []string{filepath.Join(l.scratch, "gomlx"), folder, l.library}, []string{"GOMLX_NO_AUTO_INSTALL=1"}
 	case contender == oursCommand:
 		return []string{filepath.Join(l.scratch, "trainer"), "train", filepath.Join(l.scratch, "config.yaml"), "--json"}, nil
 	case contender == copyWhole || contender == copyPieces:
 		return []string{library, "copy", contender}, nil
+	case contender == oursBFloat16:
+		return []string{library, "train", ours, folder, contender}, nil
 	case contender == peak:
 		return []string{library, "peak", fmt.Sprint(gigaflops[r.workload])}, nil
 	case r.workload == "":
@@ -161,8 +184,8 @@ func (l *lab) pyTorchCommandLine(r row, contender string) (words, env []string) 
 	if contender != tunedMalloc && slices.Contains(r.contenders, channelsLast) {
 		words = append(words, "channels_last")
 	}
-	if contender == compiled {
-		words = append(words, "compile")
+	if contender == compiled || contender == autocast {
+		words = append(words, contender)
 	}
 	// glibc otherwise returns large tensors to the system, and every step pays page faults for them.
 	return words, []string{"MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=17179869184"}

@@ -59,7 +59,7 @@ func (l *lab) measure(ctx context.Context, r row, threads int) result {
 		e.stop()
 		// The EKF takes other steps than Adam, and the peak has no loss.
 		if e.err == nil && r.workload != "" && e.name != oursEKF && e.name != peak {
-			e.err = compareLosses(measured.entries[0].losses, e.losses)
+			e.err = compareLosses(measured.entries[0].losses, e.losses, r.lossTolerance())
 		}
 		log.Printf("  %-14s %s", e.name, e.summary())
 	}
@@ -136,13 +136,13 @@ func (l *lab) stepsPerSlice(p *process) (int, error) {
 
 // compareLosses checks the forward pass by the first loss, and the gradient and the update by how
 // far the loss has then fallen.
-func compareLosses(want, got []float64) error {
+func compareLosses(want, got []float64, tolerance float64) error {
 	if len(want) == 0 || len(got) == 0 {
 		return nil
 	}
 	fall := func(losses []float64) float64 { return losses[0] - losses[len(losses)-1] }
 	near := func(want, got, tolerance float64) bool { return math.Abs(got-want) <= tolerance*math.Abs(want) }
-	if !near(want[0], got[0], 1e-4) || !near(fall(want), fall(got), 0.05) {
+	if !near(want[0], got[0], tolerance) || !near(fall(want), fall(got), 0.05) {
 		return fmt.Errorf("%w: %.6g against %.6g", errLossesDiffer, got, want)
 	}
 	return nil

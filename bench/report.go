@@ -14,10 +14,11 @@ type table struct {
 }
 
 var tables = []table{
-	stepTime:  {[]string{"Work", "Ours", "/ PyTorch eager", "/ PyTorch's best", "/ ORT Training", "/ GoMLX", "Share of peak arithmetic"}, stepLines},
-	startUp:   {[]string{"Start-up", "Ours", "/ PyTorch eager", "/ ORT Training", "/ GoMLX"}, startLines},
-	bandwidth: {[]string{"Work", "Ours", "Share of a plain copy's bytes per second"}, bandwidthLines},
-	modelSize: {[]string{"MLP at batch 32", "ALiSE-Adam", "AdamW", "EKF", "PyTorch eager"}, sizeLines},
+	stepTime:     {[]string{"Work", "Ours", "/ PyTorch eager", "/ PyTorch's best", "/ ORT Training", "/ GoMLX", "Share of peak arithmetic"}, stepLines},
+	startUp:      {[]string{"Start-up", "Ours", "/ PyTorch eager", "/ ORT Training", "/ GoMLX"}, startLines},
+	bandwidth:    {[]string{"Work", "Ours", "Share of a plain copy's bytes per second"}, bandwidthLines},
+	modelSize:    {[]string{"MLP at batch 32", "ALiSE-Adam", "AdamW", "EKF", "PyTorch eager"}, sizeLines},
+	lowPrecision: {[]string{"In bfloat16", "Ours", "/ ours in float32", "/ PyTorch's autocast"}, precisionLines},
 }
 
 // report writes Markdown.
@@ -76,6 +77,14 @@ func sizeLines(r result) [][]string {
 		cells = append(cells, r.fastest(name).summary())
 	}
 	return [][]string{cells}
+}
+
+func precisionLines(r result) [][]string {
+	if len(r.entries) == 0 {
+		return [][]string{{r.title, "skipped: this processor has no faster bfloat16 products", "", ""}}
+	}
+	us := r.entries[0]
+	return [][]string{{r.title, us.time(), ratio(us, r.fastest(ours)), ratio(us, r.fastest(autocast))}}
 }
 
 // fastest picks among the named contenders. It is nil if none took part.

@@ -4,25 +4,27 @@ import "slices"
 
 // The contenders. Those in peerNames can be left out with -peers.
 const (
-	ours        = "alise"
-	oursAdamW   = "adamw"
-	oursEKF     = "vekf"
-	oursCommand = "trainer"
-	copyWhole   = "whole"
-	copyPieces  = "pieces"
-	peak        = "peak"
+	ours         = "alise"
+	oursBFloat16 = "bfloat16"
+	oursAdamW    = "adamw"
+	oursEKF      = "vekf"
+	oursCommand  = "trainer"
+	copyWhole    = "whole"
+	copyPieces   = "pieces"
+	peak         = "peak"
 
 	eager        = "eager"
 	tunedMalloc  = "malloc"
 	channelsLast = "channels_last"
 	compiled     = "compile"
+	autocast     = "autocast"
 	ortTraining  = "ort"
 	goMLX        = "gomlx"
 )
 
 var (
-	peerNames = []string{eager, tunedMalloc, channelsLast, compiled, ortTraining, goMLX}
-	pyTorches = []string{eager, tunedMalloc, channelsLast, compiled}
+	peerNames = []string{eager, tunedMalloc, channelsLast, compiled, autocast, ortTraining, goMLX}
+	pyTorches = []string{eager, tunedMalloc, channelsLast, compiled, autocast}
 )
 
 // kind says what a row measures, and so which table shows it.
@@ -33,6 +35,7 @@ const (
 	startUp
 	bandwidth
 	modelSize
+	lowPrecision
 )
 
 type row struct {
@@ -46,7 +49,7 @@ type row struct {
 
 var (
 	dense         = []string{ours, eager, tunedMalloc, compiled, ortTraining, goMLX}
-	convolutional = append([]string{ours}, peerNames...)
+	convolutional = append(slices.Clone(dense), channelsLast)
 	optimizers    = []string{ours, oursAdamW, oursEKF, eager}
 )
 
@@ -61,6 +64,7 @@ var rows = []row{
 	{"mlp", "MLP 784-512-512-10, batch 32", stepTime, "mlp", dense},
 	{"transformer", "Transformer layer, 8x128x384", stepTime, "transformer", append(slices.Clone(dense), peak)},
 	{"minilm", "MiniLM-L6, every weight, 8x128", stepTime, "minilm", []string{ours, eager, tunedMalloc, compiled, peak}},
+	{"bfloat16", "Transformer layer, 8x128x384", lowPrecision, "transformer", []string{oursBFloat16, ours, autocast}},
 	{"cnn", "Two-convolution CNN, 28x28, batch 64", stepTime, "cnn", convolutional},
 	{"resnet18", "ResNet-18, 224x224, batch 8", stepTime, "resnet18", convolutional},
 	{"mobilenetv2", "MobileNetV2, 224x224, batch 8", stepTime, "mobilenetv2", convolutional},
@@ -70,6 +74,14 @@ var rows = []row{
 	{"0.1M", "0.1M weights", modelSize, "0.1M", optimizers},
 	{"1M", "1M weights", modelSize, "1M", optimizers},
 	{"10M", "10M weights", modelSize, "10M", optimizers},
+}
+
+// lossTolerance is how far the contenders' first losses may differ.
+func (r row) lossTolerance() float64 {
+	if r.kind == lowPrecision {
+		return 0.03
+	}
+	return 1e-4
 }
 
 func rowNames() []string {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/onnxtrain/onnxtrain/onnxrt/internal/customops"
 	"github.com/onnxtrain/onnxtrain/onnxrt/internal/native"
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
@@ -29,6 +30,8 @@ type Config struct {
 	Provider string
 	// ProviderOptions are passed to the provider as they are.
 	ProviderOptions map[string]string
+	// Precision is that of the factors in large matrix products. Empty means [Float32].
+	Precision Precision
 	// Profile, if set, has each session of [Runtime.Load] time every node of every run. Closing the
 	// session writes ONNX Runtime's JSON trace, to this path with a time and ".json" added.
 	Profile string
@@ -54,6 +57,9 @@ func Open(config Config) (*Runtime, error) {
 	if config.Threads < 0 || config.Threads > maxThreads {
 		return nil, fmt.Errorf("onnxrt: threads must be from 0 to %d, got %d", maxThreads, config.Threads)
 	}
+	if !slices.Contains([]Precision{"", Float32, BFloat16}, config.Precision) {
+		return nil, fmt.Errorf("onnxrt: the precision must be %s or %s, got %q", Float32, BFloat16, config.Precision)
+	}
 	if config.Profile != "" { // ONNX Runtime would silently write nothing
 		if _, err := os.Stat(filepath.Dir(config.Profile)); err != nil {
 			return nil, fmt.Errorf("onnxrt: the profile's folder: %w", err)
@@ -69,6 +75,7 @@ func Open(config Config) (*Runtime, error) {
 	if err := r.chooseProvider(config); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+	r.options.BFloat16 = config.Precision == BFloat16 && r.options.Provider == "" && customops.HasBFloat16()
 	return adopt(&openRuntimes, func() (*Runtime, error) { return r, nil })
 }
 

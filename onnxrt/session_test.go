@@ -150,7 +150,7 @@ func TestProviders(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	for _, config := range []onnxrt.Config{{Threads: -1}, {Threads: 1e6}, {ProviderOptions: map[string]string{"device_id": "0"}}} {
+	for _, config := range []onnxrt.Config{{Threads: -1}, {Threads: 1e6}, {Precision: "float16"}, {ProviderOptions: map[string]string{"device_id": "0"}}} {
 		if _, err := onnxrt.Open(config); err == nil {
 			t.Errorf("%+v was accepted", config)
 		}

@@ -1,4 +1,4 @@
-"""PyTorch with fused Adam: pytorch_worker.py FOLDER [channels_last] [compile], or pytorch_worker.py update."""
+"""PyTorch with fused Adam: pytorch_worker.py FOLDER [channels_last] [compile|autocast], or pytorch_worker.py update."""
 
 import sys
 from collections.abc import Callable
@@ -28,6 +28,8 @@ def training_step(folder: Path, options: list[str]) -> Callable[[int], float]:
         return criterion(model(x, **others), y)
 
     loss_of = torch.compile(forward) if "compile" in options else forward
+    if "autocast" in options:
+        loss_of = torch.autocast("cpu", torch.bfloat16)(loss_of)
 
     def step(i: int) -> float:
         optimizer.zero_grad()

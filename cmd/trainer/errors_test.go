@@ -42,6 +42,7 @@ func TestBadInputExitsWithTwoAndNamesTheCause(t *testing.T) {
 		"train run.dir=joint":                  {"not from a run"},
 		"train run.dir=data.csv":               {"run.dir"},
 		"train runtime.provider=abacus":        {"abacus"},
+		"train runtime.precision=float16":      {"runtime.precision", "bfloat16"},
 		"train runtime.library=absent.so":      {"absent.so"},
 		"eval --data data.csv":                 {"no run in", "trainer train"},
 		"predict":                              {"data"},

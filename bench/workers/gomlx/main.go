@@ -1,20 +1,23 @@
-// Command gomlx trains a workload with GoMLX's Adam on its pure-Go backend: gomlx FOLDER.
+// Command gomlx trains a workload with GoMLX's Adam on its ONNX Runtime backend: gomlx FOLDER LIBRARY.
+// It is a module of its own, because GoMLX needs a newer Go than onnxtrain does.
 package main
 
 import (
+	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
-	"github.com/gomlx/gomlx/backends/simplego"
-	"github.com/gomlx/gomlx/pkg/core/graph"
-	"github.com/gomlx/gomlx/pkg/core/tensors"
-	"github.com/gomlx/gomlx/pkg/ml/context"
-	"github.com/gomlx/gomlx/pkg/ml/train"
-	"github.com/gomlx/gomlx/pkg/ml/train/losses"
-	"github.com/gomlx/gomlx/pkg/ml/train/optimizers"
-	"github.com/gomlx/onnx-gomlx/onnx"
+	onnxbackend "github.com/gomlx/compute-onnx"
+	"github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/core/tensors"
+	"github.com/gomlx/gomlx/ml/model"
+	"github.com/gomlx/gomlx/ml/train"
+	"github.com/gomlx/gomlx/ml/train/loss"
+	"github.com/gomlx/gomlx/ml/train/optimizer"
+	"github.com/gomlx/onnx-gomlx/onnx/parser"
 
 	"github.com/onnxtrain/onnxtrain/bench/internal/worker"
 	"github.com/onnxtrain/onnxtrain/tensor"
@@ -22,7 +25,7 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	step, err := trainingStep(os.Args[1])
+	step, err := trainingStep(os.Args[1], os.Args[2])
 	if err == nil {
 		err = worker.Serve(step)
 	}
@@ -32,54 +35,51 @@ func main() {
 	}
 }
 
-func trainingStep(folder string) (worker.Step, error) {
-	batches, err := worker.Batches(folder)
+func trainingStep(folder, library string) (worker.Step, error) {
+	data, err := worker.Batches(folder)
 	if err != nil {
 		return nil, err
 	}
-	loss := losses.SparseCategoricalCrossEntropyLogits
-	if batches[0].Target.DType().IsFloat() {
-		loss = losses.MeanSquaredError
+	criterion := loss.SparseCategoricalCrossEntropyLogits
+	if data[0].Target.DType().IsFloat() {
+		criterion = loss.MeanSquaredError
 	}
-	trainer, err := newTrainer(filepath.Join(folder, "peer.onnx"), loss)
+	trainer, err := newTrainer(filepath.Join(folder, "peer.onnx"), library, criterion)
 	if err != nil {
 		return nil, err
-	}
-	var inputs, targets [][]*tensors.Tensor
-	for _, batch := range batches {
-		inputs, targets = append(inputs, convert(batch.Input)), append(targets, convert(batch.Target))
 	}
 	return func(i int) (float64, error) {
-		metrics, err := trainer.TrainStep(nil, inputs[i%len(inputs)], targets[i%len(targets)])
+		batch := data[i%len(data)]
+		metrics, err := trainer.TrainStep(train.Batch{Inputs: convert(batch.Input), Labels: convert(batch.Target)})
 		if err != nil {
 			return 0, err
 		}
-		loss := tensors.ToScalar[float32](metrics[0])
+		value := tensors.ToScalar[float32](metrics[0])
 		for _, metric := range metrics {
 			metric.MustFinalizeAll()
 		}
-		return float64(loss), nil
+		return float64(value), nil
 	}, nil
 }
 
-func newTrainer(path string, loss losses.LossFn) (*train.Trainer, error) {
-	model, err := onnx.ReadFile(path)
+func newTrainer(path, library string, criterion loss.LossFn) (*train.Trainer, error) {
+	network, err := parser.ParseFile(path)
 	if err != nil {
 		return nil, err
 	}
-	ctx := context.New()
-	if err := model.VariablesToContext(ctx); err != nil {
+	store := model.NewStore()
+	if err := network.VariablesToScope(store.RootScope()); err != nil {
 		return nil, err
 	}
-	backend, err := simplego.New("")
+	backend, err := onnxbackend.New(fmt.Sprintf("cpu,%s,intra_op_num_threads=%d", library, runtime.GOMAXPROCS(0)))
 	if err != nil {
 		return nil, err
 	}
-	forward := func(ctx *context.Context, _ any, inputs []*graph.Node) []*graph.Node {
-		return model.CallGraph(ctx, inputs[0].Graph(), map[string]*graph.Node{"input": inputs[0]})
+	forward := func(scope *model.Scope, input *graph.Node) []*graph.Node {
+		return network.CallGraph(scope, input.Graph(), map[string]*graph.Node{"input": input})
 	}
-	adam := optimizers.Adam().LearningRate(worker.LearningRate).Epsilon(1e-8).Done()
-	return train.NewTrainer(backend, ctx, forward, loss, adam, nil, nil), nil
+	adam := optimizer.Adam().LearningRate(worker.LearningRate).Epsilon(1e-8).Done()
+	return train.NewTrainer(backend, store, forward, criterion, adam, nil, nil), nil
 }
 
 // convert gives labels the trailing axis that GoMLX's losses want.

@@ -1,6 +1,6 @@
 // Command onnxtrain is our own contender, written as a user of the library would write it.
 //
-//	onnxtrain train OPTIMIZER FOLDER   whole steps on a workload
+//	onnxtrain train OPTIMIZER FOLDER   whole steps on a workload; a precision may follow
 //	onnxtrain update OPTIMIZER         the optimizer alone
 //	onnxtrain copy whole|pieces        a plain copy of as many bytes as the EKF's update must move
 //	onnxtrain peak GIGAFLOPS           that much arithmetic, in registers
@@ -36,7 +36,9 @@ func main() {
 func chooseStep(args []string) (worker.Step, error) {
 	switch {
 	case len(args) == 3 && args[0] == "train":
-		return trainingStep(methodNamed(args[1]), args[2])
+		return trainingStep(methodNamed(args[1]), args[2], onnxrt.Float32)
+	case len(args) == 4 && args[0] == "train":
+		return trainingStep(methodNamed(args[1]), args[2], onnxrt.Precision(args[3]))
 	case len(args) == 2 && args[0] == "update":
 		return updateAlone(methodNamed(args[1]))
 	case len(args) == 2 && args[0] == "copy":
@@ -62,7 +64,7 @@ func methodNamed(name string) optimizer.Method {
 	}
 }
 
-func trainingStep(method optimizer.Method, folder string) (worker.Step, error) {
+func trainingStep(method optimizer.Method, folder string, precision onnxrt.Precision) (worker.Step, error) {
 	data, err := worker.Batches(folder)
 	if err != nil {
 		return nil, err
@@ -72,7 +74,7 @@ func trainingStep(method optimizer.Method, folder string) (worker.Step, error) {
 		batches[i] = batch.Named()
 	}
 	config := train.Config{Loss: data[0].Loss(), Optimizer: method, BatchNorm: graph.BatchNormTraining, ReuseOutputs: true}
-	rt, err := onnxrt.Open(onnxrt.Config{})
+	rt, err := onnxrt.Open(onnxrt.Config{Precision: precision})
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,18 @@ static inline vec add_scaled(vec sum, vec v, float factor) {
   return sum;
 }
 
+#define PAIRS
+static inline vec add_pairs(vec sum, vec v, float factor) {
+#ifdef EMULATE_BFLOAT16 // as Intel's manual defines the instruction, but that denormals are kept
+  const __m512i a = (__m512i)splat(factor), b = (__m512i)v, high = _mm512_set1_epi32(0xffff0000);
+  sum = mul_add((vec)(a & high), (vec)(b & high), sum);
+  return mul_add((vec)_mm512_slli_epi32(a, 16), (vec)_mm512_slli_epi32(b, 16), sum);
+#else
+  __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(splat(factor)), "v"(v));
+  return sum;
+#endif
+}
+
 static inline vec load_first(const float *p, int n) { return _mm512_maskz_loadu_ps((1 << n) - 1, p); }
 static inline void stream(float *p, vec v) { _mm512_stream_ps(p, v); }
 static inline void store_first(float *p, vec v, int n) { _mm512_mask_storeu_ps(p, (1 << n) - 1, v); }

@@ -1,6 +1,7 @@
 // One block of a product: a part of the right factor that stays in the cache while the left factor goes by.
 #pragma once
 
+#include "bfloat16.h"
 #include "product.h"
 
 // pack lays a block of the right factor out as panels, in the order in which tiles read it.
@@ -46,7 +47,7 @@ static matrix left_chunk(const product *p, region r, float *space) {
   }
   matrix m = starting_at(p->left, r.row, r.column);
   enum { NEAR = 9 * LINE };
-  if (m.column_step <= NEAR) return m;
+  if (m.column_step <= NEAR || (p->paired && !p->left_sums)) return m; // pairing copies it
   for (int64_t k = 0; k < r.columns; k++) copy_values(space + k * copy.column_step, m.data + k * m.column_step, r.rows);
   return copy;
 }
@@ -114,8 +115,13 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
     sum_down(p->right_sums + column, at->first == 0, right.data, right.row_step, depth, columns);
   if (p->left_sums && column == 0)
     sum_down(p->left_sums + r.row, at->first == 0, left.data, left.column_step, depth, r.rows);
+  if (p->paired) {
+    if (at->row == at->result.row) pair_panels(panels, depth, columns);
+    left = paired_left(left, r.rows, depth, space, odd_lines(left_is_turned(p) ? r.rows : depth));
+  }
+  const int64_t steps = p->paired ? ceil_div(depth, 2) : depth;
   int64_t tiles = ceil_div(r.rows, tile_rows(ceil_div(least(columns, PANEL), LANES))) * ceil_div(columns, PANEL);
-  plan_lookahead(next, tiles * (depth / TURN));
+  plan_lookahead(next, tiles * (steps / TURN));
   for (int64_t j = 0; j < columns; j += PANEL) {
     tile t = {
         .left = left,
@@ -124,11 +130,12 @@ static void multiply_chunk(const progress *at, lookahead *next, float *workspace
         .start = p->bias ? p->bias + column + j : zeros,
         .result = p->result + r.row * p->result_step + column + j,
         .result_step = p->result_step,
-        .depth = depth,
+        .depth = steps,
         .columns = least(PANEL, columns - j),
         .scale = p->scale,
         .lookahead = next,
         .streams = p->streams,
+        .paired = p->paired,
     };
     if (p->accumulates || at->first > at->depth_start) {
       t.start = t.result;

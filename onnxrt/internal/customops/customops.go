@@ -13,27 +13,32 @@ import (
 	"unsafe"
 )
 
-// domains holds the operators for each number of threads. Sessions refer to them, so they are never freed.
+type settings struct {
+	threads  int
+	bfloat16 bool
+}
+
+// domains holds the operators for each of their settings. Sessions refer to them, so they are never freed.
 var domains = struct {
 	sync.Mutex
-	byThreads map[int]unsafe.Pointer
-}{byThreads: map[int]unsafe.Pointer{}}
+	bySettings map[settings]unsafe.Pointer
+}{bySettings: map[settings]unsafe.Pointer{}}
 
 // Add puts the operators into an OrtSessionOptions, if the processor can run them. It takes the
-// OrtApi, and returns an OrtStatus.
-func Add(api, options unsafe.Pointer, threads int) unsafe.Pointer {
+// OrtApi, and returns an OrtStatus. Only if [HasBFloat16] may bfloat16 be set.
+func Add(api, options unsafe.Pointer, threads int, bfloat16 bool) unsafe.Pointer {
 	table := operators()
 	if table == nil {
 		return nil
 	}
 	domains.Lock()
 	defer domains.Unlock()
-	domain := domains.byThreads[threads]
+	domain := domains.bySettings[settings{threads, bfloat16}]
 	if domain == nil {
-		if status := C.onnxtrain_new_domain(api, table, C.int(threads), &domain); status != nil {
+		if status := C.onnxtrain_new_domain(api, table, C.int(threads), C.bool(bfloat16), &domain); status != nil {
 			return status
 		}
-		domains.byThreads[threads] = domain
+		domains.bySettings[settings{threads, bfloat16}] = domain
 	}
 	return C.onnxtrain_add_domain(api, options, domain)
 }

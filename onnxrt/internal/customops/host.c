@@ -23,6 +23,7 @@ typedef struct {
   custom_op op; // first, so that the runtime's pointer to it is one to the whole
   const operator_entry *entry;
   int threads;
+  bool bfloat16;
 } registration;
 
 // One node of a loaded graph. Several runs may use it at once.
@@ -117,6 +118,8 @@ static void free_scratch(call *c, int kept) {
   while (c->block_count > kept)
     FUNCTION(AllocatorFree, ref, ref, void *)(c->node->allocator, c->blocks[--c->block_count]);
 }
+
+bool call_allows_bfloat16(call *c) { return c->node->operator->bfloat16; }
 
 int call_workers(call *c, double work) {
   int threads = c->node->operator->threads;
@@ -247,7 +250,7 @@ static int input_is_optional(ref op, size_t i) { return entry_of(op)->inputs[i] 
 static int output_is_optional(ref op, size_t i) { return false; }
 static int input_memory(ref op, size_t i) { return DEFAULT_MEMORY; }
 
-void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, void **domain) {
+void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, bool bfloat16, void **domain) {
   const custom_op op = {
       .version = CUSTOM_OP_VERSION,
       .GetName = name_of,
@@ -267,7 +270,7 @@ void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, 
   for (; !status && table->name; table++) {
     registration *r = malloc(sizeof *r);
     if (!r) return failure(api, "out of memory");
-    *r = (registration){op, table, threads};
+    *r = (registration){op, table, threads, bfloat16};
     status = FUNCTION(CustomOpDomain_Add, ref, ref, ref)(*domain, r);
   }
   return status;

@@ -45,6 +45,9 @@ tensor call_output(call *c, int index, int rank, const int64_t *dims);
 void *call_scratch(call *c, int64_t count, size_t size);
 void call_require(call *c, bool holds, const char *message);
 
+// call_allows_bfloat16 holds only if the processor has add_pairs.
+bool call_allows_bfloat16(call *c);
+
 // call_workers says how many threads it pays to wake. Work counts values read or written.
 int call_workers(call *c, double work);
 
@@ -58,7 +61,7 @@ const operator_entry *onnxtrain_avx512_operators(void);
 const operator_entry *onnxtrain_neon_operators(void);
 
 // These take the OrtApi, and return an OrtStatus.
-void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, void **domain);
+void *onnxtrain_new_domain(void *api, const operator_entry *table, int threads, bool bfloat16, void **domain);
 void *onnxtrain_add_domain(void *api, void *options, void *domain);
 
 #pragma GCC visibility pop

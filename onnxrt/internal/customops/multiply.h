@@ -10,7 +10,8 @@ enum {
   CHUNK_SIZE = 6144,  // and about how many of its values
   TURNED_DEPTH = 128, // a block's depth where the left factor is transposed, as each step then reads another line
   SMALL_RESULT = 1 << 16,
-  SHALLOW = 64, // a depth at which a block can be wider, and so lie in longer runs
+  SMALLEST_PAIRED = 64, // with a shorter side, a product would not repay rounding its factors to bfloat16
+  SHALLOW = 64,         // a depth at which a block can be wider, and so lie in longer runs
 };
 
 // A product's tasks are a grid over its stack, the slices of its depth, its rows and its columns.
@@ -120,6 +121,7 @@ static void multiply(call *c, product p) {
     return;
   }
   p.streams = result_streams(&p);
+  p.paired = call_allows_bfloat16(c) && least(p.depth, least(p.rows, p.columns)) >= SMALLEST_PAIRED;
   // A small result of a long sum, as a convolution's weight gradient is, can be shared only along that sum.
   bool sliced = !p.offsets && !p.finish && size <= SMALL_RESULT;
   product_plan plan = {p, .slice_depth = sliced ? most(4 * BLOCK_DEPTH, ceil_div(p.depth, 32)) : p.depth};

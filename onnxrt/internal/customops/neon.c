@@ -24,6 +24,18 @@ static inline vec add_scaled(vec sum, vec v, float factor) {
   return sum;
 }
 
+// This is "bfdot sum.4s, v.8h, factor.2h[0]" as a number, since gcc and clang have no common way to allow
+// its name in one function. The symbols give each register's number.
+#define PAIRS
+__asm__(
+    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+    ".equ .Lv\\n, \\n\n"
+    ".endr");
+static inline vec add_pairs(vec sum, vec v, float factor) {
+  __asm__ volatile(".inst 0x4f40f000 | .L%0 | (.L%1 << 5) | (.L%2 << 16)" : "+w"(sum) : "w"(v), "w"(factor));
+  return sum;
+}
+
 static inline vec load_first(const float *p, int n) {
   return (vec){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0};
 }

@@ -2,7 +2,13 @@
 
 package customops
 
+// #cgo emulate_bfloat16 CFLAGS: -DEMULATE_BFLOAT16
 // #include "host.h"
+// #ifdef EMULATE_BFLOAT16
+// enum { emulates_bfloat16 = 1 };
+// #else
+// enum { emulates_bfloat16 = 0 };
+// #endif
 import "C"
 
 import "golang.org/x/sys/cpu"
@@ -16,4 +22,12 @@ func operators() *C.operator_entry {
 		return C.onnxtrain_avx2_operators()
 	}
 	return nil
+}
+
+// HasBFloat16 reports whether the processor multiplies vectors of bfloat16, and gains by it. Those with
+// AMX take longer over that instruction than over the two of float32 that it replaces.
+//
+// The build tag emulate_bfloat16 lets the tests run on any processor with AVX-512.
+func HasBFloat16() bool {
+	return cpu.X86.HasAVX512F && (cpu.X86.HasAVX512BF16 && !cpu.X86.HasAMXBF16 || C.emulates_bfloat16 == 1)
 }

@@ -39,7 +39,7 @@ typedef struct {
   int64_t count;
   const int64_t *offsets;
 
-  bool streams; // multiply sets this
+  bool streams, paired; // multiply sets these
 } product;
 
 static product product_of(int64_t rows, int64_t depth, int64_t columns, matrix left, matrix right, float *result) {

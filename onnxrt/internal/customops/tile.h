@@ -25,7 +25,7 @@ typedef struct {
   int64_t right_step, start_step, result_step, depth, columns;
   float scale;
   lookahead *lookahead;
-  bool streams;
+  bool streams, paired;
 } tile;
 
 // OPAQUE hides where a value came from, or the compiler would keep more pointers than it has registers.
@@ -44,36 +44,46 @@ INLINE float left_value(const cursor *at, const int row, const int step, const b
   return left[turned ? row : step];
 }
 
+// A form is what a tile's loop is compiled for.
+typedef struct {
+  bool turned; // the left factor's rows are neighbours in memory
+  bool paired; // both factors hold pairs of bfloat16
+} form;
+
+INLINE vec add_product(vec sum, vec right, float left, const int vectors, const form f) {
+#ifdef PAIRS
+  if (f.paired) return add_pairs(sum, right, left);
+#endif
+  // A value that is used once may be read by the instruction itself.
+  return vectors == 1 ? mul_add(splat(left), right, sum) : add_scaled(sum, right, left);
+}
+
 INLINE void add_steps(vec sums[][PANEL_VECTORS], cursor *at, const int steps, const int rows, const int vectors,
-                      const bool turned) {
+                      const form f) {
   UNROLLED for (int k = 0; k < steps; k++) {
     vec right[PANEL_VECTORS];
     float left[MAX_TILE_ROWS];
-    UNROLLED for (int i = 0; i < least(ROWS_AHEAD, rows); i++) left[i] = left_value(at, i, k, turned);
+    UNROLLED for (int i = 0; i < least(ROWS_AHEAD, rows); i++) left[i] = left_value(at, i, k, f.turned);
     UNROLLED for (int j = 0; j < vectors; j++) right[j] = load(at->right + j * LANES, LANES);
     UNROLLED for (int i = 0; i < rows; i++) {
-      if (i + ROWS_AHEAD < rows) left[i + ROWS_AHEAD] = left_value(at, i + ROWS_AHEAD, k, turned);
-      if (vectors == 1) {
-        sums[i][0] = mul_add(splat(left[i]), right[0], sums[i][0]);
-      } else {
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_scaled(sums[i][j], right[j], left[i]);
-      }
+      if (i + ROWS_AHEAD < rows) left[i + ROWS_AHEAD] = left_value(at, i + ROWS_AHEAD, k, f.turned);
+      UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_product(sums[i][j], right[j], left[i], vectors, f);
     }
     at->right += at->right_step;
-    if (turned) at->left[0] += at->left_step;
+    if (f.turned) at->left[0] += at->left_step;
     OPAQUE(at->right);
     OPAQUE(at->left_step);
   }
   UNROLLED for (int i = 0; i < rows; i += 3) {
-    if (!turned) at->left[i / 3] += steps * sizeof(float);
+    if (!f.turned) at->left[i / 3] += steps * sizeof(float);
   }
 }
 
-INLINE void multiply_tile(const tile *t, const int rows, const int vectors, const bool turned) {
+INLINE void multiply_tile(const tile *t, const int rows, const int vectors, const form f) {
   vec sums[MAX_TILE_ROWS][PANEL_VECTORS];
   UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
   cursor at = {.right = t->right, .right_step = t->right_step};
-  at.left_step = (turned ? t->left.column_step : t->left.row_step) * sizeof(float);
+  at.left_step = (f.turned ? t->left.column_step : t->left.row_step) * sizeof(float);
   UNROLLED for (int i = 0; i < rows; i += 3) at.left[i / 3] = (const char *)t->left.data + i * at.left_step;
   const bool streams = t->streams;
   if (t->depth < 2 * TURN && !streams) { // too short to look ahead, and bound by its stores
@@ -81,11 +91,13 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors, cons
       UNROLLED for (int j = 0; j < vectors; j++) __builtin_prefetch(t->result + i * t->result_step + j * LANES, 1);
     }
   }
-  for (int64_t turns = t->depth / TURN; turns > 0; turns--) {
+  // Unrolling takes most of the time to compile, so of the paired tiles only the usual one is.
+  const int64_t turns = f.paired && (rows < 6 || vectors < PANEL_VECTORS) ? 0 : t->depth / TURN;
+  for (int64_t turn = turns; turn > 0; turn--) {
     look_ahead(t->lookahead);
-    add_steps(sums, &at, TURN, rows, vectors, turned);
+    add_steps(sums, &at, TURN, rows, vectors, f);
   }
-  for (int64_t k = t->depth % TURN; k > 0; k--) add_steps(sums, &at, 1, rows, vectors, turned);
+  for (int64_t k = t->depth - turns * TURN; k > 0; k--) add_steps(sums, &at, 1, rows, vectors, f);
 
   const int64_t last = t->columns - (vectors - 1) * LANES, start_step = t->start_step, result_step = t->result_step;
   const float *start = t->start;
@@ -104,16 +116,16 @@ INLINE void multiply_tile(const tile *t, const int rows, const int vectors, cons
 // tile_rows is the most rows whose sums fit the registers.
 INLINE int tile_rows(int vectors) { return least(MAX_TILE_ROWS, 6 * PANEL_VECTORS / vectors); }
 
-INLINE void multiply_rows(tile t, int64_t rows, const int vectors, const bool turned) {
+INLINE void multiply_rows(tile t, int64_t rows, const int vectors, const form f) {
   for (int done; rows > 0; rows -= done) {
     if (rows >= tile_rows(vectors)) {
-      multiply_tile(&t, done = tile_rows(vectors), vectors, turned);
+      multiply_tile(&t, done = tile_rows(vectors), vectors, f);
     } else if (rows >= 4) {
-      multiply_tile(&t, done = 4, vectors, turned);
+      multiply_tile(&t, done = 4, vectors, f);
     } else if (rows >= 2) {
-      multiply_tile(&t, done = 2, vectors, turned);
+      multiply_tile(&t, done = 2, vectors, f);
     } else {
-      multiply_tile(&t, done = 1, vectors, turned);
+      multiply_tile(&t, done = 1, vectors, f);
     }
     t.left = starting_at(t.left, done, 0);
     t.result += done * t.result_step;
@@ -121,24 +133,27 @@ INLINE void multiply_rows(tile t, int64_t rows, const int vectors, const bool tu
   }
 }
 
-INLINE void multiply_columns(const tile *t, int64_t rows, const bool turned) {
+INLINE void multiply_columns(const tile *t, int64_t rows, const form f) {
   int vectors = ceil_div(t->columns, LANES);
   if (vectors == PANEL_VECTORS) {
-    multiply_rows(*t, rows, PANEL_VECTORS, turned);
+    multiply_rows(*t, rows, PANEL_VECTORS, f);
   } else if (vectors == 1) {
-    multiply_rows(*t, rows, 1, turned);
+    multiply_rows(*t, rows, 1, f);
   } else if (PANEL_VECTORS > 2 && vectors == 2) {
-    multiply_rows(*t, rows, 2, turned);
+    multiply_rows(*t, rows, 2, f);
   } else if (PANEL_VECTORS > 3) {
-    multiply_rows(*t, rows, 3, turned);
+    multiply_rows(*t, rows, 3, f);
   }
 }
 
 // multiply_panel covers any number of rows, and up to PANEL columns. One of the left factor's steps is 1.
 static void multiply_panel(const tile *t, int64_t rows) {
-  if (t->left.column_step == 1) {
-    multiply_columns(t, rows, false);
-  } else {
-    multiply_columns(t, rows, true);
+  const bool turned = t->left.column_step != 1;
+#ifdef PAIRS
+  if (t->paired) {
+    turned ? multiply_columns(t, rows, (form){true, true}) : multiply_columns(t, rows, (form){false, true});
+    return;
   }
+#endif
+  turned ? multiply_columns(t, rows, (form){true, false}) : multiply_columns(t, rows, (form){false, false});
 }

@@ -4,6 +4,7 @@
 //   splat(x)                        x in every lane
 //   mul_add(a, b, c)                a * b + c, rounded once
 //   add_scaled(sum, v, factor)      sum + v * factor, in assembly, or compilers move a tile's sums between registers
+//   add_pairs(sum, v, factor)       the same for pairs of bfloat16, if it defines PAIRS; see bfloat16.h
 //   sum_lanes(v)                    the sum of the lanes
 //   load_first, store_first         load and store, for fewer than LANES values
 //   stream(p, v)                    an aligned store that passes the caches by

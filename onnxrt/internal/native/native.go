@@ -11,6 +11,8 @@ import "github.com/onnxtrain/onnxtrain/tensor"
 // Options are a session's settings.
 type Options struct {
 	Threads int
+	// BFloat16 lets the custom operators round the factors of large products.
+	BFloat16 bool
 	// Provider is an execution provider's name without the suffix, in ONNX Runtime's spelling,
 	// such as "CUDA". It is empty for the CPU.
 	Provider        string

@@ -32,7 +32,7 @@ func (l *Library) NewSession(model []byte, o Options) (*Session, error) {
 		return nil, err
 	}
 	defer options.Destroy() //nolint:errcheck // fails only when it is called twice
-	if err := l.addCustomOps(options, o.Threads); err != nil {
+	if err := l.addCustomOps(options, o); err != nil {
 		return nil, err
 	}
 	s := &Session{library: l, leaveArena: func() error { return nil }}
@@ -54,12 +54,12 @@ func (l *Library) NewSession(model []byte, o Options) (*Session, error) {
 	return s, nil
 }
 
-func (l *Library) addCustomOps(options *ort.SessionOptions, threads int) error {
+func (l *Library) addCustomOps(options *ort.SessionOptions, o Options) error {
 	inner, err := handle(options, "OrtSessionOptions")
 	if err != nil {
 		return err
 	}
-	return l.check(C.onnxrt_ref(customops.Add(unsafe.Pointer(l.api), unsafe.Pointer(inner), threads)))
+	return l.check(C.onnxrt_ref(customops.Add(unsafe.Pointer(l.api), unsafe.Pointer(inner), o.Threads, o.BFloat16)))
 }
 
 // Close releases the model. Its calls must be closed first.

@@ -32,6 +32,9 @@ func (a *app) openRuntime(ctx context.Context, settings config.Runtime) (*onnxrt
 	if errors.Is(err, onnxrt.ErrUnavailable) && (settings.Library != "" || settings.Provider != "") {
 		return nil, usererr.Mark(err) // The config asked for something that is not there.
 	}
+	if err == nil && settings.Precision == string(onnxrt.BFloat16) && rt.Precision() != onnxrt.BFloat16 {
+		a.console.Printf("runtime.precision: there are no faster bfloat16 products for this processor and provider, so they stay float32.")
+	}
 	return rt, err
 }
 
@@ -41,6 +44,7 @@ func (a *app) loadRuntime(settings config.Runtime) (*onnxrt.Runtime, error) {
 		Threads:         settings.Threads,
 		Provider:        settings.Provider,
 		ProviderOptions: settings.ProviderOptions,
+		Precision:       onnxrt.Precision(settings.Precision),
 	})
 	if err == nil {
 		a.cleanups = append(a.cleanups, rt.Close)

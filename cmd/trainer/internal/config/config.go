@@ -80,6 +80,8 @@ type Runtime struct {
 	Provider string `key:"provider"`
 	// Pairs that go to the provider as they are.
 	ProviderOptions map[string]string `key:"provider_options"`
+	// The type of the factors in large matrix products. Without a processor that gains by `bfloat16`, the run says so and uses `float32`.
+	Precision string `key:"precision" choices:"float32,bfloat16"`
 }
 
 // Default returns the settings of an empty file. It names no model and no data.
@@ -91,6 +93,7 @@ func Default() *Config {
 		Data:      defaultData(),
 		Stream:    defaultStream(),
 		Optimizer: defaultOptimizer(),
+		Runtime:   Runtime{Precision: "float32"},
 		Serve:     defaultServe(),
 		Run: Run{
 			Epochs: 10, Seed: 1, CheckpointSeconds: 30, KeepCheckpoints: 3,

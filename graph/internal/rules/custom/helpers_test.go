@@ -23,10 +23,11 @@ type feeds = map[string]*tensor.Tensor
 // bench makes inputs, and runs graphs of them.
 type bench struct {
 	*testing.T
-	random *rand.Rand
-	mode   autodiff.Mode
-	opset  int
-	inputs []*ir.Value
+	random    *rand.Rand
+	mode      autodiff.Mode
+	opset     int
+	precision onnxrt.Precision
+	inputs    []*ir.Value
 }
 
 func newBench(t *testing.T, seed int) *bench {
@@ -79,7 +80,7 @@ func (b *bench) examples() feeds {
 }
 
 func (b *bench) try(g *ir.Graph, threads int, inputs feeds) (feeds, error) {
-	runtime, err := onnxrt.Open(onnxrt.Config{Threads: threads})
+	runtime, err := onnxrt.Open(onnxrt.Config{Threads: threads, Precision: b.precision})
 	b.must(err)
 	defer runtime.Close()
 	model, _, err := ir.Encode(g, 0)
