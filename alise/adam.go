@@ -16,8 +16,8 @@ const (
 )
 
 // Adam is the settings of ALiSE-Adam: AdamW in which each tensor learns its own beta2 and, from
-// [Auto], its own rate. Its state is 12 bytes per weight. With a fixed rate and equal bounds on beta2 it is
-// AdamW exactly.
+// [Auto], its own rate. Its state is 12 bytes per weight at a fixed rate, and from 9 in a large tensor to 16
+// in a small one at a learned rate. With a fixed rate and equal bounds on beta2 it is AdamW exactly.
 //
 // By default beta2 may only rise. The decay that best predicts a dense network's squared gradient is
 // below 0.999, but it trains less steadily.
@@ -27,10 +27,11 @@ const (
 type Adam struct {
 	// LearningRate is 0.001 in [DefaultAdam]. In [Auto] it is 0, which leaves it to the RateRule.
 	LearningRate float64
-	// RateRule learns each tensor's rate, unless a LearningRate is set. It adds 4 bytes for each of a
-	// tensor's first 2,048 weights, and half a byte for each of the others.
+	// RateRule learns each tensor's rate, unless a LearningRate is set. It does best when it is told
+	// of epochs, by [optimizer.Step.EpochLength].
 	RateRule RateRule
-	// Beta1 is the decay of the gradient's average. It defaults to 0.9.
+	// Beta1 is the decay of the gradient's average. It defaults to 0.9. At a learned rate that average
+	// makes at most 40% of a step, and the newest gradient the rest.
 	Beta1 float64
 	// Beta2 is the starting decay of the squared gradient's average. It defaults to 0.999, and is
 	// moved into the bounds.
@@ -75,7 +76,17 @@ func (a Adam) New(parameters []optimizer.Parameter) (optimizer.Optimizer, error)
 	if err := cmp.Or(a.check(), contract.CheckParameters(parameters)); err != nil {
 		return nil, fmt.Errorf("alise: %w", err)
 	}
-	return newAdam(a, parameters), nil
+	return newAdam(a, parameters, a.learnsRate()), nil
+}
+
+func (a Adam) learnsRate() bool { return a.LearningRate == 0 && a.RateRule != "" }
+
+// fixedRate is the rate of a run that does not learn it.
+func (a Adam) fixedRate() float64 {
+	if a.learnsRate() {
+		return defaultRate
+	}
+	return a.LearningRate
 }
 
 func (a Adam) check() error {

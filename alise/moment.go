@@ -1,6 +1,9 @@
 package alise
 
-import "github.com/onnxtrain/onnxtrain/internal/kernel"
+import (
+	"github.com/onnxtrain/onnxtrain/internal/kernel"
+	"github.com/onnxtrain/onnxtrain/internal/kernel/contract"
+)
 
 // moment is one of Adam's two moving averages, with a vector for each parameter. The fused kernel
 // updates x. This file holds the learning of the decays, and the passes that only options need.
@@ -12,6 +15,8 @@ type moment struct {
 
 	// The rest is empty while the decay is fixed.
 	psi [][]float32
+	// sampled says that psi covers only the sampledWeights of each block.
+	sampled bool
 	// variances is Lambda under the diagonal weighting. It scales as g⁴, which a float32 cannot hold.
 	variances [][]float64
 	// decays has an entry for each parameter, or one for all.
@@ -39,7 +44,11 @@ func (m *moment) makeAdaptive(bounds box) {
 	a, state, total := &m.owner.settings, m.owner.state, 0
 	for _, p := range m.owner.parameters {
 		suffix, size := "/"+m.name+"/"+p.Name, len(p.Value)
-		m.psi = append(m.psi, state.Vector("psi"+suffix, size))
+		psiSize := size
+		if m.sampled {
+			psiSize = sampleSize(size)
+		}
+		m.psi = append(m.psi, state.Vector("psi"+suffix, psiSize))
 		if a.Weighting == WeightingDiagonal {
 			m.variances = append(m.variances, state.Scalars("variances"+suffix, size))
 		}
@@ -52,6 +61,17 @@ func (m *moment) makeAdaptive(bounds box) {
 		m.decays = []*decay{{learner: newLearner(&a.Adaptation, bounds, total, state, "/"+m.name)}}
 	}
 	m.measurePass, m.variancePass = m.measure, m.updateVariances
+}
+
+// withoutSamples replaces each sampled psi in saved with a whole one, which starts afresh.
+func (m *moment) withoutSamples(saved contract.State) contract.State {
+	for _, p := range m.owner.parameters {
+		name, size := "psi/"+m.name+"/"+p.Name, len(p.Value)
+		if psi := saved.Float32[name]; size > sampledWeights && len(psi) == sampleSize(size) {
+			saved.Vector(name, size)
+		}
+	}
+	return saved
 }
 
 func (m *moment) decayOf(tensor int) *decay { return m.decays[min(tensor, len(m.decays)-1)] }

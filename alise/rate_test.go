@@ -1,6 +1,7 @@
 package alise
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -45,16 +46,16 @@ func (v *valley) rate(name string) float64 {
 	return v.Optimizer.(optimizer.Reporter).Report()["rate/"+name]
 }
 
-// A fixed rate of 0.001 would move a weight by 0.6 at most.
+// A fixed rate of 0.001 would move a weight by 1.5 at most.
 func TestEachTensorFindsItsOwnRate(t *testing.T) {
-	for _, size := range []int{50, kernel.BlockSize + 50} {
+	for _, size := range []int{50, sampledWeights + 50} {
 		v := newValley(t, Auto(), size, 21, 1)
 		v.run(t, 0, 40, nil)
 		far, near := v.rate("0"), v.rate("1")
 		if far < 0.03 || near > far/10 {
 			t.Errorf("size %d: the tensor far from its optimum has the rate %.2g, and the one at it %.2g", size, far, near)
 		}
-		v.run(t, 40, 600, nil)
+		v.run(t, 40, 1500, nil)
 		for i, w := range v.values {
 			if want := v.optima[i/size]; math.Abs(float64(w-want)) > 0.3 {
 				t.Fatalf("size %d: weight %d ended at %v, want %v", size, i, w, want)
@@ -125,7 +126,7 @@ func TestAGivenRateOutranksTheRule(t *testing.T) {
 }
 
 func TestARunAtAFixedRateStaysAtIt(t *testing.T) {
-	fixed, auto := newValley(t, DefaultAdam(), 20, 3), newValley(t, Auto(), 20, 3)
+	fixed, auto := newValley(t, DefaultAdam(), sampledWeights+20, 3), newValley(t, Auto(), sampledWeights+20, 3)
 	fixed.run(t, 0, 10, nil)
 	must(t, auto.Load(fixed.Save()))
 	copy(auto.values, fixed.values)
@@ -137,11 +138,46 @@ func TestARunAtAFixedRateStaysAtIt(t *testing.T) {
 }
 
 func TestALearnedRateCanBeReplacedByAGivenOne(t *testing.T) {
-	auto, fixed := newValley(t, Auto(), 20, 3), newValley(t, DefaultAdam(), 20, 3)
+	auto, fixed := newValley(t, Auto(), sampledWeights+20, 3), newValley(t, DefaultAdam(), sampledWeights+20, 3)
 	auto.run(t, 0, 10, nil)
 	must(t, fixed.Load(auto.Save()))
 	if !slices.Equal(fixed.Save().Float32["m/0"], auto.Save().Float32["m/0"]) || fixed.rate("0") != 0 {
 		t.Error("the moments were not taken over, or the rate is still learned")
+	}
+}
+
+func TestARefusedStateLeavesTheRateLearned(t *testing.T) {
+	auto, other := newValley(t, Auto(), 20, 3), newValley(t, DefaultAdam(), 21, 3)
+	if err := auto.Load(other.Save()); !errors.Is(err, optimizer.ErrStateMismatch) || auto.rate("0") == 0 {
+		t.Errorf("got the error %v and the rate %v", err, auto.rate("0"))
+	}
+}
+
+// With the same gradient everywhere, every weight must take the same steps, whether or not it is sampled.
+func TestASampleSpeaksForItsBlock(t *testing.T) {
+	const size = 2*kernel.BlockSize + sampledWeights + 5
+	diagonal := Auto()
+	diagonal.Weighting = WeightingDiagonal
+	for _, method := range []Adam{Auto(), diagonal} {
+		small, large := newValley(t, method, 8, 0), newValley(t, method, size, 0)
+		for step := range 12 {
+			for _, v := range []*valley{small, large} {
+				for i := range v.values {
+					v.parameters[0].Gradient[i] = float32(1 + step%3)
+				}
+				must(t, v.Update(optimizer.Step{}))
+			}
+		}
+		if low, high := slices.Min(large.values), slices.Max(large.values); low != high || math.Abs(float64(low-small.values[0])) > 1e-6 {
+			t.Errorf("the large tensor is from %v to %v, and the small one %v", low, high, small.values[0])
+		}
+	}
+	bytes := 0
+	for _, vector := range newValley(t, Auto(), kernel.BlockSize, 0).Save().Float32 {
+		bytes += 4 * len(vector)
+	}
+	if bytes != 9*kernel.BlockSize {
+		t.Errorf("the state has %d bytes for %d weights", bytes, kernel.BlockSize)
 	}
 }
 

@@ -62,7 +62,7 @@ func newTables(o *adam) (tables []*table) {
 // chooseSkipping takes the tables out of the splitter's pass, unless the rate is fixed or an option needs every row.
 func (o *adam) chooseSkipping() {
 	a, sizes := &o.settings, contract.Sizes(o.parameters)
-	if o.skipping = o.learning && o.fused && !a.AdaptBeta1 && a.WeightDecay == 0 && a.Discount == DiscountOne; o.skipping {
+	if o.skipping = o.rates != nil && o.fused && !a.AdaptBeta1 && a.WeightDecay == 0 && a.Discount == DiscountOne; o.skipping {
 		for _, t := range o.tables {
 			sizes[t.tensor] = 0
 		}
@@ -96,7 +96,7 @@ func (o *adam) updateTables(sums []kernel.Sums) {
 	for _, t := range o.tables {
 		step, second := o.step, o.second.decayOf(t.tensor)
 		step.Gain1, step.Gain2, step.PsiKeep, step.PsiGain = 1, second.gain, second.psiKeep, second.psiGain
-		step.SetRate(o.rates.rate[t.tensor]*o.factor, 0)
+		step.SetRate(o.rates.rate[t.tensor]*o.pace.factor, 0)
 		step.TraceKeep = o.rates.traceKeep
 		sums[t.tensor] = t.update(&step)
 	}

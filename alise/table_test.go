@@ -37,7 +37,7 @@ func drawRows(gradient []float32, step int) []int64 {
 func TestSkippedRowsFollowThePassOverEveryRow(t *testing.T) {
 	var rows []int64
 	p, dense := newTableParameter(&rows), newTableParameter(nil)
-	table, size := newAdam(Auto(), []optimizer.Parameter{p}).tables[0], len(p.Value)
+	table, size := newAdam(Auto(), []optimizer.Parameter{p}, true).tables[0], len(p.Value)
 	m, v, psi, trace := make([]float32, size), make([]float32, size), make([]float32, size), make([]float32, size)
 	for number := range 300 {
 		gain := float32(max(1/float64(number+1), 0.02+0.01*math.Sin(float64(number))))
@@ -67,7 +67,7 @@ func TestSkippedRowsFollowThePassOverEveryRow(t *testing.T) {
 func TestOnlyALearnedRateSkipsRows(t *testing.T) {
 	var rows []int64
 	run := func(method Adam, p optimizer.Parameter, from *adam, first int) *adam {
-		o := newAdam(method, []optimizer.Parameter{p})
+		o := newAdam(method, []optimizer.Parameter{p}, method.learnsRate())
 		if from != nil {
 			must(t, o.Load(from.Save()))
 			copy(p.Value, from.parameters[0].Value)

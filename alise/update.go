@@ -20,22 +20,23 @@ type adam struct {
 	count *float64
 	// fused says that the second moment's evidence is what the update's own pass sums up.
 	fused bool
-	// rates is nil unless the settings learn them. learning is off too after loading a run at a fixed rate.
-	rates    *rates
-	learning bool
+	// rates is nil at a fixed rate. traces then is too.
+	rates  *rates
+	traces [][]float32
 	// tables are updated apart from the splitter's pass, while skipping is set.
 	tables   []*table
 	skipping bool
 
 	splitter *kernel.Splitter
 	pass     kernel.Pass
-	// step, factor and target come from Prepare.
+	// These come from Prepare.
 	step   kernel.AdamStep
-	factor float64
+	pace   pace
 	target [][]float32
 }
 
-func newAdam(a Adam, parameters []optimizer.Parameter) *adam {
+// newAdam keeps to a fixed rate unless learn is set, whatever the settings ask for.
+func newAdam(a Adam, parameters []optimizer.Parameter, learn bool) *adam {
 	o := &adam{
 		settings:   a,
 		parameters: slices.Clone(parameters),
@@ -46,16 +47,18 @@ func newAdam(a Adam, parameters []optimizer.Parameter) *adam {
 	o.pass = o.updateBlock
 	low, high := a.beta2Bounds()
 	o.first, o.second = newMoment(o, "m", false), newMoment(o, "v", true)
+	o.second.sampled = learn && o.fused
 	o.second.makeAdaptive(decayBox(a.Beta2, low, high))
 	if a.AdaptBeta1 {
 		o.first.makeAdaptive(decayBox(a.Beta1, 0, beta1Max))
 	} else {
 		o.count = &o.state.Scalars("counts/m", 1)[0]
 	}
-	if a.LearningRate == 0 && a.RateRule != "" {
-		o.rates, o.learning = newRates(a.RateRule, parameters, o.state), true
-		o.settings.LearningRate = defaultRate
-		o.tables = newTables(o)
+	if learn {
+		o.rates, o.tables = newRates(a.RateRule, parameters, o.state), newTables(o)
+		for _, p := range parameters {
+			o.traces = append(o.traces, o.state.Vector(contract.Learned+"trace/"+p.Name, sampleSize(len(p.Value))))
+		}
 	}
 	o.chooseSkipping()
 	return o
@@ -69,11 +72,13 @@ func (o *adam) Update(step optimizer.Step) error { return contract.Update(o, ste
 
 func (o *adam) Prepare(step optimizer.Step) error {
 	a := &o.settings
-	o.factor = step.RateFactor()
-	rate, err := contract.Rate(a.LearningRate, o.factor)
-	if err == nil && o.learning {
-		_, err = contract.Rate(o.rates.largest(), o.factor)
+	rate := a.fixedRate()
+	if o.rates == nil {
+		o.pace = pace{factor: step.RateFactor()}
+	} else {
+		rate, o.pace = o.rates.largest(), paceOf(&step)
 	}
+	rate, err := contract.Rate(rate, o.pace.factor)
 	if err == nil {
 		err = contract.CheckFinite(o.parameters, step.Loss, step.GradientNorm)
 	}
@@ -100,8 +105,8 @@ func (o *adam) Commit() {
 	if o.fused {
 		o.second.adapt(sums)
 	}
-	if o.learning {
-		o.rates.adapt(sums, o.factor)
+	if o.rates != nil {
+		o.rates.adapt(sums, &o.pace)
 	}
 	o.target = nil
 }
@@ -115,22 +120,29 @@ func (o *adam) updateBlock(tensor, start, end int) kernel.Sums {
 		o.first.updatePsi(tensor, start, end)
 	}
 	w, g, m, v, psi := p.Value, p.Gradient, o.first.x[tensor], o.second.x[tensor], o.second.psi[tensor]
-	if !o.learning {
+	if o.rates == nil {
 		return kernel.ALiSE(w[start:end], g[start:end], m[start:end], v[start:end], psi[start:end], &step)
 	}
-	step.SetRate(o.rates.rate[tensor]*o.factor, o.settings.WeightDecay)
-	step.TraceKeep = o.rates.traceKeep
-	trace := o.rates.traceOf(tensor, start, end)
-	cut := start + len(trace)
-	sums := kernel.TracedALiSE(w[start:cut], g[start:], m[start:], v[start:], psi[start:], trace, o.second.target(tensor)[start:], &step)
-	if cut < end {
-		rest := kernel.ALiSE(w[cut:end], g[cut:], m[cut:], v[cut:], psi[cut:], &step)
-		// The traced weights speak for the whole block.
-		share := float64(end-start) / float64(len(trace))
-		for i := range slopeSum {
-			sums[i] += rest[i]
-			sums[slopeSum+i] *= share
-		}
+	step.SetRate(o.rates.rate[tensor]*o.pace.factor, o.settings.WeightDecay)
+	step.Lead, step.TraceKeep = float32(o.pace.lead)*(1-step.Gain1), o.rates.traceKeep
+	sample, cut := sampleSize(start), min(start+sampledWeights, end)
+	if o.second.sampled {
+		psi = psi[sample:]
+	} else {
+		psi = psi[start:]
+	}
+	sums := kernel.TracedALiSE(w[start:cut], g[start:], m[start:], v[start:], psi, o.traces[tensor][sample:], o.second.target(tensor)[start:], &step)
+	if cut == end {
+		return sums
+	}
+	if o.second.sampled {
+		kernel.AdamW(w[cut:end], g[cut:], m[cut:], v[cut:], &step)
+	} else { // The decay then has its evidence from a pass of its own.
+		kernel.ALiSE(w[cut:end], g[cut:], m[cut:], v[cut:], psi[sampledWeights:], &step)
+	}
+	// The sample speaks for the whole block.
+	for i := range sums {
+		sums[i] *= float64(end-start) / sampledWeights
 	}
 	return sums
 }
@@ -139,7 +151,7 @@ func (o *adam) Report() map[string]float64 {
 	report := map[string]float64{}
 	for i, p := range o.parameters {
 		report["beta2/"+p.Name] = o.second.decayOf(i).beta()
-		if o.learning {
+		if o.rates != nil {
 			report["rate/"+p.Name] = o.rates.rate[i]
 		}
 		if o.settings.AdaptBeta1 {
@@ -149,22 +161,28 @@ func (o *adam) Report() map[string]float64 {
 	return report
 }
 
-func (o *adam) Save() optimizer.State {
-	if o.learning {
-		return optimizer.State(o.state.Save())
-	}
-	return optimizer.State(o.state.Fixed())
-}
+func (o *adam) Save() optimizer.State { return optimizer.State(o.state.Save()) }
 
+// Load goes on learning the rates only if the settings and the saved run both do.
 func (o *adam) Load(state optimizer.State) error {
-	learning, err := o.state.LoadOptional(contract.State(state), append([]string{"v/", rateState}, positiveState...)...)
-	if err != nil {
+	saved, next := contract.State(state), o
+	learn := o.settings.learnsRate() && saved.Float64[growthState] != nil
+	if learn != (o.rates != nil) {
+		next = newAdam(o.settings, o.parameters, learn)
+	}
+	if !learn {
+		saved = next.second.withoutSamples(saved.Fixed())
+	}
+	if err := next.state.Load(saved, append([]string{"v/", rateState}, positiveState...)...); err != nil {
 		return fmt.Errorf("alise: %w", err)
 	}
-	o.learning = learning
-	o.chooseSkipping()
+	*o = *next
+	o.pass, o.first.owner, o.second.owner = o.updateBlock, o, o
 	for _, d := range slices.Concat(o.first.decays, o.second.decays) {
 		d.project()
+	}
+	if learn {
+		o.rates.project()
 	}
 	return nil
 }

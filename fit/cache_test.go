@@ -146,6 +146,7 @@ func trainWhole(t *testing.T, model *graph.Model, source data.Source, c fit.Conf
 	for batch, err := range training.Batches(data.Order{BatchSize: 32, Shuffle: true}) {
 		check(t, errors.Join(err, trainer.Calibrate(batch)))
 	}
+	trainer.SetEpochs(int64((training.Len()+c.BatchSize-1)/c.BatchSize), 0)
 	for epoch := range c.Epochs.Count {
 		for batch, err := range training.Batches(data.Order{BatchSize: c.BatchSize, Shuffle: true, Augment: true, Seed: c.Seed, Epoch: epoch}) {
 			must(trainer.Step(t.Context(), must(batch, err)(t)))(t)

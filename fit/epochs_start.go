@@ -34,6 +34,7 @@ func (e *epochs) start(ctx context.Context, model *graph.Model, source data.Sour
 	if e.sets.validation != nil {
 		e.validationBatch = inferenceBatch(hasOwnLoss(model), r.task, e.sets.validation, c.BatchSize)
 	}
+	r.trainer.SetEpochs(int64(e.updates), int64(e.Batch/c.Epochs.Accumulate))
 	if c.Schedule != nil {
 		r.trainer.SetSchedule(c.Schedule(int64(e.updates) * int64(c.Epochs.Count)))
 	}

@@ -65,6 +65,22 @@ func TestARunContinuesWithItsOwnSettings(t *testing.T) {
 	}
 }
 
+func TestALearnedRateGoesOnAsIfTheRunHadBeenLonger(t *testing.T) {
+	t.Parallel()
+	fruits, config := harvest(200, 1), fruitConfig("")
+	config.Optimizer, config.BatchSize, config.Epochs = nil, 8, fit.Epochs{Count: 3, Accumulate: 2}
+	straight := must(trainFruit(t, fruits, config))(t)
+
+	config.Dir, config.Epochs.Count = t.TempDir(), 1
+	must(trainFruit(t, fruits, config))(t)
+	config.Epochs.Count, config.MaxSteps = 3, 17 // within the second epoch
+	must(trainFruit(t, fruits, config))(t)
+	config.MaxSteps = 1000
+	if resumed := must(trainFruit(t, fruits, config))(t); bytesOf(t, resumed.Model) != bytesOf(t, straight.Model) {
+		t.Error("the continued run ends with other weights")
+	}
+}
+
 func TestAnInterruptedRunSavesAndContinues(t *testing.T) {
 	t.Parallel()
 	fruits, config := harvest(100, 1), fruitConfig("")

@@ -22,6 +22,9 @@ type Step struct {
 	Schedule Schedule
 	// Number counts the updates before this one.
 	Number int64
+	// EpochLength is how many updates pass before the examples come round again, and 0 on a stream.
+	// EpochStep counts the updates of this epoch before this one.
+	EpochLength, EpochStep int64
 
 	// GradientNorm is the Euclidean norm of the whole gradient, if the caller has it. At 0 the
 	// optimizer reads the gradient once more, to see that it is finite.

@@ -86,6 +86,7 @@ func (t *Trainer) describeStep(result Result) (optimizer.Step, error) {
 		GradientNorm: result.GradientNorm,
 	}
 	t.gradient.pending.describeLateness(&step)
+	step.EpochLength, step.EpochStep = t.updater.epochs.at(step.Number)
 	if -lossRounding < step.Loss && step.Loss <= 0 {
 		step.Loss = 1e-30 // to an optimizer, 0 means that the loss is missing
 	}

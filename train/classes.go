@@ -79,7 +79,7 @@ func (t *Trainer) newLayout(added []string) (l layout, grown []graph.ClassWeight
 	if l.weights, err = newArena(l.model, t.plans.request); err != nil {
 		return l, nil, err
 	}
-	l.updater = &updater{method: t.updater.method, weights: l.weights, demands: t.updater.demands, schedule: t.updater.schedule}
+	l.updater = &updater{method: t.updater.method, weights: l.weights, demands: t.updater.demands, schedule: t.updater.schedule, epochs: t.updater.epochs}
 	return l, grown, nil
 }
 

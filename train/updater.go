@@ -13,6 +13,25 @@ func (t *Trainer) SetSchedule(schedule optimizer.Schedule) {
 	t.updater.schedule = schedule
 }
 
+// SetEpochs tells the optimizer that the run goes by epochs of so many steps, and how many steps of the
+// present epoch are done. A learned rate otherwise treats the batches as a stream. Checkpoints keep neither.
+func (t *Trainer) SetEpochs(length, done int64) {
+	t.learning.Lock()
+	defer t.learning.Unlock()
+	t.updater.epochs = epochs{length: length, start: t.ledger.Steps - done}
+}
+
+// epochs is where epochs begin: at step start, and every length steps before and after.
+type epochs struct{ length, start int64 }
+
+// at returns the epochs' length, and how far into one a step is.
+func (e epochs) at(step int64) (length, done int64) {
+	if e.length <= 0 {
+		return 0, 0
+	}
+	return e.length, ((step-e.start)%e.length + e.length) % e.length
+}
+
 // Demands returns what the optimizer needs beside the gradient. Of those, only
 // [Trainer.SecondGradient] is the caller's to supply.
 func (t *Trainer) Demands() optimizer.Demands {
@@ -57,6 +76,7 @@ type updater struct {
 	weights  *arena
 	demands  optimizer.Demands
 	schedule optimizer.Schedule
+	epochs   epochs
 
 	optimizer optimizer.Optimizer // nil until started
 	fanIn     []float64

@@ -15,8 +15,10 @@ const (
 type AdamStep struct {
 	// Gain1 and Gain2 are the shares of the way that m moves to g, and v to g².
 	Gain1, Gain2 float32
-	Rate         float32
-	Epsilon      float32
+	// Lead is a further share of the way from m to g, which the step takes but m does not keep. It is 0 in Adam.
+	Lead    float32
+	Rate    float32
+	Epsilon float32
 	// Shrink multiplies the weights first. It is 1 without weight decay.
 	Shrink float32
 	// ALiSE also updates psi, the sensitivity of v to its decay, to PsiKeep·psi + PsiGain·(g² - v).
@@ -54,8 +56,9 @@ func AdamW(w, g, m, v []float32, s *AdamStep) {
 	for i := n; i < len(w); i++ {
 		gradient := FlushGradient(g[i])
 		v[i] = approach(v[i], float32(gradient*gradient)-v[i], s.Gain2)
-		m[i] = approach(m[i], gradient-m[i], s.Gain1)
-		w[i] = s.move(w[i], s.descent(m[i], v[i]))
+		gap := gradient - m[i]
+		m[i] = approach(m[i], gap, s.Gain1)
+		w[i] = s.move(w[i], s.descent(m[i], gap, v[i]))
 	}
 }
 
@@ -91,8 +94,9 @@ func TracedALiSE(w, g, m, v, psi, trace, target []float32, s *AdamStep) Sums {
 		lanes.decay[2][lane] += float64(e) * float64(e)
 		psi[i] = Flush(float32(s.PsiKeep*psi[i]) + float32(s.PsiGain*e))
 		v[i] = approach(v[i], e, s.Gain2)
-		m[i] = approach(m[i], gradient-m[i], s.Gain1)
-		descent := s.descent(m[i], v[i])
+		gap := gradient - m[i]
+		m[i] = approach(m[i], gap, s.Gain1)
+		descent := s.descent(m[i], gap, v[i])
 		w[i] = s.move(w[i], descent)
 		if firstTrace != nil {
 			y, z, lane := FlushGradient(target[i]), trace[i], uint(i)%laneCount
@@ -118,8 +122,8 @@ type aliseSums struct {
 // approach moves x by a share of the gap, because float32 holds a decay near 1 poorly.
 func approach(x, gap, gain float32) float32 { return Flush(x + float32(gain*gap)) }
 
-func (s *AdamStep) descent(m, v float32) float32 {
-	return float32(s.Rate * (m / (float32(math.Sqrt(float64(v))) + s.Epsilon)))
+func (s *AdamStep) descent(m, gap, v float32) float32 {
+	return float32(s.Rate * ((m + float32(s.Lead*gap)) / (float32(math.Sqrt(float64(v))) + s.Epsilon)))
 }
 
 func (s *AdamStep) move(w, descent float32) float32 { return Flush(float32(s.Shrink*w) - descent) }

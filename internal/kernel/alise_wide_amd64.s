@@ -18,6 +18,7 @@
 #define TINY_STATE    Z24
 #define TINY_GRADIENT Z25
 #define TRACE_KEEP    Z26
+#define LEAD          Z27
 
 #define CONSTANT(bits, register) \
 	MOVL         $bits, BX \
@@ -65,6 +66,7 @@ TEXT ·aliseWideAssembly(SB), NOSPLIT, $128-80
 	MOVQ         lanes+72(FP), R13
 	VBROADCASTSS AdamStep_Gain1(DX), GAIN1
 	VBROADCASTSS AdamStep_Gain2(DX), GAIN2
+	VBROADCASTSS AdamStep_Lead(DX), LEAD
 	VBROADCASTSS AdamStep_Rate(DX), RATE
 	VBROADCASTSS AdamStep_Epsilon(DX), EPSILON
 	VBROADCASTSS AdamStep_Shrink(DX), SHRINK
@@ -110,7 +112,9 @@ loop:
 
 	APPROACH(SECOND, Z1, GAIN2)
 	VSUBPS  FIRST, Z0, Z0
+	VMULPS  LEAD, Z0, Z3
 	APPROACH(FIRST, Z0, GAIN1)
+	VADDPS  Z3, Z0, Z0
 	VSQRTPS Z1, Z1
 	VADDPS  EPSILON, Z1, Z1
 	VDIVPS  Z1, Z0, Z0

@@ -56,17 +56,20 @@ EIGHT_OF(tinyGradient<>, TINY_GRADIENT_BITS)
 
 // ADAM_MOVE follows SQUARED_GAP, and updates both moments and the weights. It leaves the descent in Y0.
 #define ADAM_MOVE \
-	APPROACH(SECOND, Y1, GAIN2) \
-	VSUBPS  FIRST, Y0, Y0       \
-	APPROACH(FIRST, Y0, GAIN1)  \
-	VSQRTPS Y1, Y1              \
-	VADDPS  EPSILON, Y1, Y1     \
-	VDIVPS  Y1, Y0, Y0          \
-	VMULPS  RATE, Y0, Y0        \
-	VMULPS  W, SHRINK, Y1       \
-	VSUBPS  Y0, Y1, Y1          \
-	FLUSH(Y1, tinyState<>)      \
-	VMOVUPS Y1, W
+	APPROACH(SECOND, Y1, GAIN2)        \
+	VSUBPS       FIRST, Y0, Y0         \
+	VBROADCASTSS AdamStep_Lead(DX), Y3 \
+	VMULPS       Y0, Y3, Y3            \
+	APPROACH(FIRST, Y0, GAIN1)         \
+	VADDPS       Y3, Y0, Y0            \
+	VSQRTPS      Y1, Y1                \
+	VADDPS       EPSILON, Y1, Y1       \
+	VDIVPS       Y1, Y0, Y0            \
+	VMULPS       RATE, Y0, Y0          \
+	VMULPS       W, SHRINK, Y1         \
+	VSUBPS       Y0, Y1, Y1            \
+	FLUSH(Y1, tinyState<>)             \
+	VMOVUPS      Y1, W
 
 // func adamWAssembly(w, grad, m, v *float32, n int, s *AdamStep)
 TEXT ·adamWAssembly(SB), NOSPLIT, $0-48

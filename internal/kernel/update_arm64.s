@@ -13,6 +13,7 @@
 #define TRACE    R10
 #define TARGET   R11
 
+#define LEAD     15
 #define GAIN1    16
 #define GAIN2    17
 #define RATE     18
@@ -38,6 +39,7 @@
 
 #define LOAD_ADAM_STEP \
 	LOAD_LIMITS                      \
+	BROADCAST(AdamStep_Lead, V15)    \
 	BROADCAST(AdamStep_Gain1, V16)   \
 	BROADCAST(AdamStep_Gain2, V17)   \
 	BROADCAST(AdamStep_Rate, V18)    \
@@ -63,9 +65,11 @@
 	VLD1   (W), [V4.S4]        \
 	APPROACH(2, 1, GAIN2)      \
 	FSUB4S(0, 0, 3)            \
+	FMUL4S(5, 0, LEAD)         \
 	APPROACH(3, 0, GAIN1)      \
 	VST1.P [V2.S4], 16(SECOND) \
 	VST1.P [V3.S4], 16(FIRST)  \
+	FADD4S(3, 3, 5)            \
 	FSQRT4S(2, 2)              \
 	FADD4S(2, 2, EPSILON)      \
 	FDIV4S(3, 3, 2)            \

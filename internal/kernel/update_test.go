@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	testAdamStep = AdamStep{Gain1: 0.11, Gain2: 0.003, Rate: 0.01, Epsilon: 1e-8, Shrink: 0.999, PsiKeep: 0.97, PsiGain: 0.004, TraceKeep: 0.9}
+	testAdamStep = AdamStep{Gain1: 0.11, Gain2: 0.003, Lead: 0.3, Rate: 0.01, Epsilon: 1e-8, Shrink: 0.999, PsiKeep: 0.97, PsiGain: 0.004, TraceKeep: 0.9}
 	testSGDStep  = SGDStep{Momentum: 0.9, WeightDecay: 0.01, GradientRate: 0.1, VelocityRate: 0.09}
 )
 

@@ -77,6 +77,7 @@ func (t Task) run(ctx context.Context, runtime *onnxrt.Runtime, c Contender, see
 		return mislead(ctx, trainer, training, held, batches)
 	}
 	size := batches.Shape()[1]
+	trainer.SetEpochs(int64(training.rows()/size), 0) // as fit.Train does
 	for step := range batches.Shape()[0] {
 		batch := training.gather(size, func(i int) int { return int(batches.At(step*size + i)) })
 		if _, err := trainer.Step(ctx, batch); err != nil {
