@@ -39,6 +39,8 @@ func chooseStep(args []string) (worker.Step, error) {
 		return trainingStep(methodNamed(args[1]), args[2], onnxrt.Float32)
 	case len(args) == 4 && args[0] == "train":
 		return trainingStep(methodNamed(args[1]), args[2], onnxrt.Precision(args[3]))
+	case len(args) == 2 && args[0] == "update" && args[1] == "alise":
+		return updateAlone(alise.Auto()) // Only a training step needs a given rate, to match the others' losses.
 	case len(args) == 2 && args[0] == "update":
 		return updateAlone(methodNamed(args[1]))
 	case len(args) == 2 && args[0] == "copy":
