@@ -3,6 +3,7 @@
 import statistics
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 import torchvision
@@ -36,7 +37,9 @@ def table(*arguments: str) -> None:
     rounds, steps = 11, 100
     for size in sizes:
         embedding = nn.Embedding(size, width, sparse=True)
-        layers = nn.Sequential(nn.Flatten(), nn.Linear(ids * width, hidden, False), nn.ReLU(), nn.Linear(hidden, 2, False))
+        layers = nn.Sequential(
+            nn.Flatten(), nn.Linear(ids * width, hidden, False), nn.ReLU(), nn.Linear(hidden, 2, False)
+        )
         optimizers = [torch.optim.SparseAdam(embedding.parameters()), torch.optim.Adam(layers.parameters(), fused=True)]
         times = []
         for _ in range(rounds):
@@ -53,4 +56,5 @@ def table(*arguments: str) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    {"export": export, "epoch": epoch, "table": table}[sys.argv[1]](*sys.argv[2:])
+    jobs: dict[str, Callable[..., None]] = {"export": export, "epoch": epoch, "table": table}
+    jobs[sys.argv[1]](*sys.argv[2:])
