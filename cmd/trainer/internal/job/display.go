@@ -7,6 +7,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/cmd/trainer/internal/config"
 	"github.com/onnxtrain/onnxtrain/fit"
+	"github.com/onnxtrain/onnxtrain/metric"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	allEpochsShown = 100
 	// After allBadRowsShown bad rows, one in badRowsThenEvery is shown.
 	allBadRowsShown, badRowsThenEvery = 100, 1000
+	// A run has overfitted if its last validation loss is so many times its lowest.
+	overfitted = 1.5
 )
 
 // display prints a run's events.
@@ -23,6 +26,8 @@ type display struct {
 	first            fit.Progress
 	firstAt, shownAt time.Time
 	badRows          int
+	// lowest is this process's epoch with the lowest validation loss.
+	lowest fit.EpochEnded
 }
 
 func (d *display) show(event fit.Event) {
@@ -45,6 +50,7 @@ func (d *display) show(event fit.Event) {
 		if event.Epochs <= allEpochsShown || event.Epoch == event.Epochs || d.secondHasPassed() {
 			out.Printf("%v", event)
 		}
+		d.watchForOverfitting(event)
 	case fit.Scored:
 		if d.secondHasPassed() {
 			out.Printf("%v", event)
@@ -57,6 +63,16 @@ func (d *display) show(event fit.Event) {
 		}
 	default:
 		say("")
+	}
+}
+
+func (d *display) watchForOverfitting(now fit.EpochEnded) {
+	loss, lowest := now.Validation[metric.Loss], d.lowest.Validation[metric.Loss]
+	if d.lowest.Epoch == 0 || loss < lowest {
+		d.lowest = now
+	} else if now.Epoch == now.Epochs && lowest > 0 && loss > overfitted*lowest && d.job.Config.Run.EarlyStopping.Patience == 0 {
+		d.job.note(fmt.Sprintf("the validation loss was only %.3g in epoch %d, so the model has overfitted since. "+
+			"To export the best epoch, set run.early_stopping.patience and train with --fresh", lowest, d.lowest.Epoch))
 	}
 }
 
