@@ -10,7 +10,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/optimizer"
 )
 
-// docs/vekf.md gives the recursion, and bench/tuning measures it.
+// docs/vekf.md describes the tuner. Its constants were chosen on the tasks of bench/tuning.
 const (
 	// The levels and units move once the steps since their last move hold so many terms. A small
 	// model's update would otherwise spend more time on them than on its weights.
