@@ -78,7 +78,7 @@ func (l *lateness) observeAge(step *optimizer.Step, gain float64) {
 // ceiling bounds the logarithm of the level of a timescale, which is given in steps.
 func (l *lateness) ceiling(timescale float64) float64 {
 	if fast := fastAges * *l.age; timescale < fast {
-		return max(*l.logCeiling+2*math.Log(timescale/fast), leastLogDrift)
+		return clamp(*l.logCeiling+2*math.Log(timescale/fast), leastLogDrift, mostLogLevel)
 	}
 	return *l.logCeiling
 }

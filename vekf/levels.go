@@ -26,6 +26,8 @@ const (
 type levels struct {
 	// changes holds the factors by which the values changed, until the beliefs follow.
 	changes []float64
+	// ceilings bounds logs at the next move.
+	ceilings []float64
 	// The rest is saved. logs holds the logarithm of each value over its start.
 	values, logs, slopePowers []float64
 }
@@ -33,7 +35,7 @@ type levels struct {
 func newLevels(f *filter) levels {
 	count := len(f.ladder)
 	l := levels{
-		changes: slices.Repeat([]float64{1}, count), values: f.state.Scalars(tunerState+"levels", count),
+		changes: slices.Repeat([]float64{1}, count), ceilings: make([]float64, count), values: f.state.Scalars(tunerState+"levels", count),
 		logs: f.state.Scalars(contract.Learned+"log_levels", count), slopePowers: f.state.Scalars(tunerState+"slope_powers", count),
 	}
 	fill(l.values, 1)
@@ -65,10 +67,10 @@ func (l *levels) restart() {
 }
 
 // move sets the values from what has been learned.
-func (l *levels) move(ceiling func(component int) float64) {
+func (l *levels) move() {
 	start, floor := float64(staticStart), float64(leastLogStatic)
 	for i := range l.logs {
-		l.logs[i] = clamp(l.logs[i], floor, ceiling(i))
+		l.logs[i] = clamp(l.logs[i], floor, l.ceilings[i])
 		level := start * math.Exp(l.logs[i])
 		l.changes[i], l.values[i] = change(l.values[i], level), level
 		start, floor = driftStart, leastLogDrift

@@ -109,7 +109,8 @@ func (u *tuner) beginStep(step *optimizer.Step, sums []kernel.Sums, gradientScal
 	}
 	if u.moved = ended || *u.steps <= roundTerms; u.moved {
 		u.units.move(u.excessNoise())
-		u.levels.move(u.ceiling)
+		u.setCeilings()
+		u.levels.move()
 	}
 	*u.roundSteps, *u.roundTerms = *u.roundSteps+1, *u.roundTerms+step.Terms
 }
@@ -131,13 +132,18 @@ func (u *tuner) endRound() {
 	*u.roundSteps, *u.roundTerms = 0, 0
 }
 
-// ceiling bounds the logarithm of a component's level.
-func (u *tuner) ceiling(i int) float64 {
-	ceiling := min(mostLogLevel, *u.steps/openingSteps)
-	if u.late.isLate() && len(u.ladder) > 1 {
-		return min(ceiling, u.late.ceiling(u.ladder[i]/u.timePerStep()))
+// setCeilings bounds the logarithm of each component's level.
+func (u *tuner) setCeilings() {
+	opening := min(mostLogLevel, *u.steps/openingSteps)
+	if fill(u.levels.ceilings, opening); !u.late.isLate() || len(u.ladder) == 1 {
+		return
 	}
-	return ceiling
+	timePerStep := u.timePerStep()
+	for i, timescale := range u.ladder {
+		if ceiling := u.late.ceiling(timescale / timePerStep); ceiling < opening {
+			u.levels.ceilings[i] = ceiling
+		}
+	}
 }
 
 // weigh takes in a step's loss. It returns how much of a batch the step counts as, and the factor that
@@ -167,7 +173,12 @@ func (u *tuner) sharpen() float64 {
 
 // excessNoise is how far a regression's squared errors are above the noise that the settings expect, or 1.
 // Gradients and slopes are judged without it, or a stretch of wild targets would hold later steps back.
-func (u *tuner) excessNoise() float64 { return max(*u.learnedNoise/u.noise, 1) }
+func (u *tuner) excessNoise() float64 {
+	if *u.learnedNoise <= u.noise {
+		return 1
+	}
+	return *u.learnedNoise / u.noise
+}
 
 // timePerStep is 1 until time has passed.
 func (u *tuner) timePerStep() float64 {

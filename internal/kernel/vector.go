@@ -35,23 +35,31 @@ func AddScaled(dst, x []float32, a float32) {
 // Dot returns the sum of x[i]·y[i], in float32 and on one goroutine. y must be at least as long as x.
 func Dot(x, y []float32) float64 {
 	y = y[:len(x):len(y)]
-	var lanes [2]Lanes
+	var sum float64
 	whole := len(x) &^ (vectorWidth - 1)
 	if n := assemblyPart(whole, vectorWidth); n > 0 {
-		dotAssembly(&x[0], &y[0], n, &lanes[0])
+		var lanes Lanes
+		dotAssembly(&x[0], &y[0], n, &lanes)
+		sum = lanes.Total()
 	} else if whole > 0 {
-		for i, value := range x[:whole] {
-			lanes[i/laneCount%2][i%laneCount] += float32(value * y[i])
-		}
-		for i, lane := range lanes[1] {
-			lanes[0][i] += lane
-		}
+		sum = dotLanes(x[:whole], y)
 	}
-	sum := lanes[0].Total()
 	for i := whole; i < len(x); i++ {
 		sum += float64(x[i] * y[i])
 	}
 	return sum
+}
+
+// dotLanes is the twin of dotAssembly, which keeps two sets of lanes and adds them at the end.
+func dotLanes(x, y []float32) float64 {
+	var lanes [2]Lanes
+	for i, value := range x {
+		lanes[i/laneCount%2][i%laneCount] += float32(value * y[i])
+	}
+	for i, lane := range lanes[1] {
+		lanes[0][i] += lane
+	}
+	return lanes[0].Total()
 }
 
 func sumSquaresBlock(x []float32) float64 {
