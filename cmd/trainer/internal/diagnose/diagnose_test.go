@@ -119,7 +119,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestMemoryFollowsTheOptimizers(t *testing.T) {
-	const size = 10_000
+	const size = 100_000 // Inspect leaves out state of a bounded size, such as the 16 KB that the EKF adds to a tensor.
 	methods := map[string]optimizer.Method{
 		"sgd": optimizer.DefaultSGD(), "adamw": optimizer.DefaultAdamW(), "alise": alise.DefaultAdam(),
 		"multiscale": vekf.DefaultFixedRate(), "vekf": vekf.Default(),
