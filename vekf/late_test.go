@@ -36,7 +36,8 @@ func (g *gauge) run(t *testing.T, end int, told bool) (served float64) {
 			answer += float64(weight) / 4
 		}
 		g.answers = append(g.answers, answer)
-		served += math.Pow(answer-g.readings[row], 2) / float64(end-start)
+		miss := answer - g.readings[row]
+		served += miss * miss / float64(end-start)
 		if due := row - lateBy; due >= 0 {
 			residual := answer - g.readings[due]
 			step := optimizer.Step{Loss: residual * residual, Terms: 1, SquaredError: true, Elapsed: 1}
