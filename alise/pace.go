@@ -21,7 +21,7 @@ const (
 	// fewSteps discounts the repeats of a short epoch, whose gradients are mostly not noise.
 	fewSteps = 16
 
-	// lateDoubt slows learning when labels are late, and rising twice over. It is halved at an age of lateSteps.
+	// Late labels bring a doubt of up to lateDoubt, and half of it at an age of lateSteps. It slows learning too.
 	lateDoubt, lateSteps = 0.2, 10
 )
 
