@@ -1,5 +1,5 @@
-// Command tuning scores the optimizers that tune themselves against their rivals, and prints the tables of
-// docs/tuning.md. The programs in python/ prepare the tasks and run the rivals that are Python packages.
+// Command tuning scores the optimizers that tune themselves against their rivals, and prints the tables that
+// docs/tuning.md abridges. The programs in python/ prepare the tasks and run the rivals that are Python packages.
 //
 //	go run ./tuning FOLDER [PATTERN]
 //

@@ -43,7 +43,7 @@ def draw(axes: Any, title: str, results: list[Any], contenders: dict[str, str]) 
 def main(root: Path, picture: Path) -> None:
     results = json.loads((root / "results.json").read_text())
     epochs, streams = ([result for result in results if result["Stream"] == stream] for stream in (False, True))
-    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained")
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained", gridspec_kw={"wspace": 0.05})
     draw(left, f"{len(epochs)} tasks by epochs", epochs, BY_EPOCHS)
     draw(right, f"{len(streams)} streams", streams, ON_STREAMS)
     figure.supxlabel(
