@@ -89,7 +89,10 @@ func (s *stream) label(ctx context.Context, e *entry) error {
 			return s.blame(e.Line, err)
 		}
 	}
-	return s.blame(e.Line, s.withhold(ctx, waiting, target))
+	if err := s.withhold(ctx, waiting, target); err != nil {
+		return s.blame(e.Line, err)
+	}
+	return s.release(ctx, s.taken.Load())
 }
 
 // withhold learns an answered row's target once [Stream.LabelDelay] more rows have been taken.
@@ -103,9 +106,10 @@ func (s *stream) withhold(ctx context.Context, answered *entry, target *tensor.T
 	return nil
 }
 
-// release learns the withheld labels that are due by a count of rows.
+// release learns the withheld labels that are due by a count of rows. Predictions are not counted, as they
+// take no lock, so a label is also due once as many labels have followed it.
 func (s *stream) release(ctx context.Context, rows int64) error {
-	for len(s.withheld) > 0 && s.withheld[0].Due <= rows {
+	for len(s.withheld) > 0 && (s.withheld[0].Due <= rows || len(s.withheld) > s.run.config.Stream.LabelDelay) {
 		e := s.withheld[0]
 		s.withheld[0], s.withheld = nil, s.withheld[1:]
 		if err := s.passOver(e.Line, s.learnLate(ctx, e, e.Batch[graph.Target])); err != nil {

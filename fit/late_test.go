@@ -92,6 +92,20 @@ func TestADelayEqualsLabelsThatComeThatLate(t *testing.T) {
 	}
 }
 
+func TestLabelsByIDAreWithheldOnlyForTheDelay(t *testing.T) {
+	t.Parallel()
+	config := fruitConfig("")
+	config.Stream.LabelDelay = 3
+	learner := openFruit(t, config)
+	for i, f := range harvest(10, 1) {
+		ask(t, learner, i, f)
+		check(t, learner.Label(t.Context(), strconv.Itoa(i), f.Ripe))
+	}
+	if status := learner.Status(); status.Examples != 7 || status.Waiting != 3 {
+		t.Errorf("%d labels are learned, and %d wait", status.Examples, status.Waiting)
+	}
+}
+
 func TestWaitingRowsAreBoundedAndLearnedOnce(t *testing.T) {
 	t.Parallel()
 	fruits, config := harvest(10, 1), fruitConfig(t.TempDir())
