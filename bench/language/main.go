@@ -6,13 +6,15 @@
 // The folders come from the builder of onnxruntime-genai, with -p fp32 and -p int4. Python needs
 // transformers and peft. A row is left out if its flag is.
 //
-// Each contender makes a short run and a long one, of one text in each step. Both validate on one text,
-// save a checkpoint and export a merged model. A step's time is the difference in processor time, over
-// the difference in steps. The time outside the steps is what they leave of the short run's wall time.
+// Each contender takes one text in each step, validates on one more, saves a checkpoint and exports a merged model.
+// It logs how long its steps took. The time outside them is the rest of the process's, and includes a first pass
+// that learns nothing. Memory is the process's peak of resident pages.
 package main
 
 import (
+	"bytes"
 	_ "embed"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
@@ -31,13 +33,11 @@ var (
 	int4Model  = flag.String("int4", "", "the folder of the int4 model")
 	python     = flag.String("python", "", "a Python that has peft")
 	threads    = flag.Int("threads", 1, "the threads of each contender")
-	longRun    = flag.Int("steps", 12, "the steps of the long run at 128 tokens; longer texts take fewer")
+	steps      = flag.Int("steps", 12, "the steps at 128 tokens; longer texts take fewer")
 )
 
 //go:embed with_peft.py
 var peftScript string
-
-const shortRun = 2
 
 // config sets nothing that bears on memory or speed but the size of the work.
 const config = `version: 1
@@ -51,7 +51,7 @@ run: {dir: run, epochs: 1, seed: 1}
 // A contender returns the command that trains on the texts in a folder.
 type contender func(dir string, tokens int) *exec.Cmd
 
-type figures struct{ step, outside, megabytes float64 }
+type figures struct{ step, megabytes float64 }
 
 func main() {
 	log.SetFlags(0)
@@ -83,30 +83,34 @@ func withPeft(dir string, tokens int) *exec.Cmd {
 }
 
 func measure(name string, c contender, tokens int) figures {
-	more := max((*longRun-shortRun)*128/tokens, 1)
-	short, long := run(c, tokens, shortRun), run(c, tokens, shortRun+more)
-	f := figures{step: (long.cpu - short.cpu) / float64(more), megabytes: max(short.megabytes, long.megabytes)}
-	f.outside = short.wall - shortRun*(long.wall-short.wall)/float64(more)
-	fmt.Printf("%-7s  1 x %d tokens  %.3f s a step  %.1f s outside the steps  %.0f MB at the peak\n", name, tokens, f.step, f.outside, f.megabytes)
-	return f
-}
-
-type usage struct{ wall, cpu, megabytes float64 }
-
-func run(c contender, tokens, steps int) usage {
-	dir := must(os.MkdirTemp("", "language"))
+	dir, count := must(os.MkdirTemp("", "language")), max(*steps*128/tokens, 1)
 	defer os.RemoveAll(dir)
-	write(dir, "train.txt", texts(0, steps, tokens))
-	write(dir, "validation.txt", texts(steps, 1, tokens))
+	write(dir, "train.txt", texts(0, count, tokens))
+	write(dir, "validation.txt", texts(count, 1, tokens))
 	command := c(dir, tokens)
 	command.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", *threads), fmt.Sprint("OMP_NUM_THREADS=", *threads))
 	began := time.Now()
 	if output, err := command.CombinedOutput(); err != nil {
 		log.Fatalf("%s%s: %v", output, command.Path, err)
 	}
-	state := command.ProcessState
-	peak := 1024 * float64(state.SysUsage().(*syscall.Rusage).Maxrss)
-	return usage{time.Since(began).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak / 1e6}
+	whole, inSteps := time.Since(began).Seconds(), secondsInSteps(filepath.Join(dir, "run", "metrics.jsonl"))
+	f := figures{step: inSteps / float64(count), megabytes: 1024 * float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1e6}
+	fmt.Printf("%-7s  1 x %d tokens  %.3f s a step  %.1f s outside the steps  %.0f MB at the peak\n", name, tokens, f.step, whole-inSteps, f.megabytes)
+	return f
+}
+
+// secondsInSteps returns the time of a log's last line on training.
+func secondsInSteps(path string) (seconds float64) {
+	for line := range bytes.Lines(must(os.ReadFile(path))) {
+		var point struct {
+			Phase   string
+			Seconds float64
+		}
+		if check(json.Unmarshal(line, &point)); point.Phase == "train" {
+			seconds = point.Seconds
+		}
+	}
+	return seconds
 }
 
 // texts returns lines that each have more than so many tokens, and are cut to that length in training.
@@ -121,7 +125,9 @@ func texts(first, count, tokens int) string {
 	return lines.String()
 }
 
-func write(dir, name, text string) { check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+func write(dir, name, text string) {
+	check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+}
 
 func must[T any](value T, err error) T {
 	check(err)

@@ -1,6 +1,8 @@
 """Does with peft what `trainer train` does in this benchmark: with_peft.py FOLDER TOKENS."""
 
+import json
 import sys
+import time
 from pathlib import Path
 
 import peft
@@ -22,10 +24,16 @@ def main() -> None:
         return model(input_ids=ids, labels=ids, use_cache=False).loss
 
     model.train()
-    for text in (folder / "train.txt").read_text().splitlines():
+    texts = (folder / "train.txt").read_text().splitlines()
+    loss_of(texts[0]).backward()
+    optimizer.zero_grad()
+    began = time.perf_counter()
+    for text in texts:
         loss_of(text).backward()
         optimizer.step()
         optimizer.zero_grad()
+    (folder / "run").mkdir()
+    (folder / "run/metrics.jsonl").write_text(json.dumps({"phase": "train", "seconds": time.perf_counter() - began}))
     model.eval()
     with torch.no_grad():
         print(loss_of((folder / "validation.txt").read_text()).item())
