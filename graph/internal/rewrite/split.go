@@ -11,7 +11,7 @@ import (
 	"github.com/onnxtrain/onnxtrain/tensor"
 )
 
-// FrozenPrefix, before a value's own name, is its name between the two parts of a model that was split.
+// FrozenPrefix goes before the name of a value that passes between the two parts of a split model.
 const FrozenPrefix = ConstantPrefix + "frozen/"
 
 // frozenPart is the nodes whose outputs follow from the inputs and from frozen weights, and from nothing that changes.
