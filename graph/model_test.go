@@ -99,7 +99,8 @@ func TestExternalData(t *testing.T) {
 		"not a regular file":               {"location", "data"},
 		"names no file":                    {},
 	}
-	if os.Symlink(root, filepath.Join(folder, "link")) == nil {
+	_ = os.Symlink(root, filepath.Join(folder, "link")) // Windows may make none.
+	if _, err := os.Lstat(filepath.Join(folder, "link")); err == nil {
 		cases[`external data "link/outside.bin"`] = []string{"location", "link/outside.bin"}
 	}
 	for want, entries := range cases {
