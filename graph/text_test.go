@@ -11,14 +11,14 @@ import (
 func TestContrastiveMatchesPyTorch(t *testing.T) {
 	x := make([]float32, 4*2*3)
 	for i := range x {
-		x[i] = float32(i*7%11-5) / 4
+		x[i] = float32(i*i%11-5) / 4
 	}
 	m := newSketch(18).input("x", dyn, 2, 3).input("mask", dyn, 2).stored("gain.weight", filled(1, 2, 3)).nodes("z = Mul x gain.weight").output("z").model()
 	got := gradientOf(t, m, graph.Loss{Kind: graph.LossContrastive}, batch{
 		"x": tensor.MustNew(x, 4, 2, 3), "mask": tensor.MustNew([]float32{1, 1, 1, 0, 1, 1, 1, 0}, 4, 2), graph.Target: tensor.Vector[int64](1, 0, 3, 2),
 	})
-	nearNumber(t, "loss", got.loss, 0.000000)
-	near(t, "gradient", got.gradients["gain.weight"], []float32{0.000000, 0.000000, -0.000000, -0.000000, 0.000000, -0.000000})
+	nearNumber(t, "loss", got.loss, 12.201279)
+	near(t, "gradient", got.gradients["gain.weight"], []float32{-4.300415, -3.232534, 5.695947, 1.867920, 0.418964, -0.449883})
 }
 
 func TestNextTokenIgnoresPaddingAndRefusesToCopy(t *testing.T) {
