@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/picture"
 	_ "github.com/onnxtrain/onnxtrain/data/text"
@@ -44,14 +45,14 @@ func writePictures(folder string) {
 			waves.Pix[at] = uint8(at/4%side*(1+i%classes) + at/4/side*i/16 + at%4*i)
 		}
 		path := filepath.Join(folder, strconv.Itoa(i%classes), strconv.Itoa(i)+".jpg")
-		check(os.MkdirAll(filepath.Dir(path), 0o777))
-		file := must(os.Create(path))
-		check(errors.Join(jpeg.Encode(file, waves, nil), file.Close()))
+		must.Do(os.MkdirAll(filepath.Dir(path), 0o777))
+		file := must.Get(os.Create(path))
+		must.Do(errors.Join(jpeg.Encode(file, waves, nil), file.Close()))
 	}
 }
 
 func measureMiniLM(rt *onnxrt.Runtime) {
-	model := must(must(hub.FromEnvironment()).Model(context.Background(), "hf://Xenova/all-MiniLM-L6-v2")).Path
+	model := must.Get(must.Get(hub.FromEnvironment()).Model(context.Background(), "hf://Xenova/all-MiniLM-L6-v2")).Path
 	words := strings.Fields("the pump is loud and warm but its valve was shut since noon so we stopped it")
 	random, records := rand.New(rand.NewPCG(1, 2)), make([]data.Record, sentences)
 	for i := range records {
@@ -69,9 +70,9 @@ func measureMiniLM(rt *onnxrt.Runtime) {
 // measureEpochs trains a new head for ten epochs, with validation after each, and compares them with the first.
 func measureEpochs(rt *onnxrt.Runtime, name, path string, source data.Source, options data.Options) {
 	ctx := context.Background()
-	model := must(must(graph.Open(path)).WithHead(ctx, rt, graph.Head{Outputs: classes}))
+	model := must.Get(must.Get(graph.Open(path)).WithHead(ctx, rt, graph.Head{Outputs: classes}))
 	marks := []time.Duration{cpuTime()}
-	must(fit.Train(ctx, rt, model, source, fit.Config{
+	must.Get(fit.Train(ctx, rt, model, source, fit.Config{
 		Train: []string{"head"}, Data: options, Epochs: fit.Epochs{Count: 10, ValidationSplit: 0.2},
 		Observe: func(event fit.Event) {
 			switch event.(type) {

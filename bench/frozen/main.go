@@ -20,32 +20,22 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
 )
 
 var (
 	rows   = flag.String("rows", "resnet18,minilm,table", "the rows to measure")
 	python = flag.String("python", "python3", `a Python that has tools/requirements.txt installed, or "" to leave PyTorch out`)
-	work   = flag.String("work", filepath.Join(must(os.UserCacheDir()), "onnxtrain-bench", "frozen"), "where models and data are kept between runs")
+	work   = flag.String("work", filepath.Join(must.Get(os.UserCacheDir()), "onnxtrain-bench", "frozen"), "where models and data are kept between runs")
 )
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
 	runtime.GOMAXPROCS(1)
-	check(os.MkdirAll(*work, 0o777))
-	rt := must(onnxrt.Open(onnxrt.Config{Threads: 1}))
+	must.Do(os.MkdirAll(*work, 0o777))
+	rt := must.Get(onnxrt.Open(onnxrt.Config{Threads: 1}))
 	measures := map[string]func(*onnxrt.Runtime){"resnet18": measureResNet, "minilm": measureMiniLM, "table": measureTables}
 	for name := range strings.SplitSeq(*rows, ",") {
 		if measures[name] == nil {
@@ -57,7 +47,7 @@ func main() {
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
-	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	must.Do(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
@@ -68,8 +58,8 @@ func peer(args ...any) (seconds []float64) {
 		command.Args = append(command.Args, fmt.Sprint(arg))
 	}
 	command.Stderr = os.Stderr
-	for word := range strings.FieldsSeq(string(must(command.Output()))) {
-		seconds = append(seconds, must(strconv.ParseFloat(word, 64)))
+	for word := range strings.FieldsSeq(string(must.Get(command.Output()))) {
+		seconds = append(seconds, must.Get(strconv.ParseFloat(word, 64)))
 	}
 	return seconds
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onnxtrain/onnxtrain/alise"
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/internal/onnxpb"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
@@ -49,7 +50,7 @@ func stepTimes(rt *onnxrt.Runtime, method optimizer.Method, steps int) (medians 
 	const warmUpRounds, rounds = 4, 7
 	var trainers []*train.Trainer
 	for _, size := range tableSizes {
-		trainer := must(train.New(rt, tableModel(size), train.Config{Loss: graph.CrossEntropy(), Optimizer: method, ReuseOutputs: true}))
+		trainer := must.Get(train.New(rt, tableModel(size), train.Config{Loss: graph.CrossEntropy(), Optimizer: method, ReuseOutputs: true}))
 		defer trainer.Close()
 		trainers = append(trainers, trainer)
 	}
@@ -64,7 +65,7 @@ func stepTimes(rt *onnxrt.Runtime, method optimizer.Method, steps int) (medians 
 					lookups[at] = rand.Int64N(int64(tableSizes[i]))
 					labels[at/ids] = rand.Int64N(2)
 				}
-				must(trainer.Step(context.Background(), batch))
+				must.Get(trainer.Step(context.Background(), batch))
 			}
 			times[i] = append(times[i], cpuTime()-start)
 		}
@@ -97,7 +98,7 @@ func tableModel(size int) *graph.Model {
 	add("Relu", "units", "sums")
 	add("MatMul", "scores", "units", weight("second", hidden, 2))
 	model := &onnxpb.ModelProto{IrVersion: new(int64(8)), OpsetImport: []*onnxpb.OperatorSetIdProto{{Version: new(int64(17))}}, Graph: g}
-	return must(graph.Parse(must(proto.Marshal(model))))
+	return must.Get(graph.Parse(must.Get(proto.Marshal(model))))
 }
 
 func declare(name string, dtype tensor.DType, columns int64) []*onnxpb.ValueInfoProto {

@@ -25,6 +25,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 )
 
 var (
@@ -73,7 +75,7 @@ func main() {
 
 func withTrainer(model string) contender {
 	return func(dir string, tokens int) *exec.Cmd {
-		write(dir, "config.yaml", fmt.Sprintf(config, must(filepath.Abs(filepath.Join(model, "model.onnx"))), tokens))
+		write(dir, "config.yaml", fmt.Sprintf(config, must.Get(filepath.Abs(filepath.Join(model, "model.onnx"))), tokens))
 		return exec.Command(*trainer, "train", filepath.Join(dir, "config.yaml"))
 	}
 }
@@ -83,7 +85,7 @@ func withPeft(dir string, tokens int) *exec.Cmd {
 }
 
 func measure(name string, c contender, tokens int) figures {
-	dir, count := must(os.MkdirTemp("", "language")), max(*steps*128/tokens, 1)
+	dir, count := must.Get(os.MkdirTemp("", "language")), max(*steps*128/tokens, 1)
 	defer os.RemoveAll(dir)
 	write(dir, "train.txt", texts(0, count, tokens))
 	write(dir, "validation.txt", texts(count, 1, tokens))
@@ -101,12 +103,12 @@ func measure(name string, c contender, tokens int) figures {
 
 // secondsInSteps returns the time of a log's last line on training.
 func secondsInSteps(path string) (seconds float64) {
-	for line := range bytes.Lines(must(os.ReadFile(path))) {
+	for line := range bytes.Lines(must.Get(os.ReadFile(path))) {
 		var point struct {
 			Phase   string
 			Seconds float64
 		}
-		if check(json.Unmarshal(line, &point)); point.Phase == "train" {
+		if must.Do(json.Unmarshal(line, &point)); point.Phase == "train" {
 			seconds = point.Seconds
 		}
 	}
@@ -126,16 +128,5 @@ func texts(first, count, tokens int) string {
 }
 
 func write(dir, name, text string) {
-	check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	must.Do(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/onnxtrain/onnxtrain/bench/internal/dense"
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/fit"
 	"github.com/onnxtrain/onnxtrain/graph"
 	"github.com/onnxtrain/onnxtrain/onnxrt"
@@ -36,35 +37,24 @@ var (
 
 const startName = "start.onnx"
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	runtime := must(onnxrt.Open(onnxrt.Config{Threads: 1}))
+	runtime := must.Get(onnxrt.Open(onnxrt.Config{Threads: 1}))
 	if *child != "" {
 		printMemory(open(runtime, *child))
 		return
 	}
-	*dir = must(os.MkdirTemp("", "predict"))
+	*dir = must.Get(os.MkdirTemp("", "predict"))
 	defer os.RemoveAll(*dir)
-	model := must(dense.Model(64, *width, *width, 10))
+	model := must.Get(dense.Model(64, *width, *width, 10))
 	if *modelPath != "" {
-		model = must(graph.Open(*modelPath))
+		model = must.Get(graph.Open(*modelPath))
 	}
-	check(model.Save(filepath.Join(*dir, startName)))
-	first := must(fit.Open(runtime, model, fit.Config{Dir: filepath.Join(*dir, "run"), Optimizer: vekf.Default()}))
+	must.Do(model.Save(filepath.Join(*dir, startName)))
+	first := must.Get(fit.Open(runtime, model, fit.Config{Dir: filepath.Join(*dir, "run"), Optimizer: vekf.Default()}))
 	learnOne(first, 0)
-	check(first.Close())
+	must.Do(first.Close())
 
 	bare, bareMB := open(runtime, "bare"), memoryOf("bare")
 	for _, name := range []string{"export", "run folder"} {
@@ -73,7 +63,7 @@ func main() {
 		megabytes := memoryOf(name)
 		fmt.Printf("%-10s  memory     %.2f  (%.1f against %.1f MB)\n", name, megabytes/bareMB, megabytes, bareMB)
 	}
-	learner := must(fit.Open(runtime, model, fit.Config{Optimizer: vekf.Default()}))
+	learner := must.Get(fit.Open(runtime, model, fit.Config{Optimizer: vekf.Default()}))
 	own, others := percentiles(learner, bare)
 	fmt.Printf("%-10s  p99        %.2f  (%v while learning, against %v with nothing beside it)\n", "learner", float64(own)/float64(others), own, others)
 }
@@ -84,21 +74,21 @@ func open(runtime *onnxrt.Runtime, contender string) func() {
 	export, config := filepath.Join(run, fit.ModelName), fit.Config{}
 	switch contender {
 	case "bare":
-		session := must(runtime.Load(must(os.ReadFile(export))))
+		session := must.Get(runtime.Load(must.Get(os.ReadFile(export))))
 		inputs := randomInputs(session.Inputs(), *rows)
-		return func() { must(session.Run(ctx, inputs)) }
+		return func() { must.Get(session.Run(ctx, inputs)) }
 	case "run folder":
 		export, config.Dir = filepath.Join(*dir, startName), run
 	}
-	model := must(graph.Open(export))
-	predictor, inputs := must(fit.Load(runtime, model, config)), randomInputs(model.Inputs(), *rows)
-	return func() { must(predictor.PredictTensors(ctx, inputs)) }
+	model := must.Get(graph.Open(export))
+	predictor, inputs := must.Get(fit.Load(runtime, model, config)), randomInputs(model.Inputs(), *rows)
+	return func() { must.Get(predictor.PredictTensors(ctx, inputs)) }
 }
 
 func learnOne(learner *fit.Learner, serial int) {
 	ctx, id := context.Background(), strconv.Itoa(serial)
-	must(learner.PredictTensors(ctx, id, randomInputs(learner.Task().Inputs, 1)))
-	check(learner.LabelTensor(ctx, id, tensor.Vector(int64(serial%2))))
+	must.Get(learner.PredictTensors(ctx, id, randomInputs(learner.Task().Inputs, 1)))
+	must.Do(learner.LabelTensor(ctx, id, tensor.Vector(int64(serial%2))))
 }
 
 func randomInputs(specs []tensor.Spec, rows int) train.Batch {
@@ -114,7 +104,7 @@ func randomInputs(specs []tensor.Spec, rows int) train.Batch {
 }
 
 func random(shape ...int) *tensor.Tensor {
-	value := must(tensor.Zeros(tensor.Float32, shape...))
+	value := must.Get(tensor.Zeros(tensor.Float32, shape...))
 	for i := range value.Float32s() {
 		value.Float32s()[i] = float32(rand.NormFloat64())
 	}

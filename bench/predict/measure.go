@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/fit"
 )
 
@@ -22,9 +23,9 @@ const rounds = 10
 
 // memoryOf returns the resident megabytes of a process that only predicts.
 func memoryOf(contender string) float64 {
-	command := exec.Command(must(os.Executable()), "-child", contender, "-dir", *dir, "-rows", strconv.Itoa(*rows))
+	command := exec.Command(must.Get(os.Executable()), "-child", contender, "-dir", *dir, "-rows", strconv.Itoa(*rows))
 	command.Stderr = os.Stderr
-	return must(strconv.ParseFloat(string(must(command.Output())), 64))
+	return must.Get(strconv.ParseFloat(string(must.Get(command.Output())), 64))
 }
 
 func printMemory(predict func()) {
@@ -32,7 +33,7 @@ func printMemory(predict func()) {
 		predict()
 	}
 	debug.FreeOSMemory()
-	pages := must(strconv.Atoi(strings.Fields(string(must(os.ReadFile("/proc/self/statm"))))[1]))
+	pages := must.Get(strconv.Atoi(strings.Fields(string(must.Get(os.ReadFile("/proc/self/statm"))))[1]))
 	fmt.Print(float64(pages*os.Getpagesize()) / 1e6)
 	runtime.KeepAlive(predict)
 }
@@ -53,14 +54,14 @@ func throughputs(first, second func()) (float64, float64) {
 
 func processorTime() time.Duration {
 	var usage syscall.Rusage
-	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	must.Do(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // percentiles returns the 99th of a learner that learns without pause, and that of the bare session alone.
 func percentiles(learner *fit.Learner, bare func()) (own, others time.Duration) {
 	inputs := randomInputs(learner.Task().Inputs, *rows)
-	predict := func() { must(learner.PredictTensors(context.Background(), "", inputs)) }
+	predict := func() { must.Get(learner.PredictTensors(context.Background(), "", inputs)) }
 	learnOne(learner, 0)
 	predict()
 	var learning, alone []time.Duration

@@ -30,6 +30,7 @@ import (
 
 	"github.com/onnxtrain/onnxtrain/alise"
 	"github.com/onnxtrain/onnxtrain/bench/internal/dense"
+	"github.com/onnxtrain/onnxtrain/bench/internal/must"
 	"github.com/onnxtrain/onnxtrain/data"
 	"github.com/onnxtrain/onnxtrain/data/table"
 	"github.com/onnxtrain/onnxtrain/fit"
@@ -48,17 +49,6 @@ var (
 
 const inputs = 20
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
 // subject opens learners that are never closed, as after a kill.
 type subject struct {
 	runtime *onnxrt.Runtime
@@ -73,7 +63,7 @@ func main() {
 	small := vekf.Default()
 	small.Timescales, small.SharedVariances = vekf.ShortLadder(), true
 	s := subject{
-		must(onnxrt.Open(onnxrt.Config{Threads: 1})), must(dense.Model(inputs, 1000, 978, 2)),
+		must.Get(onnxrt.Open(onnxrt.Config{Threads: 1})), must.Get(dense.Model(inputs, 1000, 978, 2)),
 		map[string]optimizer.Method{"vekf": vekf.Default(), "small": small, "alise": alise.Auto()}[*method],
 	}
 	measures := map[string]func(dir string){"checkpoints": s.measureCheckpoints, "pipe": s.measurePipe, "calls": s.measureCalls}
@@ -81,15 +71,15 @@ func main() {
 		if measures[part] == nil || s.method == nil {
 			log.Fatal("there is no such part or optimizer; see -help")
 		}
-		dir := must(os.MkdirTemp(*parent, "wear"))
+		dir := must.Get(os.MkdirTemp(*parent, "wear"))
 		measures[part](dir)
-		check(os.RemoveAll(dir))
+		must.Do(os.RemoveAll(dir))
 	}
 }
 
 func (s subject) open(dir string, observe func(fit.Event)) *fit.Learner {
 	options := data.Options{Target: []string{"label"}, Classes: []string{"false", "true"}}
-	return must(fit.Open(s.runtime, s.model, fit.Config{Dir: dir, Optimizer: s.method, Data: options, Observe: observe}))
+	return must.Get(fit.Open(s.runtime, s.model, fit.Config{Dir: dir, Optimizer: s.method, Data: options, Observe: observe}))
 }
 
 // newRow returns its columns' names too.
@@ -108,12 +98,12 @@ func follow(learner *fit.Learner) (send, end func()) {
 	done := make(chan error)
 	go func() { done <- learner.Follow(context.Background(), table.Pipe("rows", reader, table.Options{}), nil) }()
 	names, _ := newRow()
-	must(fmt.Fprintln(writer, strings.Join(names, ",")))
+	must.Get(fmt.Fprintln(writer, strings.Join(names, ",")))
 	send = func() {
 		_, cells := newRow()
-		must(fmt.Fprintln(writer, strings.Join(cells, ",")))
+		must.Get(fmt.Fprintln(writer, strings.Join(cells, ",")))
 	}
-	return send, func() { check(cmp.Or(writer.Close(), <-done)) }
+	return send, func() { must.Do(cmp.Or(writer.Close(), <-done)) }
 }
 
 // measureCheckpoints sends rows without a pause until a checkpoint is due, and then restarts without that one.
@@ -130,11 +120,11 @@ func (s subject) measureCheckpoints(dir string) {
 	}
 	end()
 	last := saved.Load()
-	size := float64(must(os.Stat(last.Checkpoint)).Size())
+	size := float64(must.Get(os.Stat(last.Checkpoint)).Size())
 	fmt.Printf("checkpoints  %3.0f GB a year  (%.1f MB every %d rows)\n", yearly(size/float64(last.Step)), size/1e6, last.Step)
 
-	check(os.CopyFS(killed, os.DirFS(run)))
-	check(os.Remove(filepath.Join(killed, "checkpoints", filepath.Base(last.Checkpoint))))
+	must.Do(os.CopyFS(killed, os.DirFS(run)))
+	must.Do(os.Remove(filepath.Join(killed, "checkpoints", filepath.Base(last.Checkpoint))))
 	start := time.Now()
 	rows := s.open(killed, nil).Status().Rows
 	fmt.Printf("restart      %3.0f s  (%d rows)\n", time.Since(start).Seconds(), rows)
@@ -154,18 +144,18 @@ func (s subject) measureCalls(dir string) {
 		for i, name := range names {
 			record[name] = cells[i]
 		}
-		must(learner.Learn(context.Background(), record))
+		must.Get(learner.Learn(context.Background(), record))
 	})
 }
 
 func measureJournal(name, dir string, send func()) {
-	for len(must(fit.States(dir))) == 0 { // The first rows bring a checkpoint.
+	for len(must.Get(fit.States(dir))) == 0 { // The first rows bring a checkpoint.
 		send()
 		time.Sleep(time.Second)
 	}
 	send() // It waits for that to be whole.
-	folder := must(os.Open(dir))
-	check(cmp.Or(unix.Syncfs(int(folder.Fd())), folder.Close()))
+	folder := must.Get(os.Open(dir))
+	must.Do(cmp.Or(unix.Syncfs(int(folder.Fd())), folder.Close()))
 	process, device := written(dir)
 	for range *paced {
 		send()
@@ -181,10 +171,10 @@ func measureJournal(name, dir string, send func()) {
 func written(dir string) (process, device float64) {
 	const sector, sectorsWritten = 512, 6
 	var stat unix.Stat_t
-	check(unix.Stat(dir, &stat))
-	counts := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(stat.Dev), unix.Minor(stat.Dev))))))
-	own := regexp.MustCompile(`\nwrite_bytes: (\d+)`).FindSubmatch(must(os.ReadFile("/proc/self/io")))[1]
-	return must(strconv.ParseFloat(string(own), 64)), sector * must(strconv.ParseFloat(counts[sectorsWritten], 64))
+	must.Do(unix.Stat(dir, &stat))
+	counts := strings.Fields(string(must.Get(os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(stat.Dev), unix.Minor(stat.Dev))))))
+	own := regexp.MustCompile(`\nwrite_bytes: (\d+)`).FindSubmatch(must.Get(os.ReadFile("/proc/self/io")))[1]
+	return must.Get(strconv.ParseFloat(string(own), 64)), sector * must.Get(strconv.ParseFloat(counts[sectorsWritten], 64))
 }
 
 func yearly(bytesPerSecond float64) float64 { return bytesPerSecond * 365 * 24 * 3600 / 1e9 }
