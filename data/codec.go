@@ -172,7 +172,7 @@ func (c *Codec) tableRow(rows flatRecords) (Row, error) {
 		return Row{}, err
 	}
 	line := layout.line(rows, 0, len(e.table.Columns))
-	if len(e.targets) > 0 && e.hasTarget(line) && !e.isLabelOnly(line) && !e.hasInputs(len(layout.columns)) {
+	if !e.hasInputs(len(layout.columns)) && len(e.targets) > 0 && e.hasTarget(line) && !e.isLabelOnly(line) {
 		// Filling every input in would learn from nothing, and lose a late label whose id has the wrong key.
 		return Row{}, fault.Row("", 0, "", "the record has a label, but none of the inputs, and no id under %s", fault.Quote(cmp.Or(e.options.ID, "data.Options.ID")))
 	}

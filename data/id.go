@@ -31,7 +31,8 @@ func (l *loader) bindID(b binding, inputs []string) (column int, err error) {
 
 // hasInputs reports whether any of the table's first so many columns is an input.
 func (e *encoder) hasInputs(columns int) bool {
-	return slices.ContainsFunc(slices.Concat(e.slots...), func(s slot) bool { return s.column != absent && s.column < columns })
+	isGiven := func(s slot) bool { return s.column != absent && s.column < columns }
+	return slices.ContainsFunc(e.slots, func(slots []slot) bool { return slices.ContainsFunc(slots, isGiven) })
 }
 
 // isLabelOnly reports whether a line has an id and a label, and no inputs.

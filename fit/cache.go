@@ -77,7 +77,10 @@ func (c *frozenCache) batches(ctx context.Context, set *data.Set, order data.Ord
 		defer p.close()
 		for {
 			batch, err := p.next(ctx)
-			if (batch != nil || err != nil) && (errors.Is(err, io.EOF) || !yield(batch, err) || err != nil) {
+			if batch == nil && err == nil { // This rank has no share of the batch.
+				continue
+			}
+			if errors.Is(err, io.EOF) || !yield(batch, err) || err != nil {
 				return
 			}
 		}

@@ -27,8 +27,11 @@ func (e *epochs) openCache(ctx context.Context) error {
 	if served[0] == nil || r.task.Kind == graph.TargetNone {
 		return nil
 	}
+	var example train.Batch
 	for _, split := range r.trainer.Splits() {
-		example := unevenRows(training)
+		if example == nil {
+			example = unevenRows(training)
+		}
 		part, err := r.trainer.FrozenPart(ctx, split, example, training.Padded())
 		if err != nil {
 			continue // The whole model can still run, or will say why not.
@@ -50,11 +53,11 @@ func unevenRows(set *data.Set) (example train.Batch) {
 		if err != nil {
 			return nil
 		}
-		if example == nil || hasPadding(set, batch) {
-			example = cloneBatch(batch)
-		}
 		if !set.Padded() || hasPadding(set, batch) {
-			break
+			return cloneBatch(batch)
+		}
+		if example == nil {
+			example = cloneBatch(batch)
 		}
 	}
 	return example

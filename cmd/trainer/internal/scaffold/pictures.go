@@ -2,7 +2,7 @@ package scaffold
 
 // scheduleForPictures sets up the fine-tuning of a model that is large enough to have been trained before.
 func (p *planner) scheduleForPictures() {
-	const largeModel, fewestForStatistics, patience = 1_000_000, 16, 3
+	const fewestForStatistics, patience = 16, 3
 	written, err := p.config()
 	if floats, quantized := p.countStored(); err != nil || floats+quantized <= largeModel {
 		return

@@ -39,14 +39,14 @@ func (p *planner) describeData(set *data.Set) {
 
 // chooseSchedule sets the optimizer and the length of a run on so many rows.
 func (p *planner) chooseSchedule(rows int, canSplit bool) {
-	const fewestEpochs, mostEpochs, largeModel = 5, 150, 1_000_000
+	const fewestEpochs, mostEpochs = 5, 150
 	if canSplit && p.given.Data.Validation == "" {
 		p.set("data.validation_split", heldOut, "This share of the rows is held out, and scored after each epoch. Of a series, it is the latest.")
 		rows = int(float64(rows) * (1 - heldOut))
 	}
 	steps := 2000
 	if p.countWeights() > largeModel {
-		steps = 200 // A model of this size has most likely been trained before.
+		steps = 200
 	}
 	p.set("optimizer.name", "alise", "Adam that learns its own rate. For a stream use vekf. The others are adamw, sgd, multiscale and full_ekf.")
 	batchSize := p.given.Data.BatchSize
@@ -69,6 +69,9 @@ func (p *planner) freeRunDir() string {
 		}
 	}
 }
+
+// largeModel is the number of weights above which a model has most likely been trained before.
+const largeModel = 1_000_000
 
 // heldOut is the share of the rows that validates.
 const heldOut = 0.2

@@ -94,7 +94,6 @@ func (p *planner) looksOnlyBack(ctx context.Context) bool {
 
 // isPretrained takes a model of tokens for one that has been trained before, if it is large.
 func (p *planner) isPretrained() bool {
-	const largeModel = 1_000_000
 	_, takesTokens := p.task.TokenInput()
 	floats, quantized := p.countStored()
 	return takesTokens && p.tokenizer != data.Hashing && floats+quantized > largeModel
